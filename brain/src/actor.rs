@@ -1,0 +1,311 @@
+//! The brain's cycle: perceive, recall, act, and consolidate when idle.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use deja_memory::{DaemonHandle, Embedder, Gone, Observe, Observed, Pause, timed};
+use deja_model::{Outcome, Timestamp};
+use foldhash::HashSet;
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::Instant;
+
+use crate::desk::{Desk, is_lone_query};
+use crate::intake::{Arrival, Reply};
+use crate::shelf::Stored;
+use crate::{BrainSettings, Intake, Mind};
+
+/// With nothing to do for this long, the brain consolidates.
+const IDLE_AFTER: Duration = Duration::from_secs(1);
+/// What one batch gets before the others have their turn: a few milliseconds either way.
+const SLICE_INPUTS: usize = 2048;
+const SLICE_RECALLS: usize = 4;
+/// Memories whose missing vectors are made in one slice of idle time.
+const SLICE_BACKLOG: usize = 16;
+
+/// Where time comes from.
+#[derive(Clone)]
+pub enum Clock {
+    /// From this function. The brain also consolidates whenever it is idle.
+    Wall(Arc<dyn Fn() -> Timestamp + Send + Sync>),
+    /// From the inputs alone, so that a replay gives the same decisions every time.
+    Input,
+}
+
+impl Clock {
+    fn now(&self) -> Option<Timestamp> {
+        match self {
+            Self::Wall(now) => Some(now()),
+            Self::Input => None,
+        }
+    }
+}
+
+/// What a brain is made from. All of it but the daemon outlives a restart.
+#[derive(Clone)]
+pub struct BrainParts {
+    /// Its settings.
+    pub settings: BrainSettings,
+    /// Where its work comes from.
+    pub intake: Intake,
+    /// The memory daemon.
+    pub daemon: DaemonHandle,
+    /// The embedder that the daemon uses.
+    pub embedder: Embedder,
+    /// Its time.
+    pub clock: Clock,
+    /// Whether to checkpoint on stopping. A throwaway store has no next start.
+    pub checkpoints_at_end: bool,
+}
+
+/// The brain actor. It stops by itself once its intake is closed and drained.
+pub struct Brain;
+
+/// The brain's only message, which it sends itself.
+pub struct Turn;
+
+/// A running brain.
+pub struct Cycle {
+    parts: BrainParts,
+    mind: Mind,
+    desk: OwnedMutexGuard<Desk>,
+    /// Answers that wait for the next commit.
+    replies: Vec<Reply>,
+    has_backlog: bool,
+    /// When the brain will have had no input for long enough to consolidate. Reads do not move it.
+    idle_at: Instant,
+}
+
+impl Actor for Brain {
+    type Msg = Turn;
+    type State = Cycle;
+    type Arguments = BrainParts;
+
+    async fn pre_start(
+        &self,
+        myself: ActorRef<Turn>,
+        parts: BrainParts,
+    ) -> Result<Cycle, ActorProcessingErr> {
+        let (stored, (_, shelf_bytes), now, committed) = parts
+            .daemon
+            .ask(|memory| {
+                Ok((memory.shelved()?, memory.shelf_room(), memory.now(), memory.committed()))
+            })
+            .await?;
+        let mind = Mind::load(parts.settings.clone(), &Stored(stored), shelf_bytes, now)?;
+        let mut desk = Arc::clone(&parts.intake.0.desk).lock_owned().await;
+        desk.recover(committed);
+        myself.send_message(Turn)?;
+        Ok(Cycle {
+            parts,
+            mind,
+            desk,
+            replies: Vec::new(),
+            has_backlog: false,
+            idle_at: Instant::now(),
+        })
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Turn>,
+        _: Turn,
+        cycle: &mut Cycle,
+    ) -> Result<(), ActorProcessingErr> {
+        // Read first: whatever arrived before the close is then surely taken in this turn.
+        let is_closing = cycle.parts.intake.is_closed();
+        let is_busy = cycle.turn().await?;
+        // What has a position will be read again from there, so it need not hold up the end.
+        if is_closing && cycle.desk.jobs.iter().all(|job| job.batch.stream.is_some()) {
+            cycle.close().await?;
+            myself.stop(None);
+            return Ok(());
+        }
+        if !is_busy {
+            cycle.rest().await?;
+        }
+        Ok(myself.send_message(Turn)?)
+    }
+}
+
+impl Cycle {
+    /// Gives every lane a slice, commits if anyone waits for that, and says whether work got done.
+    async fn turn(&mut self) -> Result<bool, Gone> {
+        let mut is_busy = self.admit().await?;
+        let mut lanes = HashSet::default();
+        for index in 0..self.desk.jobs.len() {
+            if lanes.insert(self.desk.jobs[index].lane) {
+                is_busy |= self.work_on(index).await?;
+            }
+        }
+        if self.desk.has_finished_job() || !self.replies.is_empty() {
+            self.commit().await?;
+        }
+        self.parts.intake.0.progress.fetch_add(is_busy.into(), Ordering::Relaxed);
+        Ok(is_busy)
+    }
+
+    /// Perceive, recall, act: one slice of one batch.
+    async fn work_on(&mut self, index: usize) -> Result<bool, Gone> {
+        let before = self.desk.jobs[index].outcomes.len();
+        self.desk.jobs[index].is_in_hand = true;
+        for _ in 0..SLICE_RECALLS {
+            let Observed { perceptions, pause, scouted } = self.perceive_and_recall(index).await?;
+            let job = &mut self.desk.jobs[index];
+            job.scouted = scouted;
+            timed("act", || {
+                let inputs = job.batch.inputs()[job.outcomes.len()..].iter().zip(perceptions);
+                job.outcomes
+                    .extend(inputs.map(|(input, perception)| self.mind.act(input, perception)));
+            });
+            match pause {
+                Some(Pause::Context) => {}
+                Some(Pause::Tick) => self.consolidate(false).await?,
+                Some(Pause::Commit) => self.commit_keeping_jobs().await?,
+                Some(Pause::Vector) => {
+                    self.desk.jobs[index].is_in_hand = false;
+                    return Ok(self.desk.jobs[index].outcomes.len() > before);
+                }
+                None => break,
+            }
+        }
+        self.desk.jobs[index].is_in_hand = false;
+        Ok(true)
+    }
+
+    /// Sends the batch's next inputs to the memory, with working memory as their context.
+    async fn perceive_and_recall(&mut self, index: usize) -> Result<Observed, Gone> {
+        let job = &mut self.desk.jobs[index];
+        let (batch, start) = (Arc::clone(&job.batch), job.outcomes.len());
+        if job.is_poisoned() {
+            job.outcomes.push(Outcome::Refused(
+                "this input crashed deja three times; please report it".to_owned(),
+            ));
+            let skipped = self.parts.daemon.ask(move |memory| {
+                memory.advance_stream(&batch, start + 1);
+                Ok(())
+            });
+            skipped.await?;
+            return Ok(Observed { perceptions: Vec::new(), pause: None, scouted: 0 });
+        }
+        let end = batch.inputs().len().min(start + if job.is_suspect { 1 } else { SLICE_INPUTS });
+        let context = batch
+            .inputs()
+            .get(start)
+            .map(|input| self.mind.context(&input.scope))
+            .unwrap_or_default();
+        let request = Observe {
+            batch,
+            range: start..end,
+            scouted: job.scouted,
+            context,
+            now: self.parts.clock.now(),
+        };
+        self.parts.daemon.ask(move |memory| timed("perceive", || memory.observe(&request))).await
+    }
+
+    /// Hands what has left working memory to the memory, for one slice of consolidation.
+    async fn consolidate(&mut self, is_idle: bool) -> Result<(), Gone> {
+        let now = self.parts.clock.now();
+        let episodes = self.mind.consolidate(now, is_idle);
+        let consolidated = self.parts.daemon.ask(move |memory| {
+            timed("consolidate", || memory.consolidate(now, &episodes))?;
+            // On the input's clock, vectors must not depend on how fast the embedder is.
+            memory.embed_backlog(if now.is_some() { SLICE_BACKLOG } else { 0 })?;
+            Ok(())
+        });
+        consolidated.await
+    }
+
+    /// Uses idle time, then waits for work or for the embedder.
+    async fn rest(&mut self) -> Result<(), Gone> {
+        let is_idle = self.desk.jobs.is_empty() && matches!(self.parts.clock, Clock::Wall(_));
+        if is_idle && self.idle_at <= Instant::now() {
+            self.idle_at = Instant::now() + IDLE_AFTER;
+            self.consolidate(true).await?;
+            self.commit().await?;
+        }
+        if is_idle && self.has_backlog && !self.embed_backlog().await? {
+            return Ok(());
+        }
+        tokio::select! {
+            biased;
+            () = self.parts.intake.0.arrived.notified() => {}
+            () = self.parts.embedder.progress() => {
+                self.parts.intake.0.progress.fetch_add(1, Ordering::Relaxed);
+            }
+            () = tokio::time::sleep_until(self.idle_at), if is_idle => {}
+        }
+        Ok(())
+    }
+
+    /// Makes a slice of the missing vectors, and says whether the rest waits for the embedder.
+    async fn embed_backlog(&mut self) -> Result<bool, Gone> {
+        let pause = self.parts.daemon.ask(|memory| memory.embed_backlog(SLICE_BACKLOG)).await?;
+        if pause != Some(Pause::Vector) {
+            self.commit().await?;
+        }
+        Ok(pause == Some(Pause::Vector))
+    }
+
+    /// Moves new batches onto the desk, queries first, and serves the requests.
+    async fn admit(&mut self) -> Result<bool, Gone> {
+        let arrivals = std::mem::take(&mut *self.parts.intake.0.arrivals.lock());
+        let (has_arrivals, mut requests) = (!arrivals.is_empty(), Vec::new());
+        // Jobs go first, so that none is lost if a request fails.
+        for arrival in arrivals {
+            match arrival {
+                Arrival::Job(job)
+                    if is_lone_query(&job.batch)
+                        && self.desk.jobs.iter().all(|other| other.lane != job.lane) =>
+                {
+                    self.desk.jobs.insert(0, job);
+                }
+                Arrival::Job(job) => {
+                    self.idle_at = Instant::now() + IDLE_AFTER;
+                    self.desk.jobs.push(job);
+                }
+                request => requests.push(request),
+            }
+        }
+        for request in requests {
+            match request {
+                Arrival::OfMemory(work) => self.replies.push(self.parts.daemon.ask(work).await?),
+                Arrival::OfMind(work) => self.replies.push(work(&mut self.mind)),
+                Arrival::Job(_) => {}
+            }
+        }
+        Ok(has_arrivals)
+    }
+
+    /// The one commit point. Nothing is acknowledged, answered or acted on before it.
+    async fn commit(&mut self) -> Result<(), Gone> {
+        self.commit_keeping_jobs().await?;
+        self.desk.answer();
+        self.replies.drain(..).for_each(|reply| reply());
+        Ok(())
+    }
+
+    async fn commit_keeping_jobs(&mut self) -> Result<(), Gone> {
+        let writes = self.mind.take_writes();
+        let staged = self.parts.daemon.ask(move |memory| {
+            writes.0.iter().for_each(|(&key, record)| memory.shelve(key, record.as_deref()));
+            Ok(memory.next_commit())
+        });
+        self.desk.committing = Some(staged.await?);
+        let committed =
+            self.parts.daemon.ask(|memory| memory.commit().map(|()| memory.has_backlog()));
+        self.has_backlog = committed.await?;
+        self.desk.mark_durable();
+        Ok(())
+    }
+
+    async fn close(&mut self) -> Result<(), Gone> {
+        self.commit().await?;
+        match self.parts.checkpoints_at_end {
+            true => self.parts.daemon.ask(deja_memory::Memory::close).await,
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! The bounded way in. A mailbox is no queue: it is unbounded and dies with its actor. So work
+//! takes a permit and waits here, where a restarted brain finds it again.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use deja_memory::{Batch, Memory, StoreError};
+use deja_model::Outcome;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
+
+use crate::Mind;
+use crate::desk::{Desk, Job};
+
+/// The bytes of input that may wait.
+const WAITING_BYTES: usize = 64 << 20;
+/// What each input counts for beyond its text, which bounds their number too.
+const INPUT_OVERHEAD_BYTES: usize = 512;
+/// What a request counts for at least: no more than 2,048 wait.
+const REQUEST_BYTES: usize = WAITING_BYTES / 2048;
+/// Reads have their own room, so that a flood of input does not shut them out.
+const WAITING_READS: usize = 256;
+
+/// Why work was not done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Unavailable {
+    /// Too much is waiting already.
+    #[error("deja has more input waiting than it may hold; try again shortly")]
+    Overloaded,
+    /// The brain restarted while it was on this request.
+    #[error("deja is recovering from a failure; try again shortly")]
+    Interrupted,
+    /// The runtime is shutting down, or has.
+    #[error("deja has stopped")]
+    Stopped,
+}
+
+/// Batches in one lane are taken in order. Lanes take turns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Lane(u64);
+
+/// A batch that is durable, with what became of each input.
+#[derive(Debug)]
+pub struct Handled {
+    /// The batch.
+    pub batch: Arc<Batch>,
+    /// One for each of its inputs.
+    pub outcomes: Vec<Outcome>,
+}
+
+/// The promise of a [`Handled`]. Dropping it does not cancel the work.
+#[derive(Debug)]
+pub struct Ticket(oneshot::Receiver<Handled>);
+
+impl Ticket {
+    /// Waits until the batch is durable.
+    pub async fn wait(self) -> Result<Handled, Unavailable> {
+        self.0.await.map_err(|_| Unavailable::Stopped)
+    }
+}
+
+/// Sends a request's result, once all that it may have seen is durable.
+pub(crate) type Reply = Box<dyn FnOnce() + Send>;
+type MemoryRequest = Box<dyn FnOnce(&mut Memory) -> Result<Reply, StoreError> + Send>;
+
+pub(crate) enum Arrival {
+    Job(Job),
+    OfMemory(MemoryRequest),
+    OfMind(Box<dyn FnOnce(&mut Mind) -> Reply + Send>),
+}
+
+/// What a health check needs to know, readable while the brain is stuck.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pulse {
+    /// The bytes of input that wait, as permits count them.
+    pub waiting_bytes: usize,
+    /// The most that may.
+    pub max_waiting_bytes: usize,
+    /// The reads that wait.
+    pub waiting_reads: usize,
+    /// Rises whenever work gets done.
+    pub progress: u64,
+}
+
+pub(crate) struct Shared {
+    pub(crate) arrivals: Mutex<Vec<Arrival>>,
+    pub(crate) arrived: Notify,
+    /// Held by the running brain, and released as it is if that one dies.
+    pub(crate) desk: Arc<tokio::sync::Mutex<Desk>>,
+    pub(crate) progress: AtomicU64,
+    closed: watch::Sender<bool>,
+    bytes: Arc<Semaphore>,
+    reads: Arc<Semaphore>,
+    lanes: AtomicU64,
+}
+
+/// A handle by which work reaches the brain.
+#[derive(Clone)]
+pub struct Intake(pub(crate) Arc<Shared>);
+
+impl Default for Intake {
+    fn default() -> Self {
+        Self(Arc::new(Shared {
+            arrivals: Mutex::default(),
+            arrived: Notify::new(),
+            desk: Arc::default(),
+            progress: AtomicU64::new(0),
+            closed: watch::Sender::new(false),
+            bytes: Arc::new(Semaphore::new(WAITING_BYTES)),
+            reads: Arc::new(Semaphore::new(WAITING_READS)),
+            lanes: AtomicU64::new(0),
+        }))
+    }
+}
+
+impl Intake {
+    /// A lane that nothing else uses.
+    pub fn lane(&self) -> Lane {
+        Lane(self.0.lanes.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// The room that a batch needs, and where.
+    fn room_for(&self, batch: &Batch) -> (Arc<Semaphore>, u32) {
+        if crate::desk::is_lone_query(batch) {
+            return (Arc::clone(&self.0.reads), 1);
+        }
+        let bytes: usize =
+            batch.inputs().iter().map(|input| input.size() + INPUT_OVERHEAD_BYTES).sum();
+        (Arc::clone(&self.0.bytes), bytes.clamp(REQUEST_BYTES, WAITING_BYTES / 2) as u32)
+    }
+
+    /// Hands over a batch, waiting for room if there is none.
+    pub async fn submit(&self, lane: Lane, batch: Batch) -> Result<Ticket, Unavailable> {
+        let (room, size) = self.room_for(&batch);
+        self.accept(
+            lane,
+            batch,
+            room.acquire_many_owned(size).await.map_err(|_| Unavailable::Stopped)?,
+        )
+    }
+
+    /// Hands over a batch, or refuses it at once if there is no room.
+    pub fn try_submit(&self, lane: Lane, batch: Batch) -> Result<Ticket, Unavailable> {
+        let (room, size) = self.room_for(&batch);
+        let refusal = if room.is_closed() { Unavailable::Stopped } else { Unavailable::Overloaded };
+        self.accept(lane, batch, room.try_acquire_many_owned(size).map_err(|_| refusal)?)
+    }
+
+    fn accept(
+        &self,
+        lane: Lane,
+        batch: Batch,
+        permit: OwnedSemaphorePermit,
+    ) -> Result<Ticket, Unavailable> {
+        let (reply, handled) = oneshot::channel();
+        self.arrive(Arrival::Job(Job::new(lane, batch, reply, permit)))?;
+        Ok(Ticket(handled))
+    }
+
+    fn arrive(&self, arrival: Arrival) -> Result<(), Unavailable> {
+        let mut arrivals = self.0.arrivals.lock();
+        if self.is_closed() {
+            return Err(Unavailable::Stopped);
+        }
+        arrivals.push(arrival);
+        self.0.arrived.notify_one();
+        Ok(())
+    }
+
+    /// Reads or changes the memory between two inputs.
+    pub async fn ask_memory<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Memory) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, Unavailable> {
+        self.ask(|reply| Arrival::OfMemory(Box::new(move |memory| work(memory).map(reply)))).await
+    }
+
+    /// Reads or changes the mind between two inputs.
+    pub async fn ask_mind<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Mind) -> T + Send + 'static,
+    ) -> Result<T, Unavailable> {
+        self.ask(|reply| Arrival::OfMind(Box::new(move |mind| reply(work(mind))))).await
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        request: impl FnOnce(Box<dyn FnOnce(T) -> Reply + Send>) -> Arrival,
+    ) -> Result<T, Unavailable> {
+        let permit =
+            Arc::clone(&self.0.reads).acquire_owned().await.map_err(|_| Unavailable::Stopped)?;
+        let (sender, answer) = oneshot::channel();
+        self.arrive(request(Box::new(move |result| {
+            Box::new(move || drop((sender.send(result), permit)))
+        })))?;
+        answer.await.map_err(|_| {
+            if self.is_closed() { Unavailable::Stopped } else { Unavailable::Interrupted }
+        })
+    }
+
+    /// Takes no more work. The brain finishes what it has, checkpoints and stops.
+    pub fn close(&self) {
+        let _arrivals = self.0.arrivals.lock();
+        self.0.closed.send_replace(true);
+        self.0.bytes.close();
+        self.0.reads.close();
+        self.0.arrived.notify_one();
+    }
+
+    /// Closes it, and fails what is still waiting. For when no brain will run again.
+    pub async fn abandon(&self) {
+        self.close();
+        self.0.arrivals.lock().clear();
+        *self.0.desk.lock().await = Desk::default();
+    }
+
+    /// Holds the input that was in hand responsible for the last crash.
+    pub async fn blame_input_in_hand(&self) {
+        self.0.desk.lock().await.blame();
+    }
+
+    /// Whether it takes no more work.
+    pub fn is_closed(&self) -> bool {
+        *self.0.closed.borrow()
+    }
+
+    /// Waits until it takes no more work.
+    pub async fn closed(&self) {
+        drop(self.0.closed.subscribe().wait_for(|&is_closed| is_closed).await);
+    }
+
+    /// How much waits, and whether any gets done.
+    pub fn pulse(&self) -> Pulse {
+        Pulse {
+            waiting_bytes: WAITING_BYTES - self.0.bytes.available_permits(),
+            max_waiting_bytes: WAITING_BYTES,
+            waiting_reads: WAITING_READS - self.0.reads.available_permits(),
+            progress: self.0.progress.load(Ordering::Relaxed),
+        }
+    }
+}

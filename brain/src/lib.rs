@@ -1,0 +1,20 @@
+//! deja's brain: it perceives each input, recalls, acts, and consolidates when idle.
+//!
+//! [`Mind`] is the state machine, and [`Brain`] the thin actor that drives it against the memory
+//! daemon. Work reaches it through an [`Intake`], which outlives it.
+
+mod actor;
+mod attention;
+mod desk;
+mod intake;
+mod mind;
+mod settings;
+mod shelf;
+mod triage;
+mod working_memory;
+
+pub use actor::{Brain, BrainParts, Clock, Cycle, Turn};
+pub use intake::{Handled, Intake, Lane, Pulse, Ticket, Unavailable};
+pub use mind::Mind;
+pub use settings::BrainSettings;
+pub use working_memory::{Item, PinsFull};

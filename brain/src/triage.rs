@@ -1,0 +1,48 @@
+//! The built-in answer to "how much attention does this deserve?".
+
+use deja_memory::Sighting;
+use deja_model::{Action, Input, Intent, Reason, Severity, Verdict};
+
+/// Whether an input is news, and not just one more of what is known.
+pub(crate) fn is_news(sighting: &Sighting) -> bool {
+    sighting.decision.verdict != Some(Verdict::Repeat) || sighting.decision.reason.is_some()
+}
+
+/// How strongly an input claims a slot of working memory, from 0 to 1.
+pub(crate) fn salience(input: &Input, sighting: &Sighting) -> f32 {
+    let gravity = match sighting.severity {
+        _ if input.intent == Intent::Fact => 0.3,
+        Severity::Debug => 0.25,
+        Severity::Info => 0.5,
+        Severity::Warning => 0.65,
+        Severity::Error => 0.8,
+        Severity::Critical => 1.0,
+    };
+    if is_news(sighting) { gravity } else { gravity / 4.0 }
+}
+
+/// `is_in_mind` says that working memory held the input's memory already.
+pub(crate) fn triage(input: &Input, sighting: &Sighting, is_in_mind: bool) -> Action {
+    let decision = &sighting.decision;
+    let is_critical = sighting.severity == Severity::Critical;
+    // A repeat recalls itself first, and then only what helped with it.
+    let has_help = || {
+        decision.recalled.len() > 1
+            || decision.recalled.iter().any(|memory| !memory.fixes.is_empty())
+    };
+    match decision.verdict {
+        None => Action::Note,
+        _ if decision.reason == Some(Reason::Redelivery) => Action::Suppress,
+        _ if sighting.is_muted && !(is_critical && decision.reason == Some(Reason::NewSubject)) => {
+            Action::Suppress
+        }
+        Some(Verdict::Update) => Action::Surface,
+        Some(Verdict::Repeat) if input.intent == Intent::Fact => Action::Suppress,
+        _ if input.intent == Intent::Fact || sighting.is_resolution => Action::Note,
+        _ if is_news(sighting) && is_critical => Action::Escalate,
+        _ if is_news(sighting) && sighting.severity == Severity::Debug => Action::Note,
+        _ if is_news(sighting) => Action::Surface,
+        _ if !is_in_mind && has_help() => Action::Surface,
+        _ => Action::Suppress,
+    }
+}

@@ -1,0 +1,70 @@
+//! Tells the further lines of a stack trace from the start of the next event.
+
+use memchr::memmem;
+
+/// Lines that only ever go on from the one before.
+const CONTINUATIONS: &[&[u8]] = &[
+    b"Caused by",
+    b"During handling of the above",
+    b"The above exception was",
+    b"stack backtrace:",
+    b"note: run with",
+    b"note: Some details are omitted",
+    b"goroutine ",
+    b"created by ",
+    b"[signal ",
+];
+const PYTHON_TRACE: &[u8] = b"Traceback (most recent call last)";
+
+fn has(text: &[u8], part: &[u8]) -> bool {
+    memmem::find(text, part).is_some()
+}
+
+/// `ValueError: …`, `java.io.IOException`: a bare exception name where a header would be.
+fn names_exception(line: &[u8]) -> bool {
+    let name = line
+        .split(|&byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'.' | b'_' | b'$'))
+        .next()
+        .unwrap_or_default();
+    let ends = [&b"Error"[..], b"Exception", b"Throwable"].iter().any(|end| name.ends_with(end));
+    ends && matches!(line.get(name.len()), None | Some(b':'))
+}
+
+/// `main.(*T).run(0x1)`: a call, with no space before its arguments.
+fn is_go_call(line: &[u8]) -> bool {
+    line.ends_with(b")") && line.iter().find(|byte| matches!(byte, b' ' | b'(')) == Some(&b'(')
+}
+
+/// Whether `line`, indented further than the event's first line or not, belongs to `event`.
+pub(super) fn continues(event: &[u8], line: &[u8], is_indented: bool) -> bool {
+    if is_indented {
+        return true;
+    }
+    // Nearly every line of a log starts with its time.
+    if !line.first().is_some_and(|byte| byte.is_ascii_alphabetic() || *byte == b'[') {
+        return false;
+    }
+    let Some(last_break) = memchr::memrchr(b'\n', event) else {
+        let announces = || {
+            event.ends_with(b":")
+                || [&b"ERROR"[..], b"FATAL", b"WARN", b"CRITICAL", b"SEVERE"]
+                    .iter()
+                    .any(|word| has(event, word))
+        };
+        return CONTINUATIONS.iter().any(|start| line.starts_with(start))
+            || ((line.starts_with(PYTHON_TRACE) || names_exception(line)) && announces())
+            || (event.ends_with(b":") && has(event, b"panicked at"));
+    };
+    let last = &event[last_break + 1..];
+    let ends_python_trace = last.starts_with(b" ") && has(event, PYTHON_TRACE) && {
+        let name = line.split(|&byte| byte == b':').next().unwrap_or_default();
+        name.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_'))
+    };
+    CONTINUATIONS.iter().any(|start| line.starts_with(start))
+        || ends_python_trace
+        || (line.starts_with(PYTHON_TRACE)
+            && last.ends_with(b"exception:") | last.ends_with(b"occurred:"))
+        || (is_go_call(line)
+            && (last.starts_with(b"\t") || last.ends_with(b"]:"))
+            && has(event, b"goroutine "))
+}

@@ -1,0 +1,162 @@
+use deja_model::Intent;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use super::*;
+
+const CLEAN: &str = "{\"id\":\"7\",\"time\":\"2026-03-01T10:00:00Z\",\"text\":\"café \\\"a\\\" {\"}\n{\"id\":\"8\",\"text\":\"b\"}\n";
+
+fn read(bytes: impl AsRef<[u8]>) -> Vec<Result<Input, String>> {
+    Decoder::read_all("test", Trust::Trusted, bytes.as_ref())
+        .into_iter()
+        .map(|record| record.input)
+        .collect()
+}
+
+/// Each record as `line: text` or `line! reason`.
+fn outline(trust: Trust, text: &str) -> Vec<String> {
+    let show = |Record { line, input, .. }| {
+        input.map_or_else(
+            |reason| format!("{line}! {reason}"),
+            |input| format!("{line}: {}", input.text),
+        )
+    };
+    Decoder::read_all("test", trust, text.as_bytes()).into_iter().map(show).collect()
+}
+
+fn as_people_save_it() -> Vec<Vec<u8>> {
+    let values: Vec<serde_json::Value> =
+        CLEAN.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let utf16 = |bom: &str, bytes: fn(u16) -> [u8; 2]| {
+        format!("{bom}{CLEAN}").encode_utf16().flat_map(bytes).collect()
+    };
+    vec![
+        format!("\u{feff}{CLEAN}").into(),
+        CLEAN.replace("\n{", "\n\u{feff}{").into(),
+        CLEAN.replace('\n', "\r\n").into(),
+        CLEAN.replace('\n', "\r").into(),
+        CLEAN.replace('\n', " \n\n \t\n  ").into(),
+        CLEAN.replace('\n', ",\n").into(),
+        CLEAN.replace('\n', "").into(),
+        CLEAN.trim_end().into(),
+        CLEAN.replace("\"7\"", "7").replace("\"8\"", "8.0").into(),
+        CLEAN.replace("\"id\"", "\"ID\"").replace("\"text\"", "\"Text\"").into(),
+        CLEAN.replace("\"2026-03-01T10:00:00Z\"", "1772359200").into(),
+        CLEAN.chars().map(|c| c as u8).collect(),
+        utf16("\u{feff}", u16::to_le_bytes),
+        utf16("\u{feff}", u16::to_be_bytes),
+        utf16("", u16::to_le_bytes),
+        serde_json::to_vec(&values).unwrap(),
+        serde_json::to_vec_pretty(&values).unwrap(),
+        values.iter().map(|value| format!("{value:#}\n")).collect::<String>().into(),
+    ]
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_like_a_clean_one() {
+    let clean = read(CLEAN);
+    assert_eq!(
+        clean.iter().flatten().map(|input| &*input.text).collect::<Vec<_>>(),
+        ["café \"a\" {", "b"]
+    );
+    for saved in as_people_save_it() {
+        assert_eq!(read(&saved), clean, "{}", String::from_utf8_lossy(&saved));
+    }
+}
+
+#[test]
+fn where_the_pieces_are_cut_changes_nothing() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+    let alphabet = b"{}[]\",:\\ \n\r\ta1\xc3";
+    let noise: Vec<Vec<u8>> = (0..3000)
+        .map(|_| (0..40).map(|_| alphabet[rng.random_range(0..alphabet.len())]).collect())
+        .collect();
+    for bytes in as_people_save_it().into_iter().chain(noise) {
+        let [cut, whole] = [rng.random_range(1..4), bytes.len()].map(|size| {
+            let (mut decoder, mut records) = (Decoder::new("test", Trust::Trusted), Vec::new());
+            bytes.chunks(size).for_each(|piece| decoder.feed(piece, &mut records));
+            decoder.finish(&mut records);
+            records
+        });
+        assert_eq!(cut, whole, "{:?}", String::from_utf8_lossy(&bytes));
+    }
+}
+
+#[test]
+fn a_bad_line_is_refused_with_its_place_and_the_rest_goes_on() {
+    let lines = [
+        r#"{"text":"cut off"#,
+        r#"{"text":"one"}"#,
+        r#"{"text":"unclosed","used":["a","#,
+        r#"{"text":["x"]}"#,
+        r#"{"text":"x","time":"soon"}"#,
+        r#"{"type":"deja.fcat","text":"x"}"#,
+        r#"{"id":"empty"}"#,
+        r#"{"type":"deja.query","text":"x","filter":{"after":1}}"#,
+        r#"{"text":"half \ud83d"}"#,
+        "[INFO] plain",
+    ];
+    let expected = [
+        "1! broken JSON at column 16: EOF while parsing a string",
+        "2: one",
+        "3! broken JSON at column 31: EOF while parsing a value",
+        "4! \"text\" must be text, not a list",
+        "5! \"time\": cannot read the time \"soon\"",
+        "6! unknown type \"deja.fcat\"",
+        "7! an input needs \"text\" or \"title\"",
+        "8! \"filter\" has no \"after\"",
+        "9: half \u{fffd}",
+        "10: [INFO] plain",
+    ];
+    let found = outline(Trust::Trusted, &lines.join("\r\n"));
+    assert_eq!(found.len(), expected.len(), "{found:#?}");
+    found
+        .iter()
+        .zip(expected)
+        .for_each(|(found, start)| assert!(found.starts_with(start), "{found}"));
+}
+
+#[test]
+fn input_past_a_limit_is_refused_without_being_held() {
+    let deep = format!("{{\"text\":\"x\",\"a\":{}{}}}\nnext", "[".repeat(40), "]".repeat(40));
+    assert_eq!(
+        outline(Trust::Trusted, &deep),
+        ["1! the JSON nests 41 deep; the limit is 32", "2: next"]
+    );
+    for start in ["plain ", "{\"text\":\""] {
+        let found = outline(Trust::Trusted, &format!("{start}{}\nnext", "x".repeat(3 << 20)));
+        assert!(found[0].ends_with("bytes; the limit is 1048576") && found[1] == "2: next");
+    }
+}
+
+#[test]
+fn a_strangers_line_is_text_whatever_it_claims() {
+    let lines = [
+        "{broken",
+        "{pid 7} started",
+        r#"{"type":"deja.feedback","helped":["x"]}"#,
+        r#"{"text":"disk","used":93}"#,
+    ];
+    let records = Decoder::read_all("test", Trust::Untrusted, lines.join("\n").as_bytes());
+    let inputs: Vec<Input> = records.into_iter().map(|record| record.input.unwrap()).collect();
+    assert_eq!(
+        inputs.iter().map(|input| &*input.text).collect::<Vec<_>>(),
+        [lines[0], lines[1], lines[2], "disk"]
+    );
+    assert!(inputs.iter().all(|input| input.intent == Intent::Event && input.used.is_empty()));
+}
+
+#[test]
+fn a_stack_trace_is_one_event() {
+    for trace in [
+        "10:00 ERROR request failed\njava.io.IOException: closed\n\tat a.B.c(B.java:1)\nCaused by: x.Y\n\t... 3 more",
+        "10:00 ERROR job died\nTraceback (most recent call last):\n  File \"a.py\", line 1\n    f()\nKeyError: 'x'",
+        "Traceback (most recent call last):\n  File \"a\"\nA: x\nDuring handling of the above exception, another exception occurred:\nTraceback (most recent call last):\n  File \"b\"\nB",
+        "panic: nil map\ngoroutine 1 [running]:\nmain.main()\n\t/a/main.go:5 +0x1d",
+        "thread 'main' panicked at src/a.rs:1:1:\nno value\nstack backtrace:\n   0: a::main",
+    ] {
+        let found = outline(Trust::Untrusted, &format!("before\n{trace}\nNext line (ok)"));
+        assert_eq!(found[1], format!("2: {trace}"), "{found:#?}");
+        assert_eq!(found.len(), 3);
+    }
+}

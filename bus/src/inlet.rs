@@ -1,0 +1,74 @@
+//! What a source needs of the runtime.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use deja_model::{Input, Outcome, Position, StreamId, Timestamp};
+
+/// Inputs that a source hands over together.
+#[derive(Debug, Default)]
+pub struct Delivery {
+    /// In order.
+    pub inputs: Vec<Input>,
+    /// The stream that they came from, and the position after each.
+    pub stream: Option<(StreamId, Vec<Position>)>,
+    /// How many of the first lie at or before the stream's durable position.
+    pub redelivered: usize,
+    /// In a replay, the time of an undated input with none before it.
+    pub start: Timestamp,
+}
+
+/// The runtime takes no more input.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+#[error("deja has stopped")]
+pub struct Closed;
+
+/// One source's way into the runtime. Its deliveries are taken in order.
+pub trait Inlet: Send + Sync {
+    /// How far the stream had been read when its last durable input was taken in.
+    fn position(
+        &self,
+        stream: StreamId,
+    ) -> impl Future<Output = Result<Option<Position>, Closed>> + Send;
+
+    /// Waits for room and hands the inputs over. The inner future ends when they are durable.
+    fn submit(
+        &self,
+        delivery: Delivery,
+    ) -> impl Future<
+        Output = Result<
+            impl Future<Output = Result<Vec<Outcome>, Closed>> + Send + use<Self>,
+            Closed,
+        >,
+    > + Send;
+}
+
+/// Whether a source is connected, for readiness checks.
+#[derive(Debug, Clone)]
+pub struct Link {
+    name: &'static str,
+    problem: Arc<Mutex<Option<String>>>,
+}
+
+impl Link {
+    /// A link that has not connected yet.
+    pub fn new(name: &'static str) -> Self {
+        let link = Self { name, problem: Arc::default() };
+        link.set(Some("connecting".to_owned()));
+        link
+    }
+
+    /// What kind of source it is.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Why it is down, if it is.
+    pub fn problem(&self) -> Option<String> {
+        self.problem.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn set(&self, problem: Option<String>) {
+        metrics::gauge!("deja_source_up", "via" => self.name).set(u8::from(problem.is_none()));
+        *self.problem.lock().unwrap_or_else(PoisonError::into_inner) = problem;
+    }
+}

@@ -1,0 +1,9 @@
+//! deja's ways in and out. It knows formats and transports, and nothing of memory.
+
+mod backoff;
+pub mod format;
+mod inlet;
+pub mod source;
+
+pub use backoff::Backoff;
+pub use inlet::{Closed, Delivery, Inlet, Link};

@@ -1,0 +1,148 @@
+//! What RAM holds of every memory: just enough to rank it and to judge whether to keep it.
+
+use deja_model::{Attrs, Evaluation, Kind, LinkKind, MemoryId, Timestamp, stable_hash};
+
+use crate::record::{Body, Life};
+use crate::retrieval::term_of;
+use crate::seen::name_hash;
+use crate::storage::stored_cost;
+use crate::strength::Strength;
+
+/// A memory's row in the indexes. Unlike its id, it is used again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Slot(pub(crate) u32);
+
+impl Slot {
+    /// A posting has 24 bits for its slot.
+    pub(crate) const LIMIT: usize = 1 << 24;
+
+    pub(crate) fn new(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct ScopeId(pub(crate) u64);
+
+impl ScopeId {
+    pub(crate) fn of(name: &str) -> Self {
+        Self(stable_hash([name]))
+    }
+}
+
+/// Which share of the budget a memory counts against.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Class {
+    Pinned,
+    /// It carries a person's note on a fix.
+    Fix,
+    /// A current fact.
+    Fact,
+    /// It helped, or it is what something helped with.
+    Proven,
+    #[default]
+    Ordinary,
+}
+
+impl Class {
+    pub(crate) const COUNT: usize = Self::Ordinary as usize + 1;
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Entry {
+    /// Zero in an empty slot.
+    pub(crate) id: MemoryId,
+    pub(crate) scope: ScopeId,
+    pub(crate) source: u32,
+    pub(crate) subject: u32,
+    pub(crate) kind: Kind,
+    pub(crate) class: Class,
+    pub(crate) is_superseded: bool,
+    pub(crate) is_gist: bool,
+    /// Whether its evaluation is.
+    pub(crate) is_pending: bool,
+    /// Whether it ends in a question, so that the next turn is likely an answer.
+    pub(crate) asks: bool,
+    /// The term of the `Name:` that it starts with, or zero.
+    pub(crate) speaker: u32,
+    pub(crate) attrs: u64,
+    pub(crate) title_rarity: f32,
+    pub(crate) first: Timestamp,
+    pub(crate) last: Timestamp,
+    pub(crate) active: MemoryId,
+    pub(crate) strength: Strength,
+    pub(crate) helped: u16,
+    pub(crate) misled: u16,
+    /// What its body, life and vectors cost on disk.
+    pub(crate) costs: [u32; 3],
+    /// The turns before and after it; the slot itself where there is none.
+    pub(crate) neighbours: [u32; 2],
+}
+
+/// Three bits for each attribute, so that shared ones can be counted without reading the body.
+pub(crate) fn attribute_bits<'a>(pairs: impl Iterator<Item = (&'a str, impl AsRef<str>)>) -> u64 {
+    let hashes =
+        pairs.map(|(key, value)| stable_hash([&*key.to_ascii_lowercase(), value.as_ref()]));
+    hashes.fold(0, |bits, hash| {
+        bits | 1 << (hash & 63) | 1 << (hash >> 6 & 63) | 1 << (hash >> 12 & 63)
+    })
+}
+
+pub(crate) fn bits_of(attrs: &Attrs) -> u64 {
+    attribute_bits(attrs.pairs())
+}
+
+impl Entry {
+    pub(crate) fn is_held(&self) -> bool {
+        self.id.0 != 0
+    }
+
+    pub(crate) fn cost(&self) -> u64 {
+        self.costs.iter().copied().map(u64::from).sum()
+    }
+
+    /// Above zero if it helped more than it misled. Each further time counts for less.
+    pub(crate) fn record(&self) -> f32 {
+        (f32::from(self.helped).ln_1p() - f32::from(self.misled).ln_1p()).clamp(-2.0, 2.0)
+    }
+
+    pub(super) fn describe_body(&mut self, body: &Body, encoded_bytes: usize) {
+        let speaker = body.text.split_once(": ").map(|(name, _)| name);
+        let speaker =
+            speaker.filter(|name| name.len() <= 32 && name.chars().all(char::is_alphabetic));
+        self.speaker = speaker.and_then(term_of).map_or(0, |term| term as u32);
+        self.asks = body.text.bytes().rev().take(60).any(|byte| byte == b'?');
+        self.scope = ScopeId::of(&body.scope);
+        self.source = name_hash(&body.source);
+        self.subject = name_hash(&body.subject);
+        self.kind = body.kind;
+        self.is_gist = body.is_gist;
+        self.attrs = bits_of(&body.attrs);
+        self.title_rarity = body.title_rarity;
+        self.costs[0] = stored_cost(encoded_bytes);
+    }
+
+    pub(super) fn describe_life(&mut self, life: &Life) {
+        (self.first, self.last, self.active) = (life.first, life.last, life.active);
+        (self.strength, self.helped, self.misled) = (life.strength, life.helped, life.misled);
+        self.is_superseded = life.superseded.is_some();
+        self.is_pending = life.evaluation == Evaluation::Pending;
+        self.costs[1] = stored_cost(life.size());
+        self.class = if life.pinned {
+            Class::Pinned
+        } else if !life.fixes.is_empty() {
+            Class::Fix
+        } else if self.kind == Kind::Fact && !self.is_superseded {
+            Class::Fact
+        } else if life.helped > life.misled || life.links.targets(LinkKind::Helped).next().is_some()
+        {
+            Class::Proven
+        } else {
+            Class::Ordinary
+        };
+    }
+}

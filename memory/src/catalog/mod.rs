@@ -1,0 +1,422 @@
+//! The memories that are held, and every index over them. A memory enters and leaves all together.
+
+mod entry;
+mod load;
+mod usage;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use deja_model::{
+    Evaluation, Fix, LinkKind, MemoryId, Name, Recalled, Severity, headline, stable_hash,
+};
+use foldhash::HashMap;
+
+pub(crate) use entry::{Class, Entry, ScopeId, Slot, attribute_bits, bits_of};
+pub(crate) use usage::{Amount, Usage};
+
+use crate::clock::Age;
+use crate::embedder::Vector;
+use crate::novelty::Templates;
+use crate::record::{Body, Life, Vectors};
+use crate::retrieval::{Bag, Rows, WordIndex};
+use crate::storage::{Store, StoreError, Table, stored_cost};
+
+/// How many memories stay decoded in RAM between commits.
+const MAX_OPEN: usize = 8192;
+
+/// A memory in use: its life, and what every answer shows of its body.
+pub(crate) struct Open {
+    pub(crate) life: Life,
+    pub(crate) headline: Arc<str>,
+    pub(crate) source: Name,
+    pub(crate) severity: Severity,
+    /// The input ids under which it was indexed before it changed; missing while unchanged.
+    indexed_events: Option<Vec<u64>>,
+}
+
+impl Open {
+    fn new(body: &Body, life: Life) -> Self {
+        // A summary's title says too little to act on.
+        let title = if body.kind.is_derived() { "" } else { &body.title };
+        let headline = headline(title, &body.text).into();
+        Self {
+            life,
+            headline,
+            source: body.source.clone(),
+            severity: body.severity,
+            indexed_events: None,
+        }
+    }
+}
+
+/// The memories of one scope. Slots that were emptied stay listed until the next sweep.
+#[derive(Default)]
+pub(crate) struct Scope {
+    /// The oldest first.
+    pub(crate) members: Vec<u32>,
+    /// Rows of [`Catalog::passages`].
+    pub(crate) passages: Vec<u32>,
+}
+
+pub(crate) struct Catalog {
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) scopes: HashMap<ScopeId, Scope>,
+    pub(crate) words: WordIndex,
+    /// A row for each slot.
+    pub(crate) vectors: Rows,
+    /// A row for each later passage of a long text, and the memory that it is from.
+    pub(crate) passages: Rows,
+    pub(crate) passage_owners: Vec<MemoryId>,
+    pub(crate) templates: Templates,
+    /// What each episode or summary was made from.
+    pub(crate) evidence: HashMap<Slot, Box<[MemoryId]>>,
+    /// Stores that await their evaluation, the oldest first. Some may have had it since.
+    pub(crate) pending: VecDeque<(MemoryId, Age)>,
+    /// Memories that lack some of their vectors.
+    pub(crate) backlog: VecDeque<MemoryId>,
+    pub(crate) usage: Usage,
+    embedder: u32,
+    /// Also the ids of memories that were merged into another.
+    by_id: HashMap<MemoryId, Slot>,
+    /// The ids of each memory's first and latest inputs, which outlive the recent inputs.
+    by_input: HashMap<u64, Slot>,
+    open: HashMap<Slot, Open>,
+    changed: Vec<Slot>,
+    /// Emptied slots that the indexes still mention.
+    unswept: Vec<(ScopeId, Slot)>,
+    free_slots: Vec<Slot>,
+    free_passages: Vec<u32>,
+}
+
+fn input_key(id: &str) -> u64 {
+    stable_hash([id])
+}
+
+impl Catalog {
+    fn new(dimensions: usize, embedder: u32) -> Self {
+        Self {
+            entries: Vec::new(),
+            scopes: HashMap::default(),
+            words: WordIndex::default(),
+            vectors: Rows::new(dimensions),
+            passages: Rows::new(dimensions),
+            passage_owners: Vec::new(),
+            templates: Templates::default(),
+            evidence: HashMap::default(),
+            pending: VecDeque::new(),
+            backlog: VecDeque::new(),
+            usage: Usage::default(),
+            embedder,
+            by_id: HashMap::default(),
+            by_input: HashMap::default(),
+            open: HashMap::default(),
+            changed: Vec::new(),
+            unswept: Vec::new(),
+            free_slots: Vec::new(),
+            free_passages: Vec::new(),
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.usage.total.items as usize
+    }
+
+    /// Where the memory with this id is, or the one that it was merged into.
+    pub(crate) fn slot(&self, id: MemoryId) -> Option<Slot> {
+        self.by_id.get(&id).copied()
+    }
+
+    pub(crate) fn slot_of_input(&self, id: &str) -> Option<Slot> {
+        self.by_input.get(&input_key(id)).copied().filter(|&slot| self[slot].is_held())
+    }
+
+    pub(crate) fn held(&self) -> impl Iterator<Item = (Slot, &Entry)> {
+        let all = self.entries.iter().enumerate();
+        all.filter(|(_, entry)| entry.is_held()).map(|(index, entry)| (Slot::new(index), entry))
+    }
+
+    /// The turn before (`side` 0) or after (1) a memory.
+    pub(crate) fn neighbour(&self, slot: Slot, side: usize) -> Option<Slot> {
+        Some(Slot(self[slot].neighbours[side])).filter(|&other| other != slot)
+    }
+
+    fn take_slot(&mut self, id: MemoryId) -> Slot {
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.entries.push(Entry::default());
+            Slot::new(self.entries.len() - 1)
+        });
+        self.entries[slot.index()] = Entry { id, neighbours: [slot.0; 2], ..Entry::default() };
+        self.vectors.set(slot.index(), None);
+        self.by_id.insert(id, slot);
+        slot
+    }
+
+    /// Adds a memory, which still needs [its vectors](Self::set_vectors).
+    pub(crate) fn insert(
+        &mut self,
+        store: &mut Store,
+        id: MemoryId,
+        mut body: Body,
+        life: Life,
+        bag: &Bag,
+    ) -> Slot {
+        let slot = self.take_slot(id);
+        body.title_rarity = self.words.title_rarity(ScopeId::of(&body.scope), bag);
+        let entry = &mut self.entries[slot.index()];
+        entry.describe_body(&body, store.put(Table::Body.key(id.0), &body));
+        entry.describe_life(&life);
+        self.usage.count(entry, 1);
+        self.index_body(slot, &body, bag);
+        self.index_life(slot, &life);
+        if body.kind.is_derived() {
+            self.evidence.insert(slot, life.links.targets(LinkKind::Evidence).collect());
+        }
+        if life.evaluation == Evaluation::Pending
+            && self.pending.back().is_none_or(|(last, _)| *last < id)
+        {
+            self.pending.push_back((id, life.born));
+        }
+        self.open.insert(slot, Open { indexed_events: Some(Vec::new()), ..Open::new(&body, life) });
+        self.changed.push(slot);
+        slot
+    }
+
+    fn index_body(&mut self, slot: Slot, body: &Body, bag: &Bag) {
+        let Entry { id, scope, .. } = self[slot];
+        self.scopes.entry(scope).or_default().members.push(slot.0);
+        self.words.add(scope, slot, bag);
+        if body.shape != 0 {
+            self.templates.add_shape(body.shape, id);
+        }
+        if !body.origin.is_empty() {
+            self.index_input(input_key(&body.origin), slot);
+        }
+        if let Some(before) =
+            body.follows.and_then(|id| self.slot(id).filter(|&slot| self[slot].id == id))
+        {
+            self.entries[slot.index()].neighbours[0] = before.0;
+            self.entries[before.index()].neighbours[1] = slot.0;
+        }
+    }
+
+    fn index_life(&mut self, slot: Slot, life: &Life) {
+        life.events.iter().for_each(|event| self.index_input(input_key(event), slot));
+        life.fixes.iter().for_each(|fix| self.index_fix(slot, fix));
+        life.absorbed.iter().for_each(|&(id, shape)| self.index_absorbed(slot, id, shape));
+    }
+
+    /// Of two memories with one input id, the later keeps it.
+    fn index_input(&mut self, key: u64, slot: Slot) {
+        let holder = self.by_input.entry(key).or_insert(slot);
+        if self.entries[holder.index()].id < self.entries[slot.index()].id {
+            *holder = slot;
+        }
+    }
+
+    /// Lets a memory be found by the words of a note on it.
+    pub(crate) fn index_fix(&mut self, slot: Slot, fix: &Fix) {
+        self.words.add(self[slot].scope, slot, &Bag::of("", &fix.text));
+    }
+
+    /// Lets a merged memory's id and shape lead to the one that it joined.
+    pub(crate) fn index_absorbed(&mut self, slot: Slot, id: MemoryId, shape: u64) {
+        self.by_id.insert(id, slot);
+        self.templates.add_shape(shape, self[slot].id);
+    }
+
+    fn index_vectors(&mut self, slot: Slot, vectors: &Vectors) {
+        self.vectors.set(slot.index(), Some(&vectors.lead));
+        let Entry { id, scope, .. } = self[slot];
+        for vector in vectors.later.iter().flatten() {
+            let row =
+                self.free_passages.pop().map_or(self.passage_owners.len(), |row| row as usize);
+            self.passage_owners.resize(self.passage_owners.len().max(row + 1), id);
+            self.passage_owners[row] = id;
+            self.passages.set(row, Some(vector));
+            self.scopes.entry(scope).or_default().passages.push(row as u32);
+        }
+    }
+
+    pub(crate) fn set_vectors(
+        &mut self,
+        store: &mut Store,
+        slot: Slot,
+        lead: Vector,
+        later: Option<Vec<Vector>>,
+    ) {
+        let vectors = Vectors { embedder: self.embedder, lead, later };
+        let cost = stored_cost(store.put(Table::Vectors.key(self[slot].id.0), &vectors));
+        self.redescribe(slot, |entry| entry.costs[2] = cost);
+        self.index_vectors(slot, &vectors);
+    }
+
+    /// The memory that a passage is from, unless it is gone or cut down to its gist.
+    pub(crate) fn passage_owner(&self, row: u32) -> Option<Slot> {
+        let id = self.passage_owners[row as usize];
+        self.slot(id).filter(|&slot| self[slot].id == id && !self[slot].is_gist)
+    }
+
+    fn redescribe(&mut self, slot: Slot, change: impl FnOnce(&mut Entry)) {
+        let entry = &mut self.entries[slot.index()];
+        self.usage.count(entry, -1);
+        change(entry);
+        self.usage.count(entry, 1);
+    }
+
+    fn missing(&self, slot: Slot) -> StoreError {
+        let (place, problem) =
+            (format!("memory {}", self[slot].id), "a part of it is missing".to_owned());
+        StoreError::Damaged { path: "the store".into(), place, problem }
+    }
+
+    pub(crate) fn body(&self, store: &Store, slot: Slot) -> Result<Body, StoreError> {
+        store.get(Table::Body.key(self[slot].id.0))?.ok_or_else(|| self.missing(slot))
+    }
+
+    pub(crate) fn open(&mut self, store: &Store, slot: Slot) -> Result<&mut Open, StoreError> {
+        if !self.open.contains_key(&slot) {
+            let life =
+                store.get(Table::Life.key(self[slot].id.0))?.ok_or_else(|| self.missing(slot))?;
+            self.open.insert(slot, Open::new(&self.body(store, slot)?, life));
+        }
+        Ok(self.open.get_mut(&slot).expect("it was just opened"))
+    }
+
+    /// The one way to change a memory's life.
+    pub(crate) fn edit<T>(
+        &mut self,
+        store: &Store,
+        slot: Slot,
+        change: impl FnOnce(&mut Life) -> T,
+    ) -> Result<T, StoreError> {
+        self.open(store, slot)?;
+        let Self { open, entries, usage, changed, .. } = self;
+        let open = open.get_mut(&slot).expect("it was just opened");
+        if open.indexed_events.is_none() {
+            // The first input's id stays indexed for good.
+            let later = open.life.events.iter().take(open.life.count.saturating_sub(1) as usize);
+            open.indexed_events = Some(later.map(|id| input_key(id)).collect());
+            changed.push(slot);
+        }
+        let result = change(&mut open.life);
+        let entry = &mut entries[slot.index()];
+        usage.count(entry, -1);
+        entry.describe_life(&open.life);
+        usage.count(entry, 1);
+        Ok(result)
+    }
+
+    pub(crate) fn recalled(
+        &mut self,
+        store: &Store,
+        slot: Slot,
+        score: f32,
+    ) -> Result<Recalled, StoreError> {
+        let Entry { id, kind, .. } = self[slot];
+        let Open { life, headline, source, .. } = self.open(store, slot)?;
+        Ok(Recalled {
+            memory: id,
+            events: life.events.to_vec(),
+            score,
+            text: Arc::clone(headline),
+            fixes: life.fixes.iter().map(|fix| Arc::clone(&fix.text)).collect(),
+            kind,
+            source: source.clone(),
+            time: life.last,
+            explain: Vec::new(),
+        })
+    }
+
+    /// Takes a memory out of the store and out of every answer, and returns what it was.
+    pub(crate) fn remove(
+        &mut self,
+        store: &mut Store,
+        slot: Slot,
+    ) -> Result<(Body, Life), StoreError> {
+        let body = self.body(store, slot)?;
+        self.open(store, slot)?;
+        let Open { life, indexed_events, .. } =
+            self.open.remove(&slot).expect("it was just opened");
+        for side in 0..2 {
+            if let Some(other) = self.neighbour(slot, side) {
+                self.entries[other.index()].neighbours[1 - side] = other.0;
+            }
+        }
+        let entry = std::mem::take(&mut self.entries[slot.index()]);
+        self.usage.count(&entry, -1);
+        if self.usage.by_source.get(&entry.source).is_some_and(|amount| amount.items == 0) {
+            self.usage.by_source.remove(&entry.source);
+        }
+        for table in [Table::Body, Table::Life, Table::Vectors] {
+            store.delete(table.key(entry.id.0));
+        }
+        for &(id, shape) in life.absorbed.iter().chain([&(entry.id, body.shape)]) {
+            self.by_id.remove(&id);
+            self.templates.remove_shape(shape, entry.id);
+        }
+        let inputs = life.events.iter().chain([&body.origin]).map(|id| input_key(id));
+        inputs
+            .chain(indexed_events.into_iter().flatten())
+            .for_each(|key| self.unindex_input(key, slot));
+        self.evidence.remove(&slot);
+        self.unswept.push((entry.scope, slot));
+        if self.unswept.len() > 32 + self.len() / 16 {
+            self.sweep();
+        }
+        Ok((body, life))
+    }
+
+    fn unindex_input(&mut self, key: u64, slot: Slot) {
+        if self.by_input.get(&key) == Some(&slot) {
+            self.by_input.remove(&key);
+        }
+    }
+
+    /// Clears emptied slots out of the indexes. Doing many at once keeps a removal cheap.
+    fn sweep(&mut self) {
+        let mut scopes = std::mem::take(&mut self.scopes);
+        let mut free_passages = std::mem::take(&mut self.free_passages);
+        scopes.retain(|_, scope| {
+            scope.members.retain(|&slot| self[Slot(slot)].is_held());
+            free_passages.extend(
+                scope.passages.extract_if(.., |&mut row| self.passage_owner(row).is_none()),
+            );
+            !scope.members.is_empty()
+        });
+        free_passages.sort_unstable();
+        (self.scopes, self.free_passages) = (scopes, free_passages);
+        self.words.sweep(&self.unswept);
+        self.free_slots.extend(self.unswept.drain(..).map(|(_, slot)| slot));
+        self.pending.retain(|(id, _)| self.by_id.contains_key(id));
+        self.backlog.retain(|id| self.by_id.contains_key(id));
+    }
+
+    /// About how many bytes the next flush will write.
+    pub(crate) fn unflushed_bytes(&self) -> usize {
+        self.changed.len() * 512
+    }
+
+    /// Writes the lives that changed.
+    pub(crate) fn flush(&mut self, store: &mut Store) {
+        for slot in std::mem::take(&mut self.changed) {
+            let Some(open) = self.open.get_mut(&slot) else { continue };
+            let Some(stale) = open.indexed_events.take() else { continue };
+            store.put(Table::Life.key(self.entries[slot.index()].id.0), &open.life);
+            let current: Vec<u64> = open.life.events.iter().map(|id| input_key(id)).collect();
+            stale.into_iter().for_each(|key| self.unindex_input(key, slot));
+            current.into_iter().for_each(|key| self.index_input(key, slot));
+        }
+        if self.open.len() > MAX_OPEN {
+            self.open.clear();
+        }
+    }
+}
+
+impl std::ops::Index<Slot> for Catalog {
+    type Output = Entry;
+
+    fn index(&self, slot: Slot) -> &Entry {
+        &self.entries[slot.index()]
+    }
+}

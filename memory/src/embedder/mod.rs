@@ -1,0 +1,273 @@
+//! The embedder: one model session on each of its own threads, behind crossbeam channels.
+//!
+//! Nobody blocks on it. A caller asks for a text, gets the vector if it is ready, and otherwise
+//! asks again after [`Embedder::progress`]. Recent results are kept, so it can work ahead.
+
+mod cache;
+mod model;
+pub(crate) mod passages;
+mod vector;
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
+use std::thread::{self, JoinHandle};
+
+use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use cache::FileCache;
+use model::Session;
+pub use model::{CatalogueEntry, ModelFiles, TOKENIZER_FILES, catalogue};
+pub(crate) use vector::{Vector, dot};
+
+/// Texts that may wait in each lane. A caller that finds its lane full asks again later.
+const QUEUE_TEXTS: usize = 256;
+/// Results that are kept: far more than can be queued, so none is dropped before it is used.
+const KEPT_RESULTS: usize = 4096;
+/// Texts queued for each thread before working further ahead stops paying.
+const AHEAD_PER_THREAD: usize = 4;
+
+/// The title is in the start too, so on its own it counts for less.
+const TITLE_SHARE: f32 = 0.7;
+/// Sentences with nothing in common. Some models put even those at a cosine of 0.7.
+const UNRELATED: [&str; 3] =
+    ["The kettle is boiling.", "Invoice 7 is overdue.", "A comet has a tail."];
+
+/// The model or its runtime failed.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct EmbedError(String);
+
+/// Which texts go first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lane {
+    Query,
+    Bulk,
+    /// What can wait for idle time.
+    Idle,
+}
+
+type Embedded = Result<Vector, EmbedError>;
+
+#[derive(Default)]
+struct Results {
+    /// `None` while the text is queued or running.
+    by_key: HashMap<u64, Option<Embedded>>,
+    finished: VecDeque<u64>,
+}
+
+struct Shared {
+    results: Mutex<Results>,
+    cache: Option<FileCache>,
+    progress: Notify,
+    is_stopping: AtomicBool,
+}
+
+/// Waits for the threads when the last handle goes. A process that exits while one is inside ONNX
+/// Runtime pulls that library's statics from under it.
+struct Threads(Vec<JoinHandle<()>>, Arc<Shared>);
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.1.is_stopping.store(true, Ordering::Relaxed);
+        self.0.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+/// A handle to the embedder's threads, which end when the last handle is dropped.
+#[derive(Clone)]
+pub struct Embedder {
+    shared: Arc<Shared>,
+    lanes: [Sender<(u64, String)>; 3],
+    /// After the senders, because the threads end only once those are dropped.
+    threads: Arc<Threads>,
+    name: Arc<str>,
+    fingerprint: u32,
+    dimensions: usize,
+    /// The cosine that means nothing in common, where the model's is clearly above zero.
+    floor: f32,
+}
+
+impl Embedder {
+    /// Loads the model on `threads` threads. `cache` names a file that keeps vectors between runs.
+    pub fn start(
+        files: &ModelFiles,
+        threads: usize,
+        cache: Option<&Path>,
+    ) -> Result<Self, EmbedError> {
+        let open = |path: &Path| {
+            FileCache::open(path).map_err(|error| {
+                EmbedError(format!("cannot use {} as embedder.cache: {error}", path.display()))
+            })
+        };
+        let cache = cache.map(open).transpose()?;
+        let shared = Arc::new(Shared {
+            results: Mutex::default(),
+            cache,
+            progress: Notify::new(),
+            is_stopping: false.into(),
+        });
+        let mut running = Threads(Vec::new(), Arc::clone(&shared));
+        let channels = [(); 3].map(|()| bounded(QUEUE_TEXTS));
+        let receivers = channels.each_ref().map(|(_, receiver)| receiver.clone());
+        let lanes = channels.map(|(sender, _)| sender);
+        let (loaded, loads) = bounded(threads);
+        for _ in 0..threads {
+            let worker = Worker { shared: Arc::clone(&shared), lanes: receivers.clone() };
+            let (files, loaded) = (files.clone(), loaded.clone());
+            let spawned =
+                thread::Builder::new().name("deja-embedder".to_owned()).spawn(move || {
+                    worker.run(&files, loaded);
+                });
+            let failed = |error| EmbedError(format!("cannot start the embedder: {error}"));
+            running.0.push(spawned.map_err(failed)?);
+        }
+        drop(loaded);
+        let fingerprint = model::fingerprint(files)?;
+        let trials: Vec<Vec<Vector>> = loads.iter().collect::<Result<_, _>>()?;
+        let Some([a, b, c]) = trials.get(threads.saturating_sub(1)).map(Vec::as_slice) else {
+            return Err(EmbedError(format!("loading {} crashed", files.graph.display())));
+        };
+        let name = files.name.as_str().into();
+        let floor = ((a.cosine(b) + b.cosine(c) + a.cosine(c)) / 3.0 - 0.1).clamp(0.0, 0.9);
+        Ok(Self {
+            shared,
+            lanes,
+            threads: running.into(),
+            name,
+            fingerprint,
+            dimensions: a.codes.len(),
+            floor,
+        })
+    }
+
+    /// The vector of `text`, if it is ready. If not, it is asked for.
+    pub(crate) fn poll(&self, text: &str, lane: Lane) -> Poll<Embedded> {
+        let key = xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), self.fingerprint.into());
+        if let Some(vector) = self.shared.cache.as_ref().and_then(|cache| cache.get(key)) {
+            return Poll::Ready(Ok(vector));
+        }
+        let mut results = self.shared.results.lock();
+        match results.by_key.get(&key) {
+            Some(Some(result)) => return Poll::Ready(result.clone()),
+            Some(None) => {}
+            None => {
+                if self.lanes[lane as usize].try_send((key, text.to_owned())).is_ok() {
+                    results.by_key.insert(key, None);
+                }
+            }
+        }
+        Poll::Pending
+    }
+
+    /// The one vector of an input: between its start and its title, which ranks better than either.
+    pub(crate) fn poll_lead(&self, title: &str, text: &str, lane: Lane) -> Poll<Embedded> {
+        self.poll_all(passages::first(title, text), lane).map_ok(|mut vectors| {
+            match vectors.len() {
+                1 => vectors.remove(0),
+                _ => Vector::mean([1.0, TITLE_SHARE].into_iter().zip(vectors)).unwrap_or_default(),
+            }
+        })
+    }
+
+    /// The vectors of all `texts`, once all are ready.
+    pub(crate) fn poll_all(
+        &self,
+        texts: impl IntoIterator<Item = impl AsRef<str>>,
+        lane: Lane,
+    ) -> Poll<Result<Vec<Vector>, EmbedError>> {
+        let polled: Vec<_> = texts.into_iter().map(|text| self.poll(text.as_ref(), lane)).collect();
+        let ready = polled.into_iter().map(|poll| match poll {
+            Poll::Ready(result) => Some(result),
+            Poll::Pending => None,
+        });
+        ready.collect::<Option<_>>().map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Whether more texts in this lane would keep its threads busier.
+    pub(crate) fn is_hungry(&self, lane: Lane) -> bool {
+        self.lanes[lane as usize].len() < self.threads.0.len() * AHEAD_PER_THREAD
+    }
+
+    /// Waits until a text has been embedded since the last call. Meant for one caller.
+    pub async fn progress(&self) {
+        self.shared.progress.notified().await;
+    }
+
+    /// Texts that wait for a thread.
+    pub fn queued(&self) -> usize {
+        self.lanes.iter().map(Sender::len).sum()
+    }
+
+    /// What people call the model.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The length of its vectors.
+    pub fn dimensions(&self) -> usize {
+        self.dimensions
+    }
+
+    /// A cosine on a scale that is the same for every model: 0 unrelated, 1 the same.
+    pub(crate) fn closeness(&self, cosine: f32) -> f32 {
+        ((cosine - self.floor) / (1.0 - self.floor)).max(-0.2)
+    }
+
+    pub(crate) fn fingerprint(&self) -> u32 {
+        self.fingerprint
+    }
+}
+
+struct Worker {
+    shared: Arc<Shared>,
+    lanes: [Receiver<(u64, String)>; 3],
+}
+
+impl Worker {
+    fn run(self, files: &ModelFiles, loaded: Sender<Result<Vec<Vector>, EmbedError>>) {
+        let mut session = match Session::load(files) {
+            Ok(session) => session,
+            Err(error) => return drop(loaded.send(Err(error))),
+        };
+        let _ = loaded.send(UNRELATED.iter().map(|text| session.embed(text)).collect());
+        drop(loaded);
+        while let Ok((key, text)) = select_biased! {
+            recv(self.lanes[Lane::Query as usize]) -> job => job,
+            recv(self.lanes[Lane::Bulk as usize]) -> job => job,
+            recv(self.lanes[Lane::Idle as usize]) -> job => job,
+        } {
+            if self.shared.is_stopping.load(Ordering::Relaxed) {
+                return;
+            }
+            let result =
+                crate::timed("embed", || catch_unwind(AssertUnwindSafe(|| session.embed(&text))));
+            self.finish(
+                key,
+                result.unwrap_or_else(|_| Err(EmbedError("the model crashed".to_owned()))),
+            );
+        }
+    }
+
+    fn finish(&self, key: u64, result: Embedded) {
+        if let (Some(cache), Ok(vector)) = (&self.shared.cache, &result) {
+            cache.add(key, vector);
+        }
+        let mut results = self.shared.results.lock();
+        results.by_key.insert(key, Some(result));
+        results.finished.push_back(key);
+        if results.finished.len() > KEPT_RESULTS
+            && let Some(oldest) = results.finished.pop_front()
+        {
+            results.by_key.remove(&oldest);
+        }
+        drop(results);
+        self.shared.progress.notify_one();
+    }
+}

@@ -1,0 +1,74 @@
+//! Makes the vectors that could wait: the rest of long texts, and all of them for a new embedder.
+
+use std::task::Poll;
+
+use deja_model::MemoryId;
+
+use super::Pause;
+use crate::embedder::{Lane, passages};
+use crate::{Mechanism, Memory, StoreError};
+
+/// How many memories beyond the next the embedder is given to work ahead on.
+const AHEAD: usize = 8;
+
+impl Memory {
+    /// Completes up to `most` memories of the backlog, and says what it must wait for, if anything.
+    pub fn embed_backlog(&mut self, most: usize) -> Result<Option<Pause>, StoreError> {
+        for _ in 0..most {
+            let Some(&id) = self.catalog.backlog.front() else { break };
+            if self.is_commit_due() {
+                return Ok(Some(Pause::Commit));
+            }
+            if self.complete(id, true)?.is_pending() {
+                let ahead: Vec<_> =
+                    self.catalog.backlog.iter().skip(1).take(AHEAD).copied().collect();
+                for id in ahead {
+                    if self.embedder.is_hungry(Lane::Idle) {
+                        _ = self.complete(id, false)?;
+                    }
+                }
+                return Ok(Some(Pause::Vector));
+            }
+            self.catalog.backlog.pop_front();
+            self.patience = self.patience.saturating_sub(1);
+            self.hold_budget()?;
+        }
+        Ok(None)
+    }
+
+    /// Whether any memory still lacks vectors.
+    pub fn has_backlog(&self) -> bool {
+        !self.catalog.backlog.is_empty()
+    }
+
+    /// Asks for a memory's missing vectors, and with `store` keeps them once all are there.
+    fn complete(&mut self, id: MemoryId, store: bool) -> Result<Poll<()>, StoreError> {
+        let Some(slot) = self.catalog.slot(id).filter(|&slot| self.catalog[slot].id == id) else {
+            return Ok(Poll::Ready(()));
+        };
+        let body = self.catalog.body(&self.store, slot)?;
+        let held = self.catalog.vectors.get(slot.index());
+        let has_lead = held.is_some();
+        let lead = held.map_or_else(
+            || self.embedder.poll_lead(&body.title, &body.text, Lane::Idle),
+            |lead| Poll::Ready(Ok(lead)),
+        );
+        let wants_later = self.settings.has(Mechanism::Passages) && !body.kind.is_derived();
+        let later = if wants_later { passages::later(&body.title, &body.text) } else { Vec::new() };
+        match (lead, self.embedder.poll_all(later, Lane::Idle)) {
+            (Poll::Pending, _) | (_, Poll::Pending) => return Ok(Poll::Pending),
+            _ if !store => {}
+            (Poll::Ready(Ok(lead)), Poll::Ready(Ok(later))) => {
+                if !has_lead {
+                    self.add_to_centre(&lead);
+                }
+                self.catalog.set_vectors(&mut self.store, slot, lead, Some(later));
+                self.must_commit = true;
+            }
+            (Poll::Ready(Err(error)), _) | (_, Poll::Ready(Err(error))) => {
+                tracing::warn!(memory = %id, %error, "this memory stays findable by its words only");
+            }
+        }
+        Ok(Poll::Ready(()))
+    }
+}

@@ -1,0 +1,203 @@
+//! An event repeats a template, or starts a memory.
+
+use deja_model::{Change, Input, Kind, LinkKind, Reason, Recalled, Verdict};
+
+use super::{Halt, Perception, Sighting, Turn};
+use crate::catalog::{Class, Slot};
+use crate::embedder::{Lane, Vector};
+use crate::evaluator::{Credit, Named};
+use crate::novelty::{Line, Rhythm, Shape};
+use crate::record::Body;
+use crate::retrieval::{Mode, Probe, Signal, limit_of};
+use crate::seen::name_hash;
+use crate::{Mechanism, Memory, StoreError};
+
+/// Two events this close are looked at for merging.
+const NEAR_DUPLICATE: f32 = 0.9;
+/// What helped with a repeat: this many memories at most.
+const HELPS_SHOWN: usize = 3;
+/// Examples are taken from the first repeats only, so that later ones cost no comparison.
+const EXAMPLE_REPEATS: u64 = 8;
+
+fn is_resolution(input: &Input) -> bool {
+    input.resolves.is_some()
+        || input.attrs.text("status").is_some_and(|status| status.eq_ignore_ascii_case("resolved"))
+}
+
+impl Memory {
+    /// The memory that an event repeats, and its line if it had to be aligned.
+    pub(super) fn template_of(&self, input: &Input, shape: Shape) -> (Option<Slot>, Option<Line>) {
+        let catalog = &self.catalog;
+        if let Some(slot) = catalog.templates.known(shape.key).and_then(|id| catalog.slot(id)) {
+            return (Some(slot), None);
+        }
+        let line = Line::of(input).filter(|_| self.settings.has(Mechanism::Alignment));
+        let source = self
+            .sources
+            .get(name_hash(&input.source))
+            .filter(|_| self.settings.has(Mechanism::Header));
+        let header = source.map_or(0, |source| source.header.fields());
+        let aligned = line.as_ref().and_then(|line| {
+            catalog.templates.align(line, header, |id| catalog.slot(id).is_some())
+        });
+        (aligned.and_then(|id| catalog.slot(id)), line)
+    }
+
+    pub(super) fn take_event(&mut self, turn: &Turn) -> Result<Perception, Halt> {
+        let (slot, mut sighting) = match self.template_of(turn.input, turn.shape) {
+            (Some(slot), line) => {
+                self.begin(turn);
+                if line.is_some() {
+                    self.catalog.templates.add_variant(turn.shape.key, self.catalog[slot].id);
+                }
+                (slot, self.repeat(turn, slot, line.is_some())?)
+            }
+            (None, line) => {
+                turn.context()?;
+                let vector = self.vector(&turn.input.title, &turn.input.text, Lane::Bulk)?;
+                self.begin(turn);
+                let (slot, sighting) = self.start_memory(turn, Kind::Event, vector)?;
+                if let Some(line) = line {
+                    self.sources
+                        .edit(turn.identity.source)
+                        .into_iter()
+                        .for_each(|source| source.header.learn(&line));
+                    self.catalog.templates.add_line(line, self.catalog[slot].id);
+                }
+                (slot, sighting)
+            }
+        };
+        sighting.is_resolution = is_resolution(turn.input);
+        self.finish(turn, slot, sighting)
+    }
+
+    /// Recalls what is like the input, then stores it.
+    pub(super) fn start_memory(
+        &mut self,
+        turn: &Turn,
+        kind: Kind,
+        vector: Vector,
+    ) -> Result<(Slot, Sighting), Halt> {
+        let (input, id) = (turn.input, self.next_id());
+        let probe = Probe {
+            context: turn.context()?,
+            ..Probe::of(input, Mode::Precedent, Some(vector), turn.time, id)
+        };
+        let found = crate::timed("recall", || self.recall(&probe))?;
+        let mut sighting = self.sighting(turn, self.seen.id_for(input, turn.identity));
+        let is_related = found.iter().any(|(candidate, _)| candidate.is_alike());
+        sighting.decision.verdict = Some(if is_related { Verdict::Related } else { Verdict::New });
+        (sighting.decision.count, sighting.per_minute) = (Some(1), 1.0);
+        let twin = found
+            .iter()
+            .find(|(candidate, _)| candidate.signals[Signal::Meaning] >= NEAR_DUPLICATE);
+        self.near_duplicates
+            .extend(twin.filter(|_| kind == Kind::Event).map(|(_, twin)| (twin.memory, id)));
+        sighting.decision.recalled = found.into_iter().map(|(_, recalled)| recalled).collect();
+
+        let mut body = Body {
+            severity: turn.shape.severity,
+            shape: turn.shape.key,
+            ..Body::of(input, kind, sighting.decision.id.clone())
+        };
+        if kind == Kind::Event && input.title.is_empty() {
+            body.follows = self.take_turn(input, turn.time);
+        }
+        let mut life = self.new_life(&body, turn.time);
+        life.is_open = kind == Kind::Event;
+        Ok((self.store_memory(body, life, &probe.bag, probe.vector), sighting))
+    }
+
+    /// Counts the input into a memory. This is the hot path: no embedding and no search.
+    pub(super) fn repeat(
+        &mut self,
+        turn: &Turn,
+        slot: Slot,
+        is_reworded: bool,
+    ) -> Result<Sighting, StoreError> {
+        let (input, time) = (turn.input, turn.time);
+        let mut sighting = self.sighting(turn, self.seen.id_for(input, turn.identity));
+        sighting.decision.recalled = self.recall_repeat(slot, limit_of(input))?;
+
+        let (now, newest, entry) = (self.moment(), self.newest_id(), &self.catalog[slot]);
+        let is_event = entry.kind == Kind::Event;
+        let subject =
+            Some(&input.subject).filter(|name| !name.is_empty()).map(|name| name_hash(name));
+        let other_subject = subject.filter(|&subject| subject != entry.subject);
+        let open = self.catalog.open(&self.store, slot)?;
+        let is_example = (is_reworded || open.life.count < EXAMPLE_REPEATS)
+            && input.headline() != &*open.headline;
+        let severity = open.severity;
+        self.catalog.edit(&self.store, slot, |life| {
+            let rhythm = life.rhythm.get_or_insert(Rhythm::starting(life.last));
+            let beat = rhythm.beat(time, life.first, life.count).filter(|_| is_event);
+            let is_on_new_subject = other_subject.is_some_and(|subject| life.add_subject(subject));
+            sighting.decision.reason = beat.or(is_on_new_subject.then_some(Reason::NewSubject));
+            sighting.per_minute = life.rhythm.map_or(1.0, |rhythm| rhythm.per_minute());
+            sighting.is_muted = life.muted_until.is_some_and(|until| sighting.now < until);
+            if is_example && life.add_example(input.headline()) && is_reworded {
+                life.trace(Change::Joined, time, now);
+            }
+            life.add_event(sighting.decision.id.clone(), time);
+            life.strength.refresh(severity, now);
+            life.is_open = is_event;
+            sighting.decision.count = Some(life.count);
+            // A return is credited against how long it had been quiet.
+            if beat != Some(Reason::Returned) {
+                life.active = newest;
+            }
+        })?;
+        if sighting.decision.reason == Some(Reason::Returned) {
+            self.credit(slot, Credit::Returned, time)?;
+        }
+        sighting.decision.verdict = Some(Verdict::Repeat);
+        Ok(sighting)
+    }
+
+    /// The memory that a repeat joins, and what helped with it.
+    fn recall_repeat(&mut self, slot: Slot, limit: usize) -> Result<Vec<Recalled>, StoreError> {
+        let mut recalled = vec![self.catalog.recalled(&self.store, slot, 1.0)?];
+        if self.catalog[slot].class != Class::Ordinary && self.settings.has(Mechanism::Links) {
+            let (links, now) =
+                (self.catalog.open(&self.store, slot)?.life.links.clone(), self.moment().age);
+            for link in
+                links.alive(now).filter(|link| link.kind == LinkKind::Helped).take(HELPS_SHOWN)
+            {
+                if let Some(help) = self.current(link.to)?.filter(|&help| help != slot) {
+                    recalled.push(self.catalog.recalled(
+                        &self.store,
+                        help,
+                        (link.weight(now) * 1000.0).round() / 1000.0,
+                    )?);
+                }
+            }
+        }
+        recalled.truncate(limit);
+        Ok(recalled)
+    }
+
+    /// Closes the alert that a resolution names, or else the one that it has the wording of.
+    pub(super) fn take_resolution(&mut self, turn: &Turn, own: Slot) -> Result<(), StoreError> {
+        let alert = match &turn.input.resolves {
+            Some(reference) => match self.find(reference, &turn.input.scope) {
+                Named::Held(slot) => Some(slot),
+                _ => None,
+            },
+            None => [Some("firing"), None].into_iter().find_map(|status| {
+                let mut firing = turn.input.clone();
+                firing.attrs.0.retain(|key, _| !key.eq_ignore_ascii_case("status"));
+                status.inspect(|&status| firing.attrs.set("status", status));
+                self.template_of(&firing, Shape::of(&firing)).0
+            }),
+        };
+        // What the resolution itself says it used was used while the alert was open.
+        let used = self.catalog.edit(&self.store, own, |life| {
+            life.is_open = alert == Some(own);
+            std::mem::take(&mut life.relied_on)
+        })?;
+        let Some(alert) = alert else { return Ok(()) };
+        self.catalog
+            .edit(&self.store, alert, |life| used.into_iter().for_each(|id| life.rely_on(id)))?;
+        self.resolve_alert(alert, turn.time)
+    }
+}

@@ -1,0 +1,165 @@
+//! Reading the memory without changing it: one memory, its story, and the whole.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use deja_model::{
+    Alias, Change, Kind, Learned, LearnedSource, LinkView, MemoryId, MemoryStatus, MemoryView,
+    Reference, Retention, ScorePart, Why,
+};
+
+use crate::catalog::Slot;
+use crate::compaction::Pressure;
+use crate::evaluator::Named;
+use crate::retrieval::Signals;
+use crate::{Memory, StoreError};
+
+impl Memory {
+    /// The memory with this id, or the one that it was merged into.
+    pub fn view(&mut self, id: MemoryId) -> Result<Option<MemoryView>, StoreError> {
+        self.catalog.slot(id).map(|slot| self.view_of(slot)).transpose()
+    }
+
+    /// What stands for a memory in a list.
+    pub fn headline(&mut self, id: MemoryId) -> Result<Option<Arc<str>>, StoreError> {
+        let slot = self.catalog.slot(id);
+        slot.map(|slot| Ok(Arc::clone(&self.catalog.open(&self.store, slot)?.headline))).transpose()
+    }
+
+    fn view_of(&mut self, slot: Slot) -> Result<MemoryView, StoreError> {
+        let (body, now) = (self.catalog.body(&self.store, slot)?, self.moment());
+        let life = self.catalog.open(&self.store, slot)?.life.clone();
+        let links = life.links.alive(now.age).filter(|link| self.catalog.slot(link.to).is_some());
+        Ok(MemoryView {
+            id: self.catalog[slot].id,
+            kind: body.kind,
+            text: if body.text.is_empty() { body.title.clone() } else { body.text },
+            title: body.title,
+            source: body.source,
+            subject: body.subject,
+            scope: body.scope,
+            attrs: body.attrs,
+            severity: body.severity,
+            count: life.count,
+            first: life.first,
+            last: life.last,
+            events: life.events.to_vec(),
+            strength: life.strength.at(now),
+            evaluation: life.evaluation,
+            helped: life.helped,
+            misled: life.misled,
+            pinned: life.pinned,
+            gist: body.is_gist,
+            muted_until: life.muted_until,
+            superseded_by: life.superseded.map(|(id, _)| id),
+            links: links
+                .map(|link| LinkView {
+                    kind: link.kind,
+                    memory: link.to,
+                    weight: link.weight(now.age),
+                })
+                .collect(),
+            examples: life.examples,
+            fixes: life.fixes,
+        })
+    }
+
+    /// What became of an input or a memory, and why; nothing if it was never heard of.
+    pub fn why(&mut self, reference: &Reference) -> Result<Option<Why>, StoreError> {
+        let slot = match self.find(reference, "") {
+            Named::Held(slot) => slot,
+            Named::Forgotten(id) => {
+                let history =
+                    self.evaluator.ghosts.get(id).map(|ghost| ghost.end).into_iter().collect();
+                return Ok(Some(Why { id, memory: None, retention: None, history }));
+            }
+            Named::Query(_) | Named::Unknown => return Ok(None),
+        };
+        let mut history = self.catalog.open(&self.store, slot)?.life.history.clone();
+        let (held, asked) = (self.catalog[slot].id, reference.id.parse().ok());
+        for trace in
+            history.iter_mut().filter(|trace| Some(trace.change) == asked.map(Change::Absorbed))
+        {
+            trace.change = Change::MergedInto(held);
+        }
+        let retention = Some(self.retention(slot));
+        Ok(Some(Why { id: held, memory: Some(self.view_of(slot)?), retention, history }))
+    }
+
+    fn retention(&self, slot: Slot) -> Retention {
+        let (others, merit) = (self.sample(true), self.merit(slot, Pressure::Items));
+        let below =
+            others.iter().filter(|&&other| self.merit(other, Pressure::Items) < merit).count();
+        let profile = self.profile(slot);
+        let terms = self.evaluator.hazard.terms(&profile).filter(|(_, value, _)| *value != 0.0);
+        Retention {
+            protection: self.shield(&self.catalog[slot]).map(str::to_owned),
+            rank: below as f32 / others.len().max(1) as f32,
+            parts: terms
+                .map(|(name, value, weight)| ScorePart { signal: name.into(), value, weight })
+                .collect(),
+        }
+    }
+
+    /// What is held, against the budget.
+    pub fn status(&self) -> MemoryStatus {
+        let usage = &self.catalog.usage;
+        let count =
+            |kind: Kind| (kind.as_str().to_owned(), usage.by_kind[kind as usize].items as usize);
+        MemoryStatus {
+            items: self.catalog.len(),
+            max_items: self.settings.max_items,
+            kinds: Kind::ALL.map(count).into(),
+            disk_bytes: self.store.disk_bytes(),
+            max_bytes: self.settings.max_bytes.0,
+            inputs: self.ledger.inputs,
+            forgotten: self.ledger.forgotten,
+            pending_evaluations: usage.pending_evaluations as usize,
+            embedding_backlog: self.catalog.backlog.len(),
+            scopes: self.catalog.scopes.len(),
+            policy: format!("{:?}", self.settings.policy).to_lowercase(),
+            embedder: self.ledger.embedder.0.clone(),
+            clock: self.ledger.clock.now(),
+        }
+    }
+
+    /// How long the running checkpoint has taken, if one runs.
+    pub fn checkpoint_age(&self) -> Option<Duration> {
+        self.store.checkpoint_age()
+    }
+
+    /// The texts that wait for the embedder.
+    pub fn embedder_queue(&self) -> usize {
+        self.embedder.queued()
+    }
+
+    /// How often a used memory was rated above a random one, lately.
+    pub fn calibration(&self) -> f32 {
+        self.evaluator.hazard.calibration
+    }
+
+    /// What the evaluator has learned.
+    pub fn learned(&self) -> Learned {
+        fn table<'a>(weights: impl Iterator<Item = (&'a str, f32)>) -> BTreeMap<String, f32> {
+            weights.map(|(name, weight)| (name.to_owned(), weight)).collect()
+        }
+        let ranking = |weights: &Option<Signals>| table(weights.iter().flat_map(Signals::named));
+        let sources = self.sources.iter().map(|source| LearnedSource {
+            source: source.name.clone(),
+            header_fields: source.header.fields(),
+            worth: source.worth,
+            event_ranking: ranking(&source.ranking[0]),
+            query_ranking: ranking(&source.ranking[1]),
+        });
+        let (hazard, mut sources) = (&self.evaluator.hazard, sources.collect::<Vec<_>>());
+        sources.sort_by(|a, b| a.source.cmp(&b.source));
+        let (uses, regrets, calibration) = (hazard.uses, hazard.regrets, hazard.calibration);
+        Learned { uses, regrets, calibration, retention: table(hazard.weights()), sources }
+    }
+
+    /// The pairs of the lexicon that take part in recall, or that a person entered.
+    pub fn aliases(&self) -> Vec<Alias> {
+        self.lexicon.list()
+    }
+}

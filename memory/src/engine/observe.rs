@@ -1,0 +1,352 @@
+//! The one way in for inputs: a batch is taken in order until something must be waited for.
+
+use std::sync::Arc;
+
+use deja_model::{
+    Action, Decision, Input, Intent, MemoryId, Name, Position, Query, Reason, Receipt, Severity,
+    StreamId, Timestamp, Verdict, clip,
+};
+use foldhash::HashSet;
+
+use crate::catalog::Slot;
+use crate::embedder::Lane;
+use crate::evaluator::Asked;
+use crate::novelty::Shape;
+use crate::retrieval::{Mode, Probe};
+use crate::seen::Identity;
+use crate::storage::DiskBudget;
+use crate::{Memory, StoreError};
+
+/// How much of a query is kept for feedback to learn from.
+const KEPT_QUERY_BYTES: usize = 512;
+
+/// Inputs, with all that can be worked out about them before they reach the memory.
+#[derive(Debug, Default)]
+pub struct Batch {
+    inputs: Vec<Input>,
+    prepared: Vec<(Identity, Shape)>,
+    /// The stream that they came from, and the position after each.
+    pub stream: Option<(StreamId, Vec<Position>)>,
+    /// How many of the first inputs their source knows to have been taken in before.
+    pub redelivered: usize,
+    /// On the input's own clock, the time of an undated input with none before it.
+    pub start: Timestamp,
+}
+
+impl Batch {
+    /// Hashes and tokenises the inputs, on the caller's thread.
+    pub fn new(inputs: Vec<Input>) -> Self {
+        let shape = |input: &Input| {
+            if input.intent == Intent::Event { Shape::of(input) } else { Shape::default() }
+        };
+        let prepared = inputs.iter().map(|input| (Identity::of(input), shape(input))).collect();
+        Self { inputs, prepared, ..Self::default() }
+    }
+
+    /// The inputs.
+    pub fn inputs(&self) -> &[Input] {
+        &self.inputs
+    }
+}
+
+/// Something in working memory, which pulls recall towards what is like it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Cue {
+    /// Its memory.
+    pub memory: MemoryId,
+    /// From 0 to 1.
+    pub weight: f32,
+}
+
+/// A request to take in part of a batch.
+#[derive(Debug)]
+pub struct Observe {
+    /// The batch.
+    pub batch: Arc<Batch>,
+    /// The inputs to take in.
+    pub range: std::ops::Range<usize>,
+    /// How far into the batch the embedder has already been given work.
+    pub scouted: usize,
+    /// The working memory of the first input's scope.
+    pub context: Vec<Cue>,
+    /// The wall clock's time; none to live by the input's clock.
+    pub now: Option<Timestamp>,
+}
+
+/// How far a request got.
+#[derive(Debug)]
+pub struct Observed {
+    /// One for each input that was taken in, in order.
+    pub perceptions: Vec<Perception>,
+    /// Why it stopped short, if it did.
+    pub pause: Option<Pause>,
+    /// For the next request on this batch.
+    pub scouted: usize,
+}
+
+/// What the next input is waiting for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pause {
+    /// Working memory as the inputs before it have left it.
+    Context,
+    /// [The embedder](crate::Embedder::progress).
+    Vector,
+    /// [A slice of consolidation](Memory::consolidate).
+    Tick,
+    /// [A commit](Memory::commit).
+    Commit,
+}
+
+/// What the memory made of one input.
+#[derive(Debug)]
+pub enum Perception {
+    /// It was an event, fact or query.
+    Seen(Sighting),
+    /// It was feedback.
+    Accepted(Receipt),
+    /// It changed nothing, for this reason.
+    Refused(String),
+}
+
+/// A decision that still lacks its action, with what choosing one takes.
+#[derive(Debug, Clone, Default)]
+pub struct Sighting {
+    /// The decision.
+    pub decision: Decision,
+    /// When the input happened.
+    pub time: Timestamp,
+    /// The memory's clock just after it.
+    pub now: Timestamp,
+    /// How bad it says it is.
+    pub severity: Severity,
+    /// About how many of its kind came in the last minute.
+    pub per_minute: f32,
+    /// Whether its memory is muted.
+    pub is_muted: bool,
+    /// Whether it says that something is over.
+    pub is_resolution: bool,
+    /// When its source was first heard from, if that is known.
+    pub source_since: Option<Timestamp>,
+}
+
+/// Why an input was not taken in. Nothing has changed, unless the store failed.
+pub(crate) enum Halt {
+    Pause(Pause),
+    Refuse(String),
+    Fail(StoreError),
+}
+
+impl From<StoreError> for Halt {
+    fn from(error: StoreError) -> Self {
+        Self::Fail(error)
+    }
+}
+
+/// One input's turn.
+pub(crate) struct Turn<'a> {
+    pub(crate) input: &'a Input,
+    pub(crate) identity: Identity,
+    pub(crate) shape: Shape,
+    pub(crate) time: Timestamp,
+    is_live: bool,
+    /// Missing when earlier inputs of the request may have changed working memory.
+    context: Option<&'a [Cue]>,
+}
+
+impl Turn<'_> {
+    pub(super) fn context(&self) -> Result<&[Cue], Halt> {
+        self.context.ok_or(Halt::Pause(Pause::Context))
+    }
+}
+
+impl Memory {
+    /// Takes in inputs in order. A run of repeats costs one call; whatever needs a recall is first
+    /// in its call, so that it sees the same working memory however inputs are grouped.
+    pub fn observe(&mut self, request: &Observe) -> Result<Observed, StoreError> {
+        request.now.inspect(|&now| self.ledger.clock.show(now));
+        let (batch, mut perceptions, mut pause) = (&*request.batch, Vec::new(), None);
+        for index in request.range.clone() {
+            let (input, (identity, shape)) = (&batch.inputs[index], batch.prepared[index]);
+            let time = input
+                .time
+                .or(request.now)
+                .or(self.ledger.clock.last_shown())
+                .unwrap_or(batch.start);
+            let context = perceptions.is_empty().then_some(&*request.context);
+            let turn =
+                Turn { input, identity, shape, time, is_live: request.now.is_some(), context };
+            match self.perceive(&turn, index < batch.redelivered) {
+                Ok(perception) => perceptions.push(perception),
+                Err(Halt::Refuse(reason)) => perceptions.push(Perception::Refused(reason)),
+                Err(Halt::Fail(error)) => return Err(error),
+                Err(Halt::Pause(reason)) => {
+                    pause = Some(reason);
+                    break;
+                }
+            }
+        }
+        let next = request.range.start + perceptions.len();
+        if !perceptions.is_empty() {
+            self.advance_stream(batch, next);
+        }
+        let scouted = match pause {
+            Some(Pause::Vector) => self.scout(batch, request.scouted.max(next + 1)),
+            _ => request.scouted,
+        };
+        Ok(Observed { perceptions, pause, scouted })
+    }
+
+    /// Records that the first `done` inputs of the batch need never be read again.
+    pub fn advance_stream(&mut self, batch: &Batch, done: usize) {
+        if let Some((stream, positions)) =
+            batch.stream.as_ref().filter(|_| done > batch.redelivered)
+        {
+            self.set_position(*stream, positions[done - 1]);
+        }
+    }
+
+    fn perceive(&mut self, turn: &Turn, is_redelivery: bool) -> Result<Perception, Halt> {
+        if self.is_commit_due() {
+            return Err(Halt::Pause(Pause::Commit));
+        } else if self.is_tick_due() {
+            return Err(Halt::Pause(Pause::Tick));
+        }
+        turn.input.check().map_err(Halt::Refuse)?;
+        let (size, limit) = (turn.input.size(), DiskBudget(self.settings.max_bytes.0).group());
+        if size > limit {
+            return Err(Halt::Refuse(format!(
+                "the input has {size} bytes; at this memory.max_bytes the limit is {limit}"
+            )));
+        }
+        let delivered = self.seen.redelivery(turn.identity);
+        match &turn.input.intent {
+            Intent::Query(query) => self.answer(turn, query),
+            Intent::Feedback(_) if is_redelivery => Ok(Perception::Accepted(Receipt::default())),
+            Intent::Feedback(feedback) => self.take_feedback(turn, feedback),
+            _ if is_redelivery || delivered.is_some() => self.answer_redelivery(turn, delivered),
+            Intent::Event => self.take_event(turn),
+            Intent::Fact => self.take_fact(turn),
+        }
+    }
+
+    /// Marks the point past which the input is surely taken in. Nothing may change before it.
+    pub(crate) fn begin(&mut self, turn: &Turn) {
+        let is_first = self.ledger.clock.last_shown().is_none();
+        if !turn.is_live && (turn.input.time.is_some() || is_first) {
+            self.ledger.clock.show(turn.time);
+        }
+        self.must_commit |= !matches!(turn.input.intent, Intent::Query(_));
+        self.sources.register(turn.identity.source, &turn.input.source, self.now());
+    }
+
+    pub(super) fn sighting(&self, turn: &Turn, id: Name) -> Sighting {
+        Sighting {
+            decision: Decision { id, action: Action::Note, ..Decision::default() },
+            time: turn.time,
+            now: self.now(),
+            severity: turn.shape.severity,
+            source_since: self.sources.get(turn.identity.source).map(|source| source.since),
+            ..Sighting::default()
+        }
+    }
+
+    /// Counts an event or fact that now stands in `slot`, and settles what it says of others.
+    pub(super) fn finish(
+        &mut self,
+        turn: &Turn,
+        slot: Slot,
+        mut sighting: Sighting,
+    ) -> Result<Perception, Halt> {
+        let id = self.catalog[slot].id;
+        sighting.decision.memory = Some(id);
+        self.ledger.inputs += 1;
+        if !turn.input.used.is_empty() {
+            self.take_used(turn, slot)?;
+        }
+        if sighting.is_resolution {
+            self.take_resolution(turn, slot)?;
+        }
+        self.seen.add(turn.identity, Some(id));
+        self.hold_budget()?;
+        Ok(Perception::Seen(sighting))
+    }
+
+    fn answer_redelivery(
+        &mut self,
+        turn: &Turn,
+        delivered: Option<MemoryId>,
+    ) -> Result<Perception, Halt> {
+        let memory = delivered.or_else(|| {
+            self.template_of(turn.input, turn.shape).0.map(|slot| self.catalog[slot].id)
+        });
+        let slot = memory.and_then(|id| self.catalog.slot(id));
+        let mut sighting = self.sighting(turn, self.seen.id_for(turn.input, turn.identity));
+        let decision = &mut sighting.decision;
+        (decision.verdict, decision.reason) = (Some(Verdict::Repeat), Some(Reason::Redelivery));
+        decision.memory = slot.map(|slot| self.catalog[slot].id).or(memory);
+        decision.count = slot
+            .map(|slot| self.catalog.open(&self.store, slot).map(|open| open.life.count))
+            .transpose()?;
+        Ok(Perception::Seen(sighting))
+    }
+
+    fn answer(&mut self, turn: &Turn, query: &Query) -> Result<Perception, Halt> {
+        let (input, context) = (turn.input, turn.context()?);
+        let vector = self.vector(&input.title, &input.text, Lane::Query)?;
+        // With no idle time in a replay, this is the last moment for the rest of long texts.
+        if !turn.is_live
+            && let Some(pause) = self.embed_backlog(self.patience)?
+        {
+            return Err(Halt::Pause(pause));
+        }
+        self.begin(turn);
+        let probe = Probe {
+            context,
+            filter: Some(&query.filter),
+            as_of: query.as_of,
+            explain: query.explain,
+            ..Probe::of(input, Mode::Question, Some(vector.clone()), turn.time, self.next_id())
+        };
+        let mut sighting = self.sighting(turn, self.seen.id_for(input, turn.identity));
+        let recalled = crate::timed("recall", || self.recall(&probe))?;
+        sighting.decision.recalled = recalled.into_iter().map(|(_, recalled)| recalled).collect();
+        let asked = Asked {
+            number: self.seen.add(turn.identity, None),
+            text: clip(input.headline(), KEPT_QUERY_BYTES).to_owned(),
+            source: input.source.clone(),
+            scope: input.scope.clone(),
+            time: turn.time,
+            vector: (self.embedder.fingerprint(), vector),
+            before: probe.before,
+        };
+        self.evaluator.queries.push(asked, |_, _| {});
+        Ok(Perception::Seen(sighting))
+    }
+
+    /// Hands the embedder the coming inputs that look new, so that it works ahead on every core.
+    fn scout(&mut self, batch: &Batch, mut index: usize) -> usize {
+        let mut shapes = HashSet::default();
+        while let Some(input) =
+            batch.inputs.get(index).filter(|_| self.embedder.is_hungry(Lane::Bulk))
+        {
+            let (identity, shape) = batch.prepared[index];
+            let is_first_delivery =
+                index >= batch.redelivered && self.seen.redelivery(identity).is_none();
+            let needs_vector = match input.intent {
+                Intent::Event => {
+                    is_first_delivery
+                        && shapes.insert(shape.key)
+                        && self.template_of(input, shape).0.is_none()
+                }
+                Intent::Fact => is_first_delivery,
+                Intent::Query(_) => true,
+                Intent::Feedback(_) => false,
+            };
+            if needs_vector {
+                drop(self.embedder.poll_lead(&input.title, &input.text, Lane::Bulk));
+            }
+            index += 1;
+        }
+        index
+    }
+}

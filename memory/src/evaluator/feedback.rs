@@ -1,0 +1,247 @@
+//! Takes in feedback: finds what it names, gives credit once, and stores its note.
+
+use std::sync::Arc;
+
+use deja_model::{
+    Change, Feedback, Fix, Input, Kind, MemoryId, Receipt, Reference, Timestamp, stable_hash,
+};
+
+use super::{Asked, Credit};
+use crate::catalog::{ScopeId, Slot};
+use crate::embedder::{Lane, Vector};
+use crate::engine::{Halt, Perception, Turn};
+use crate::record::Body;
+use crate::retrieval::{Bag, Mode, Probe};
+use crate::seen::Sighted;
+use crate::{Mechanism, Memory, StoreError};
+
+/// What a reference turned out to name.
+#[derive(Debug, Clone)]
+pub(crate) enum Named {
+    Held(Slot),
+    Query(Box<Asked>),
+    Forgotten(MemoryId),
+    Unknown,
+}
+
+impl Memory {
+    /// Resolves a reference: the newest input with that id, else the memory.
+    ///
+    /// A sender who names a scope is never given another scope's memory.
+    pub(crate) fn find(&self, reference: &Reference, scope: &str) -> Named {
+        let by_id = |id: MemoryId| self.catalog.slot(id).map_or(Named::Forgotten(id), Named::Held);
+        let by_sighting = |sighted: Sighted| match sighted.memory {
+            Some(id) => by_id(id),
+            None => self
+                .evaluator
+                .query(sighted.number)
+                .map_or(Named::Unknown, |asked| Named::Query(asked.clone().into())),
+        };
+        let in_scope = |named: &Named| match named {
+            Named::Held(slot) => {
+                scope.is_empty() || self.catalog[*slot].scope == ScopeId::of(scope)
+            }
+            Named::Query(asked) => scope.is_empty() || asked.scope == scope,
+            _ => true,
+        };
+        let recent =
+            self.seen.find(reference).map(by_sighting).and_then(|named| match in_scope(&named) {
+                true => Some(named),
+                false => self.seen.find_all(&reference.id).map(by_sighting).find(in_scope),
+            });
+        let from_source = |slot: &Slot| {
+            reference
+                .source
+                .as_ref()
+                .is_none_or(|name| self.catalog[*slot].source == crate::seen::name_hash(name))
+        };
+        let named = recent
+            .or_else(|| {
+                self.catalog.slot_of_input(&reference.id).filter(from_source).map(Named::Held)
+            })
+            .or_else(|| {
+                self.evaluator
+                    .ghosts
+                    .of_input(&reference.id)
+                    .map(|ghost| Named::Forgotten(ghost.id))
+            })
+            .or_else(|| reference.id.parse().ok().filter(|&id| id <= self.newest_id()).map(by_id));
+        named.filter(in_scope).unwrap_or(Named::Unknown)
+    }
+
+    pub(crate) fn take_feedback(
+        &mut self,
+        turn: &Turn,
+        feedback: &Feedback,
+    ) -> Result<Perception, Halt> {
+        let input = turn.input;
+        let about =
+            feedback.about.as_ref().map_or(Named::Unknown, |about| self.find(about, &input.scope));
+        let note = feedback.note.as_deref().map(str::trim).filter(|note| !note.is_empty());
+        // A note with no memory to hang on becomes one, under the question if there was one.
+        let question = if let Named::Query(asked) = &about { &*asked.text } else { "" };
+        let loose_note = note.filter(|_| !matches!(about, Named::Held(_)));
+        let vector = loose_note.map(|note| self.vector(question, note, Lane::Bulk)).transpose()?;
+        self.begin(turn);
+
+        let mut receipt = Receipt::default();
+        if let (Named::Unknown, Some(reference)) = (&about, &feedback.about) {
+            receipt.unknown.push(reference.id.clone());
+        }
+        // The same words about the same thing are the same feedback, whoever sends them and when.
+        let occasion = match (&about, &feedback.about) {
+            (Named::Held(slot), Some(named)) => {
+                stable_hash([&*named.id]) ^ self.catalog[*slot].id.0 << 20
+            }
+            (Named::Query(asked), _) => stable_hash([&*asked.text]) ^ asked.number << 20,
+            (_, named) => stable_hash([named
+                .as_ref()
+                .map(|named| &named.id)
+                .or(input.id.as_ref())
+                .map_or("", |id| id)]),
+        };
+        let lists = [(&feedback.helped, Credit::Helped), (&feedback.misled, Credit::Misled)];
+        let claims = lists
+            .into_iter()
+            .flat_map(|(list, credit)| list.iter().map(move |named| (named, credit)));
+        let judged = self.judge(occasion, claims, &input.scope, &mut receipt);
+        self.learn_from(&about, &judged)?;
+        self.give(&about, &judged, turn.time)?;
+
+        if let Some(note) = note {
+            let is_first = self.evaluator.is_first(occasion ^ stable_hash([note]));
+            let slot = match (&about, vector) {
+                (Named::Held(slot), _) => Some(*slot),
+                (_, Some(vector)) if is_first => Some(self.store_note(turn, &about, note, vector)),
+                _ => None,
+            };
+            receipt.note = slot.map(|slot| self.catalog[slot].id);
+            slot.filter(|_| is_first)
+                .map_or(Ok(()), |slot| self.attach_fix(slot, note, turn.time))?;
+        }
+        metrics::counter!("deja_feedback_total").increment(1);
+        metrics::counter!("deja_feedback_unknown_total").increment(receipt.unknown.len() as u64);
+        self.hold_budget()?;
+        Ok(Perception::Accepted(receipt))
+    }
+
+    /// Credits what the input that made or joined `slot` says it relied on.
+    pub(crate) fn take_used(&mut self, turn: &Turn, slot: Slot) -> Result<(), StoreError> {
+        let claims = turn.input.used.iter().map(|named| (named, Credit::Used));
+        let occasion = stable_hash(["used"]) ^ self.ledger.inputs << 20;
+        let mut judged = self.judge(occasion, claims, &turn.input.scope, &mut Receipt::default());
+        judged.retain(|&(used, _)| used != slot || self.catalog[slot].id != self.newest_id());
+        self.give(&Named::Held(slot), &judged, turn.time)
+    }
+
+    /// The held memories that are owed credit. Forgotten ones teach regret here and now.
+    fn judge<'a>(
+        &mut self,
+        occasion: u64,
+        claims: impl Iterator<Item = (&'a Reference, Credit)>,
+        scope: &str,
+        receipt: &mut Receipt,
+    ) -> Vec<(Slot, Credit)> {
+        let mut judged = Vec::new();
+        for (reference, credit) in claims {
+            let (id, slot) = match self.find(reference, scope) {
+                Named::Held(slot) => (self.catalog[slot].id, Some(slot)),
+                Named::Forgotten(id) => (id, None),
+                Named::Query(_) | Named::Unknown => {
+                    receipt.unknown.push(reference.id.clone());
+                    continue;
+                }
+            };
+            let key = (occasion.rotate_left(29) ^ (id.0 << 3 | credit as u64))
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            if !self.settings.has(Mechanism::Feedback) || !self.evaluator.is_first(key) {
+                continue;
+            }
+            receipt.credited += usize::from(slot.is_some());
+            receipt.forgotten += usize::from(slot.is_none());
+            if let Some(slot) = slot {
+                judged.push((slot, credit));
+            } else if credit != Credit::Misled {
+                metrics::counter!("deja_regrets_total").increment(1);
+                self.learn_from_use(id, credit.weight());
+                self.evaluator.hazard.regrets += 1;
+                self.evaluator.hazard_changed = true;
+            }
+        }
+        judged
+    }
+
+    fn give(
+        &mut self,
+        about: &Named,
+        judged: &[(Slot, Credit)],
+        time: Timestamp,
+    ) -> Result<(), StoreError> {
+        for &(slot, credit) in judged {
+            self.credit(slot, credit, time)?;
+            if let Named::Held(about) = *about {
+                self.link_credit(about, slot, credit)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Learns how to rank, and which words belong together, from the input that needed help.
+    fn learn_from(&mut self, about: &Named, judged: &[(Slot, Credit)]) -> Result<(), StoreError> {
+        let (input, mode, vector, time, before) = match about {
+            _ if judged.is_empty() => return Ok(()),
+            &Named::Held(slot) => {
+                let (input, entry) =
+                    (self.catalog.body(&self.store, slot)?.to_input(), &self.catalog[slot]);
+                (
+                    input,
+                    Mode::Precedent,
+                    self.catalog.vectors.get(slot.index()),
+                    entry.first,
+                    entry.id,
+                )
+            }
+            Named::Query(asked) => {
+                let mut input = Input::query(&asked.text);
+                (input.source, input.scope) = (asked.source.clone(), asked.scope.clone());
+                let vector =
+                    (asked.vector.0 == self.embedder.fingerprint()).then(|| asked.vector.1.clone());
+                (input, Mode::Question, vector, asked.time, asked.before)
+            }
+            Named::Forgotten(_) | Named::Unknown => return Ok(()),
+        };
+        self.learn_ranking(&Probe::of(&input, mode, vector, time, before), judged);
+        let origin = if mode == Mode::Precedent { before } else { MemoryId::default() };
+        if let Some(&(help, _)) = judged.iter().find(|&&(_, credit)| credit == Credit::Helped) {
+            self.learn_words(&input, origin, help)?;
+            // What needs help today is like what will help tomorrow.
+            self.learn_interest(origin, 0.5);
+        }
+        Ok(())
+    }
+
+    fn store_note(&mut self, turn: &Turn, about: &Named, note: &str, vector: Vector) -> Slot {
+        let mut body = Body::of(turn.input, Kind::Fix, turn.input.id.clone().unwrap_or_default());
+        if let Named::Query(asked) = about {
+            (body.title, body.scope) = (asked.text.clone(), asked.scope.clone());
+        }
+        body.text = note.to_owned();
+        let (life, bag) = (self.new_life(&body, turn.time), Bag::of(&body.title, ""));
+        self.store_memory(body, life, &bag, Some(vector))
+    }
+
+    fn attach_fix(&mut self, slot: Slot, note: &str, time: Timestamp) -> Result<(), StoreError> {
+        let (fix, id) = (Fix { text: Arc::from(note), time }, self.catalog[slot].id);
+        let (now, newest) = (self.moment(), self.newest_id());
+        let is_new = self.catalog.edit(&self.store, slot, |life| {
+            life.rely_on(id);
+            life.active = newest;
+            life.trace(Change::Noted, time, now);
+            life.add_fix(fix.clone())
+        })?;
+        if is_new {
+            self.catalog.index_fix(slot, &fix);
+        }
+        Ok(())
+    }
+}

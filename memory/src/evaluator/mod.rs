@@ -1,0 +1,93 @@
+//! The delayed evaluator. It hears, maybe days later, which memories helped, and teaches three
+//! things: how strong each memory is, how to rank, and what to keep.
+//!
+//! Being recalled is never a reward. Credit comes only from outside.
+
+mod credit;
+mod feedback;
+mod ghosts;
+mod hazard;
+mod lessons;
+
+use deja_model::{MemoryId, Name, Timestamp};
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use credit::Credit;
+pub(crate) use feedback::Named;
+pub(crate) use ghosts::{Ghost, Ghosts};
+pub(crate) use hazard::{Hazard, Profile, Traits};
+
+use crate::embedder::Vector;
+use crate::ring::Ring;
+use crate::settings::Capacities;
+use crate::storage::{Store, StoreError, Table};
+
+/// A recent query, kept only so that feedback can name it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Asked {
+    /// Its place among all inputs.
+    pub(crate) number: u64,
+    pub(crate) text: String,
+    pub(crate) source: Name,
+    pub(crate) scope: Name,
+    pub(crate) time: Timestamp,
+    /// The fingerprint of the embedder, and what it made of the text.
+    pub(crate) vector: (u32, Vector),
+    /// The id that the next memory was to get.
+    pub(crate) before: MemoryId,
+}
+
+pub(crate) struct Evaluator {
+    pub(crate) hazard: Hazard,
+    pub(crate) hazard_changed: bool,
+    pub(crate) ghosts: Ghosts,
+    pub(crate) queries: Ring<Asked, 1>,
+    /// Hashes of the credits given lately, so that none is given twice.
+    credits: Ring<u64, 64>,
+    credited: HashSet<u64>,
+}
+
+impl Evaluator {
+    pub(crate) fn load(
+        store: &Store,
+        capacities: &Capacities,
+        dimensions: usize,
+    ) -> Result<Self, StoreError> {
+        let credits = Ring::load(store, Table::Credit, capacities.credits)?;
+        Ok(Self {
+            hazard: store.get(Table::Hazard.key(0))?.unwrap_or_else(|| Hazard::new(dimensions)),
+            hazard_changed: false,
+            ghosts: Ghosts::load(store, capacities.ghosts)?,
+            queries: Ring::load(store, Table::Query, capacities.queries)?,
+            credited: credits.entries().iter().copied().collect(),
+            credits,
+        })
+    }
+
+    /// Whether this credit is being given for the first time.
+    fn is_first(&mut self, credit: u64) -> bool {
+        let is_first = self.credited.insert(credit);
+        if is_first {
+            self.credits.push(credit, |_, old| _ = self.credited.remove(&old));
+        }
+        is_first
+    }
+
+    fn query(&self, number: u64) -> Option<&Asked> {
+        let queries = self.queries.entries();
+        queries
+            .binary_search_by_key(&number, |asked| asked.number)
+            .ok()
+            .map(|index| &queries[index])
+    }
+
+    pub(crate) fn flush(&mut self, store: &mut Store) {
+        if std::mem::take(&mut self.hazard_changed) {
+            store.put(Table::Hazard.key(0), &self.hazard);
+        }
+        self.ghosts.flush(store);
+        self.queries.flush(store);
+        self.credits.flush(store);
+    }
+}

@@ -1,0 +1,221 @@
+//! Words that stand for each other here, learned from the stream and from feedback.
+
+use deja_model::{Alias, MemoryId, Name, stable_hash};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::ScopeId;
+use crate::retrieval::{Bag, Term, term_of};
+use crate::storage::{Store, StoreError, Table};
+
+/// A pair takes part in recall from this weight on.
+const ACTIVE_WEIGHT: f32 = 0.45;
+/// The share of the way to full weight for a word and its abbreviation: active at once.
+const ABBREVIATION_STEP: f32 = 0.7;
+/// The same for any two words on either side of a fix: active the third time.
+const ASSOCIATION_STEP: f32 = 0.2;
+const MAX_WORD_BYTES: usize = 32;
+/// How much of a text is searched for definitions.
+const DEFINITION_BYTES: usize = 4096;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Pair {
+    alias: Alias,
+    /// The memories that it was first learned from, so that it can be erased with them.
+    origins: [MemoryId; 2],
+}
+
+pub(crate) struct Lexicon {
+    pairs: HashMap<u64, Pair>,
+    /// For each term of a scope, the terms that stand for it.
+    active: HashMap<u64, Vec<(Term, f32)>>,
+    capacity: usize,
+}
+
+fn key_of(scope: &str, words: &[Name; 2]) -> u64 {
+    stable_hash([scope, words[0].as_str().min(&words[1]), words[0].as_str().max(&words[1])])
+}
+
+/// Whether `short` could be written for `long`: `pg` for `postgres`, `k8s` for `kubernetes`.
+fn abbreviates(short: &str, long: &str) -> bool {
+    let mut letters = long.chars();
+    (2..=5).contains(&short.len())
+        && long.len() >= 2 * short.len()
+        && short.chars().next() == long.chars().next()
+        && short.chars().filter(|c| !c.is_ascii_digit()).all(|c| letters.any(|letter| letter == c))
+}
+
+/// The words of a text that a lexicon could hold, in lower case.
+pub(crate) fn words_of(text: &str) -> impl Iterator<Item = Name> {
+    let words = text.split(|c: char| !c.is_alphanumeric());
+    let fitting = words.filter(|word| (2..=MAX_WORD_BYTES).contains(&word.len()));
+    fitting
+        .filter(|word| word.starts_with(char::is_alphabetic))
+        .map(|word| word.to_lowercase().into())
+}
+
+impl Lexicon {
+    pub(crate) fn load(store: &Store, capacity: usize) -> Result<Self, StoreError> {
+        let mut lexicon = Self { pairs: HashMap::default(), active: HashMap::default(), capacity };
+        store.scan(Table::Alias, |key, pair, _| drop(lexicon.pairs.insert(key, pair)))?;
+        lexicon.reindex();
+        Ok(lexicon)
+    }
+
+    fn reindex(&mut self) {
+        self.active.clear();
+        for Pair { alias, .. } in
+            self.pairs.values().filter(|pair| pair.alias.weight >= ACTIVE_WEIGHT)
+        {
+            if let [Some(a), Some(b)] = alias.words.each_ref().map(|word| term_of(word)) {
+                for (from, to) in [(a, b), (b, a)] {
+                    self.active
+                        .entry(from ^ ScopeId::of(&alias.scope).0)
+                        .or_default()
+                        .push((to, alias.weight));
+                }
+            }
+        }
+        self.active
+            .values_mut()
+            .for_each(|terms| terms.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))));
+    }
+
+    /// The terms that stand for a query's, each with how much it counts.
+    pub(crate) fn expand(&self, scope: ScopeId, query: &Bag) -> Vec<(Term, f32)> {
+        let aliases =
+            query.counts.iter().filter_map(|(term, _)| self.active.get(&(term ^ scope.0)));
+        aliases.flatten().copied().filter(|&(term, _)| !query.contains(term)).collect()
+    }
+
+    /// Learns from definitions such as `postgres (pg)` and `dead letter queue (DLQ)`.
+    pub(crate) fn read(&mut self, store: &mut Store, scope: &Name, text: &str, origin: MemoryId) {
+        let text = deja_model::clip(text, DEFINITION_BYTES);
+        for (at, _) in text.match_indices(" (") {
+            let inside = text[at + 2..].split_once(')').map_or("", |(inside, _)| inside);
+            let Some(short) = words_of(inside).next().filter(|word| word.len() == inside.len())
+            else {
+                continue;
+            };
+            let before = text[..at].rsplit(' ').take(short.len()).flat_map(words_of);
+            let mut long: Vec<Name> = before.collect();
+            let initials = long.iter().rev().filter_map(|word| word.chars().next());
+            if !initials.eq(short.chars()) {
+                long.truncate(1);
+                long.retain(|word| abbreviates(&short, word) || abbreviates(word, &short));
+            }
+            for word in long {
+                self.strengthen(
+                    store,
+                    scope,
+                    [short.clone(), word],
+                    ABBREVIATION_STEP,
+                    [origin; 2],
+                );
+            }
+        }
+    }
+
+    /// Learns from the words that only a problem has, and those that only what helped with it has.
+    pub(crate) fn associate(
+        &mut self,
+        store: &mut Store,
+        scope: &Name,
+        sides: [&[Name]; 2],
+        origins: [MemoryId; 2],
+    ) {
+        for (a, b) in sides[0].iter().flat_map(|a| sides[1].iter().map(move |b| (a, b))) {
+            let step = if abbreviates(a, b) || abbreviates(b, a) {
+                ABBREVIATION_STEP
+            } else {
+                ASSOCIATION_STEP
+            };
+            self.strengthen(store, scope, [a.clone(), b.clone()], step, origins);
+        }
+    }
+
+    fn strengthen(
+        &mut self,
+        store: &mut Store,
+        scope: &Name,
+        words: [Name; 2],
+        step: f32,
+        origins: [MemoryId; 2],
+    ) {
+        let key = key_of(scope, &words);
+        if words[0] == words[1] || !self.pairs.contains_key(&key) && !self.make_room(store) {
+            return;
+        }
+        let alias = Alias { scope: scope.clone(), words, weight: 0.0, manual: false };
+        let pair = self.pairs.entry(key).or_insert(Pair { alias, origins });
+        if !pair.alias.manual {
+            pair.alias.weight += (1.0 - pair.alias.weight) * step;
+            store.put(Table::Alias.key(key), pair);
+            if pair.alias.weight >= ACTIVE_WEIGHT {
+                self.reindex();
+            }
+        }
+    }
+
+    /// Drops the weakest and oldest eighth of the learned pairs when the lexicon is full.
+    fn make_room(&mut self, store: &mut Store) -> bool {
+        if self.pairs.len() >= self.capacity {
+            let learned = self.pairs.iter().filter(|(_, pair)| !pair.alias.manual);
+            let mut order: Vec<_> =
+                learned.map(|(&key, p)| (p.alias.weight.to_bits(), p.origins[0], key)).collect();
+            order.sort_unstable();
+            order.truncate(self.capacity.div_ceil(8));
+            order.iter().for_each(|(.., key)| {
+                _ = self.pairs.remove(key).map(|_| store.delete(Table::Alias.key(*key)))
+            });
+            self.reindex();
+        }
+        self.pairs.len() < self.capacity
+    }
+
+    /// Enters a person's pair. A weight of zero keeps the pair from being learned again.
+    pub(crate) fn set(&mut self, store: &mut Store, mut alias: Alias) -> Result<(), String> {
+        for word in &mut alias.words {
+            let read = words_of(word)
+                .next()
+                .filter(|read| *read == word.to_lowercase() && term_of(read).is_some());
+            *word = read.ok_or_else(|| {
+                format!("{word:?} is not one word of 2 to {MAX_WORD_BYTES} bytes that recall uses")
+            })?;
+        }
+        if !(0.0..=1.0).contains(&alias.weight) {
+            return Err("an alias's weight is between 0 and 1".to_owned());
+        }
+        let key = key_of(&alias.scope, &alias.words);
+        if !self.pairs.contains_key(&key) && !self.make_room(store) {
+            return Err(format!("the lexicon is full, with {} entered aliases", self.capacity));
+        }
+        let pair = Pair { alias: Alias { manual: true, ..alias }, origins: Default::default() };
+        store.put(Table::Alias.key(key), &pair);
+        self.pairs.insert(key, pair);
+        self.reindex();
+        Ok(())
+    }
+
+    /// Removes what was learned from one memory, or from all.
+    pub(crate) fn unlearn(&mut self, store: &mut Store, origin: Option<MemoryId>) {
+        let goes =
+            |pair: &Pair| !pair.alias.manual && origin.is_none_or(|id| pair.origins.contains(&id));
+        self.pairs
+            .extract_if(|_, pair| goes(pair))
+            .for_each(|(key, _)| store.delete(Table::Alias.key(key)));
+        self.reindex();
+    }
+
+    /// The pairs that take part in recall, or that a person entered.
+    pub(crate) fn list(&self) -> Vec<Alias> {
+        let shown = self
+            .pairs
+            .values()
+            .map(|pair| &pair.alias)
+            .filter(|a| a.manual || a.weight >= ACTIVE_WEIGHT);
+        let mut aliases: Vec<_> = shown.cloned().collect();
+        aliases.sort_by(|a, b| (&a.scope, &a.words).cmp(&(&b.scope, &b.words)));
+        aliases
+    }
+}

@@ -1,0 +1,380 @@
+//! Splits an event into what stays the same and what varies.
+
+use deja_model::{Input, Severity, stable_hash};
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::vocabulary::{Role, level_of_letter, role_of};
+
+/// How far into a line its header, and so its log level, can reach.
+pub(super) const HEADER_FIELDS: usize = 12;
+
+/// How a token may differ between two events that are the same.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Class {
+    /// A time, id, address, path or reading. It may always differ.
+    Variable,
+    /// Shaped like a name, or standing where a value does. It may differ if enough else agrees.
+    Value,
+    /// Ordinary wording. It may differ only from a variable, or in a header.
+    Word,
+    /// A level or an outcome. It never may.
+    Guard,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Token {
+    pub(super) hash: u32,
+    pub(super) class: Class,
+    /// Which of the line's space-separated fields it is in, up to 255.
+    pub(super) field: u8,
+    /// A time, a level or a `tag:`: the things that headers end with.
+    pub(super) is_landmark: bool,
+}
+
+pub(super) type Tokens = SmallVec<[Token; 64]>;
+
+/// What is left of an event without its variable parts.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Shape {
+    /// Equal for events of one scope that differ only in variable parts.
+    pub(crate) key: u64,
+    pub(crate) severity: Severity,
+}
+
+impl Shape {
+    pub(crate) fn of(input: &Input) -> Self {
+        let stated = input.attrs.severity();
+        let mut tokens = Tokens::new();
+        let found = tokenise(&input.title, &input.text, &input.subject, &mut tokens);
+        let fixed = tokens.iter().filter(|token| token.class != Class::Variable);
+        let mut key = fixed.fold(0, |key, token| mix(key, token.hash.into()));
+        if key == 0 {
+            key = tokens.len() as u64;
+        }
+        Self { key: mix(key, frame_of(input)), severity: stated.unwrap_or(found) }
+    }
+}
+
+/// What two events must share, besides their wording, to be the same.
+pub(super) fn frame_of(input: &Input) -> u64 {
+    let status = input.attrs.text("status").unwrap_or_default();
+    let status = match status.as_bytes() {
+        [b'1'..=b'5', b'0'..=b'9', b'0'..=b'9'] => &status[..1],
+        _ => &status,
+    };
+    let severity = input.attrs.severity().map_or("", Severity::as_str);
+    stable_hash([&input.scope, status, severity])
+}
+
+fn mix(state: u64, value: u64) -> u64 {
+    (state.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+const SPACE: u8 = 1;
+const SEPARATOR: u8 = 2;
+const DIGIT: u8 = 4;
+const LETTER: u8 = 8;
+const SLASH: u8 = 16;
+const JOINER: u8 = 32;
+const FOREIGN: u8 = 64;
+const NOT_HEX: u8 = 128;
+
+static BYTES: [u8; 256] = {
+    let mut table = [JOINER; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        table[byte] = match byte as u8 {
+            0..=b' ' => SPACE,
+            b'=' | b',' | b';' | b':' | b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'"' | b'\''
+            | b'<' | b'>' | b'|' | b'`' => SEPARATOR,
+            b'0'..=b'9' => DIGIT,
+            b'a'..=b'f' | b'A'..=b'F' => LETTER,
+            b'g'..=b'z' | b'G'..=b'Z' => LETTER | NOT_HEX,
+            b'/' | b'\\' => SLASH,
+            128.. => FOREIGN,
+            _ => JOINER,
+        };
+        byte += 1;
+    }
+    table
+};
+
+/// Appends the tokens of an event, and returns how bad its words say it is.
+pub(super) fn tokenise(title: &str, text: &str, subject: &str, tokens: &mut Tokens) -> Severity {
+    let mut reader = Reader { tokens, subject: subject.as_bytes(), state: State::default() };
+    reader.read(title.as_bytes());
+    reader.read(text.as_bytes());
+    let State { level, has_failure, .. } = reader.state;
+    level.unwrap_or(if has_failure { Severity::Error } else { Severity::Info })
+}
+
+#[derive(Default)]
+struct State {
+    field: u8,
+    /// The role of the last word, while nothing but punctuation has followed it.
+    role: Option<Role>,
+    /// Set when the last token was a number: whether it was other than zero.
+    number: Option<bool>,
+    level: Option<Severity>,
+    has_failure: bool,
+}
+
+struct Reader<'a> {
+    tokens: &'a mut Tokens,
+    subject: &'a [u8],
+    state: State,
+}
+
+/// A run of bytes between spaces and separators.
+struct Atom<'a> {
+    bytes: &'a [u8],
+    /// The kinds of byte in it.
+    kinds: u8,
+    /// The separator that it touches on the left, or a space.
+    before: u8,
+    /// The byte after it.
+    after: u8,
+    /// Whether it touches a `=` or a single `:` on the left.
+    is_assigned: bool,
+}
+
+impl Atom<'_> {
+    fn is_enclosed(&self) -> bool {
+        matches!((self.before, self.after), (b'\'', b'\'') | (b'[', b']') | (b'"', b'"'))
+    }
+}
+
+impl Reader<'_> {
+    fn read(&mut self, text: &[u8]) {
+        let mut at = 0;
+        while let Some(&byte) = text.get(at) {
+            let start = at;
+            let mut kinds = 0;
+            while let Some(kind) = text.get(at).map(|&byte| BYTES[byte as usize])
+                && kind & (SPACE | SEPARATOR) == 0
+            {
+                kinds |= kind;
+                at += 1;
+            }
+            let before = if start == 0 { b' ' } else { text[start - 1] };
+            if at > start {
+                let after = text.get(at).copied().unwrap_or(b' ');
+                let is_assigned =
+                    before == b'=' || (before == b':' && !text[..start].ends_with(b"::"));
+                self.atom(Atom { bytes: &text[start..at], kinds, before, after, is_assigned });
+                continue;
+            }
+            if byte <= b' ' && before > b' ' {
+                self.state.field = self.state.field.saturating_add(1);
+            }
+            at += 1;
+        }
+        self.state.field = self.state.field.saturating_add(u8::from(!text.is_empty()));
+    }
+
+    fn atom(&mut self, mut atom: Atom) {
+        // The full stop of a sentence does not make its last word a name.
+        if atom.kinds & JOINER != 0 {
+            let is_joiner = |byte: &u8| BYTES[*byte as usize] == JOINER;
+            let Some(last) = atom.bytes.iter().rposition(|byte| !is_joiner(byte)) else { return };
+            atom.bytes = &atom.bytes[..=last];
+            // Dots may lead from a label to its value: `enabled......0`.
+            if atom.kinds & SLASH == 0
+                && let Some(dots) = atom.bytes.windows(3).position(|run| run == b"...")
+            {
+                let rest = &atom.bytes[dots..];
+                let value = &rest[rest.iter().take_while(|&&byte| byte == b'.').count()..];
+                for (bytes, after) in [(&atom.bytes[..dots], b' '), (value, atom.after)] {
+                    let kinds = bytes.iter().fold(0, |kinds, &byte| kinds | BYTES[byte as usize]);
+                    self.classify(Atom { bytes, kinds, after, ..atom });
+                }
+                return;
+            }
+            if !atom.bytes.iter().any(is_joiner) {
+                atom.kinds &= !JOINER;
+            }
+        }
+        self.classify(atom);
+    }
+
+    fn classify(&mut self, atom: Atom) {
+        let (role, number) = (self.state.role.take(), self.state.number.take());
+        if atom.bytes == self.subject || atom.bytes.is_empty() {
+            self.variable(false);
+        } else if atom.kinds & FOREIGN != 0 {
+            // Scripts without spaces put a reading in the middle of their words.
+            let wording = atom.bytes.iter().filter(|b| !b.is_ascii_digit() && **b != b'.');
+            let hash = wording.fold(1, |hash, &byte| mix(hash, byte.into()));
+            self.push((hash >> 32) as u32, Class::Word, false);
+        } else if atom.kinds & (LETTER | SLASH) == 0 {
+            self.number(&atom, role);
+        } else if atom.kinds & (DIGIT | SLASH | JOINER) == 0 {
+            self.word(&atom, role, number);
+        } else {
+            self.compound(&atom);
+        }
+    }
+
+    fn number(&mut self, atom: &Atom, role: Option<Role>) {
+        let is_some = atom.bytes.iter().any(|byte| matches!(byte, b'1'..=b'9'));
+        let is_whole = atom.bytes.iter().skip(1).all(u8::is_ascii_digit);
+        self.variable(atom.bytes.len() >= 6 || atom.after == b':' || atom.before == b':');
+        match (role, atom.bytes) {
+            (Some(Role::OutcomeKey), [class @ b'1'..=b'5', _, _]) if is_whole => {
+                self.push(u32::from(*class), Class::Guard, false);
+            }
+            (Some(Role::OutcomeKey | Role::Failure), _) if is_whole && atom.bytes.len() <= 6 => {
+                self.push(is_some.into(), Class::Guard, false);
+            }
+            _ => self.state.number = Some(is_some),
+        }
+    }
+
+    fn word(&mut self, atom: &Atom, previous: Option<Role>, number: Option<bool>) {
+        let in_header = usize::from(self.state.field) < HEADER_FIELDS;
+        let stands_alone = atom.before == b' ' && atom.after == b' ';
+        let role = match atom.bytes {
+            &[letter] if number.is_some() && in_header && stands_alone && letter != b'B' => {
+                level_of_letter(letter).map(Role::Level).or_else(|| role_of(atom.bytes))
+            }
+            word => role_of(word),
+        };
+        // `1 error` and `2 errors` are one wording.
+        let singular = atom.bytes.strip_suffix(b"s").filter(|_| number.is_some());
+        let hash = hash_word(singular.unwrap_or(atom.bytes));
+        let follows_variable = self.tokens.last().is_some_and(|last| last.class == Class::Variable);
+        let is_marked = atom.is_assigned || atom.is_enclosed();
+        self.state.role = role;
+        match role {
+            Some(Role::Level(level)) => {
+                let is_counted =
+                    singular.is_some() || (is_plural(atom.bytes) && atom.after != b' ');
+                if is_counted {
+                    self.count_of_failures(number);
+                    self.state.role = Some(Role::Failure);
+                } else if in_header {
+                    self.state.level.get_or_insert(level);
+                } else {
+                    self.state.has_failure |= level >= Severity::Error;
+                }
+                self.push(hash, Class::Guard, !is_counted);
+            }
+            Some(Role::Failure) => {
+                self.count_of_failures(
+                    number.filter(|_| atom.bytes.ends_with(b"s") || self.count_leads()),
+                );
+                self.state.has_failure |= number != Some(false) && atom.after != b'=';
+                self.push(hash, Class::Guard, false);
+            }
+            Some(Role::Outcome) => self.push(hash, Class::Guard, false),
+            Some(Role::Boolean) if matches!(previous, Some(Role::Failure | Role::Outcome)) => {
+                self.push(hash, Class::Guard, false);
+            }
+            Some(Role::Boolean | Role::Nothing) if atom.before != b' ' => self.variable(false),
+            Some(Role::Unit) if number.is_some() => self.variable(false),
+            Some(Role::Calendar) if follows_variable => self.variable(false),
+            Some(Role::Calendar) => self.push(CALENDAR, Class::Word, false),
+            _ if previous == Some(Role::OutcomeKey) && is_marked => {
+                self.push(hash, Class::Guard, false)
+            }
+            _ => {
+                let is_value = is_marked || previous == Some(Role::NameKey);
+                let is_key = atom.after == b'=';
+                self.push(
+                    hash,
+                    if is_value && !is_key { Class::Value } else { Class::Word },
+                    atom.after == b':',
+                );
+            }
+        }
+    }
+
+    /// Whether the last number starts a clause, as in `3 passed, 0 failed`, and so is a count.
+    /// In `job 0 failed` it is a name.
+    fn count_leads(&self) -> bool {
+        let before_number = self.tokens.iter().rev().find(|token| token.class != Class::Variable);
+        before_number.is_none_or(|token| token.class == Class::Guard || token.is_landmark)
+            || self.tokens.iter().filter(|token| token.class == Class::Variable).nth(1).is_some()
+    }
+
+    fn count_of_failures(&mut self, number: Option<bool>) {
+        if let Some(is_some) = number {
+            self.state.has_failure |= is_some;
+            self.push(is_some.into(), Class::Guard, false);
+        }
+    }
+
+    /// A path, an id, or a name with digits or punctuation in it.
+    fn compound(&mut self, atom: &Atom) {
+        let bytes = atom.bytes;
+        let letters = bytes.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+        if atom.kinds & SLASH != 0
+            && (letters == 0 || bytes.iter().filter(|&&b| BYTES[b as usize] == SLASH).count() > 1)
+        {
+            return self.variable(false);
+        }
+        if atom.kinds & DIGIT == 0 {
+            // `ERR_QUOTA` and `read_block` name code and not things, so they are wording.
+            let is_code = bytes.contains(&b'_') && !atom.is_assigned && !atom.is_enclosed();
+            self.push(
+                hash_word(bytes),
+                if is_code { Class::Word } else { Class::Value },
+                atom.after == b':',
+            );
+        } else if letters >= 2
+            && atom.kinds & NOT_HEX != 0
+            && bytes.len() <= letters + 2
+            && atom.kinds & JOINER == 0
+        {
+            // `eth0`, `IPv6`: the letters say what it is, and the digits which one.
+            self.push(hash_word(&bytes[..letters]), Class::Value, false);
+        } else {
+            self.variable(atom.after == b':');
+            match (bytes, letters) {
+                // glog puts the level in front of the date.
+                ([letter, _, _, _, _], 1) if self.tokens.len() == 1 => {
+                    if let Some(level) = level_of_letter(*letter) {
+                        self.state.level = Some(level);
+                        self.push(u32::from(*letter), Class::Guard, true);
+                    }
+                }
+                ([b'H', b'T', b'T', b'P', b'/', ..], _) => self.state.role = Some(Role::OutcomeKey),
+                _ => {}
+            }
+        }
+        if atom.kinds & JOINER != 0 && atom.kinds & NOT_HEX != 0 {
+            let last = bytes.rsplit(|byte| !byte.is_ascii_alphabetic()).next().unwrap_or_default();
+            match role_of(last) {
+                Some(Role::Failure | Role::Outcome) => {
+                    self.push(hash_word(last), Class::Guard, false)
+                }
+                Some(Role::OutcomeKey) => self.state.role = Some(Role::OutcomeKey),
+                _ => {}
+            }
+        }
+    }
+
+    fn variable(&mut self, is_landmark: bool) {
+        // `Sat Jan` turn out to be part of a date only when the day follows.
+        for token in self.tokens.iter_mut().rev().take_while(|token| token.hash == CALENDAR) {
+            (token.hash, token.class) = (0, Class::Variable);
+        }
+        self.push(0, Class::Variable, is_landmark);
+    }
+
+    fn push(&mut self, hash: u32, class: Class, is_landmark: bool) {
+        self.tokens.push(Token { hash, class, field: self.state.field, is_landmark });
+    }
+}
+
+/// The hash of every month and weekday: they are times, with or without a number.
+const CALENDAR: u32 = u32::MAX;
+
+fn is_plural(word: &[u8]) -> bool {
+    word.ends_with(b"s")
+}
+
+fn hash_word(word: &[u8]) -> u32 {
+    xxh3_64(word) as u32
+}

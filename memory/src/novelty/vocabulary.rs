@@ -1,0 +1,90 @@
+//! The few words that mean the same in every system's logs.
+
+use std::sync::LazyLock;
+
+use deja_model::Severity;
+use foldhash::HashMap;
+
+/// What a known word does in a line.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// A log level.
+    Level(Severity),
+    /// Says that something went wrong. A count beside it matters only as zero or some.
+    Failure,
+    /// Any other word for how something ended or stands.
+    Outcome,
+    /// The value after it is an outcome: `status`, `code`.
+    OutcomeKey,
+    /// The word after it is a name: `user`, `host`.
+    NameKey,
+    Boolean,
+    /// Stands for a missing value.
+    Nothing,
+    /// A month, weekday or zone: variable when it stands by a number.
+    Calendar,
+    /// Variable after a number.
+    Unit,
+}
+
+const WORDS: &[(Role, &str)] = &[
+    (Role::Level(Severity::Debug), "trace debug verbose"),
+    (Role::Level(Severity::Info), "info notice"),
+    (Role::Level(Severity::Warning), "warn warning warnings"),
+    (Role::Level(Severity::Error), "err error errors severe"),
+    (Role::Level(Severity::Critical), "crit critical fatal panic emerg emergency"),
+    (
+        Role::Failure,
+        "fail fails failed failing failure failures unsuccessful exception exceptions denied \
+         refused rejected aborted crashed killed timeout timeouts unreachable unavailable \
+         unhealthy corrupt corrupted dropped lost invalid",
+    ),
+    (
+        Role::Outcome,
+        "ok success successful successfully succeeded passed healthy up down online offline \
+         started stopped starting stopping enabled disabled connected disconnected accepted \
+         allowed granted opened closed firing resolved completed cancelled canceled skipped \
+         start stop enable disable active inactive not no cannot unable never",
+    ),
+    (Role::OutcomeKey, "status state code result outcome exit exited returned rc errno http phase"),
+    (Role::NameKey, "user username host hostname node server pod container account tenant"),
+    (Role::Boolean, "true false"),
+    (Role::Nothing, "null nil none undefined"),
+    (
+        Role::Calendar,
+        "jan feb mar apr may jun jul aug sep sept oct nov dec january february march april june \
+         july august september october november december mon tue wed thu fri sat sun monday \
+         tuesday wednesday thursday friday saturday sunday utc gmt am pm",
+    ),
+    (
+        Role::Unit,
+        "b kb mb gb tb kib mib gib tib byte bytes ns us ms s sec secs second seconds min mins \
+         minute minutes h hour hours day days",
+    ),
+];
+
+/// A short word in lower case, packed so that looking it up needs no allocation.
+fn pack(word: &[u8]) -> Option<u128> {
+    (word.len() <= 16).then(|| word.iter().fold(0, |packed, &b| packed << 8 | u128::from(b | 0x20)))
+}
+
+pub(super) fn role_of(word: &[u8]) -> Option<Role> {
+    static ROLES: LazyLock<HashMap<u128, Role>> = LazyLock::new(|| {
+        let listed =
+            WORDS.iter().flat_map(|&(role, words)| words.split(' ').map(move |w| (w, role)));
+        listed.filter_map(|(word, role)| Some((pack(word.as_bytes())?, role))).collect()
+    });
+    ROLES.get(&pack(word)?).copied()
+}
+
+/// The one-letter levels of logcat, glog and their like.
+pub(super) fn level_of_letter(letter: u8) -> Option<Severity> {
+    match letter {
+        b'V' | b'D' => Some(Severity::Debug),
+        b'I' => Some(Severity::Info),
+        b'W' => Some(Severity::Warning),
+        b'E' => Some(Severity::Error),
+        b'F' => Some(Severity::Critical),
+        _ => None,
+    }
+}

@@ -1,0 +1,206 @@
+//! What is stored of a memory. Changing these types changes the stored format.
+//!
+//! The parts change at different rates, so each is a record of its own: a repeat rewrites only the
+//! small [`Life`], and a new embedder only the [`Vectors`].
+
+use deja_model::{
+    Attrs, Change, Evaluation, Fix, Input, Kind, MemoryId, Name, Severity, Timestamp, Trace, clip,
+};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::clock::Age;
+use crate::embedder::Vector;
+use crate::links::Links;
+use crate::novelty::Rhythm;
+use crate::strength::{Moment, Strength};
+
+const MAX_EVENTS: usize = 3;
+const MAX_EXAMPLES: usize = 3;
+const EXAMPLE_BYTES: usize = 300;
+const MAX_FIXES: usize = 8;
+const MAX_TRACES: usize = 12;
+/// Past this many subjects an event is everywhere, and one more is no news.
+const MAX_SUBJECTS: usize = 64;
+
+/// The input that started a memory.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Body {
+    pub(crate) kind: Kind,
+    /// That input's id; empty for what deja wrote itself.
+    pub(crate) origin: Name,
+    pub(crate) source: Name,
+    pub(crate) subject: Name,
+    pub(crate) scope: Name,
+    pub(crate) title: String,
+    pub(crate) text: String,
+    pub(crate) attrs: Attrs,
+    pub(crate) severity: Severity,
+    /// The key that its repeats have; zero if it has none.
+    pub(crate) shape: u64,
+    /// How rare its title's words were when it came.
+    pub(crate) title_rarity: f32,
+    /// The turn before it in the same conversation or log.
+    pub(crate) follows: Option<MemoryId>,
+    pub(crate) is_gist: bool,
+}
+
+impl Body {
+    pub(crate) fn of(input: &Input, kind: Kind, origin: Name) -> Self {
+        Self {
+            kind,
+            origin,
+            source: input.source.clone(),
+            subject: input.subject.clone(),
+            scope: input.scope.clone(),
+            title: input.title.clone(),
+            text: input.text.clone(),
+            attrs: input.attrs.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// The input again, as far as novelty and recall look at it.
+    pub(crate) fn to_input(&self) -> Input {
+        let mut input = Input::event(&self.text);
+        input.title.clone_from(&self.title);
+        input.source = self.source.clone();
+        input.subject = self.subject.clone();
+        input.scope = self.scope.clone();
+        input.attrs = self.attrs.clone();
+        input
+    }
+}
+
+/// What has happened to a memory since.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Life {
+    pub(crate) count: u64,
+    pub(crate) first: Timestamp,
+    pub(crate) last: Timestamp,
+    pub(crate) born: Age,
+    /// The newest memory's id when this one was last repeated or used.
+    pub(crate) active: MemoryId,
+    /// The newest first.
+    pub(crate) events: SmallVec<[Name; MAX_EVENTS]>,
+    pub(crate) examples: Vec<String>,
+    /// Hashes of the subjects that it was seen on, other than the first.
+    subjects: Vec<u32>,
+    /// Missing until the first repeat.
+    pub(crate) rhythm: Option<Rhythm>,
+    pub(crate) strength: Strength,
+    pub(crate) evaluation: Evaluation,
+    pub(crate) helped: u16,
+    pub(crate) misled: u16,
+    /// The newest first.
+    pub(crate) fixes: Vec<Fix>,
+    pub(crate) links: Links,
+    /// Whether it has happened since it was last resolved.
+    pub(crate) is_open: bool,
+    /// What was recorded or used as a fix while it was open.
+    pub(crate) relied_on: Vec<MemoryId>,
+    pub(crate) pinned: bool,
+    pub(crate) muted_until: Option<Timestamp>,
+    /// The fact that replaced it, and from when.
+    pub(crate) superseded: Option<(MemoryId, Timestamp)>,
+    /// The ids and shapes of the memories that were merged into it.
+    pub(crate) absorbed: Vec<(MemoryId, u64)>,
+    pub(crate) history: Vec<Trace>,
+}
+
+impl Life {
+    pub(crate) fn add_event(&mut self, id: Name, time: Timestamp) {
+        self.count += 1;
+        self.first = self.first.min(time);
+        self.last = self.last.max(time);
+        self.events.truncate(MAX_EVENTS - 1);
+        self.events.insert(0, id);
+    }
+
+    pub(crate) fn add_example(&mut self, text: &str) -> bool {
+        let is_wanted = self.examples.len() < MAX_EXAMPLES
+            && !self.examples.iter().any(|example| example == clip(text, EXAMPLE_BYTES));
+        if is_wanted {
+            self.examples.push(clip(text, EXAMPLE_BYTES).to_owned());
+        }
+        is_wanted
+    }
+
+    /// Whether the subject is new to this memory.
+    pub(crate) fn add_subject(&mut self, subject: u32) -> bool {
+        let is_new = self.subjects.len() < MAX_SUBJECTS && !self.subjects.contains(&subject);
+        if is_new {
+            self.subjects.push(subject);
+        }
+        is_new
+    }
+
+    /// Whether the note is new to this memory. A known one moves to the front.
+    pub(crate) fn add_fix(&mut self, fix: Fix) -> bool {
+        let known = self.fixes.iter().position(|held| held.text == fix.text);
+        known.map(|index| self.fixes.remove(index));
+        self.fixes.insert(0, fix);
+        self.fixes.truncate(MAX_FIXES);
+        known.is_none()
+    }
+
+    /// Takes over the counts, notes, links and credit of a newer near-duplicate.
+    pub(crate) fn absorb(&mut self, other: &Self, now: Moment) {
+        let count = self.count + other.count;
+        other.events.iter().rev().for_each(|id| self.add_event(id.clone(), other.last));
+        (self.count, self.first) = (count, self.first.min(other.first));
+        self.active = self.active.max(other.active);
+        self.helped = self.helped.saturating_add(other.helped);
+        self.misled = self.misled.saturating_add(other.misled);
+        self.muted_until = self.muted_until.max(other.muted_until);
+        if other.strength.at(now) > self.strength.at(now) {
+            self.strength = other.strength;
+        }
+        if matches!(other.evaluation, Evaluation::Rewarded | Evaluation::Penalised) {
+            self.evaluation = other.evaluation;
+        }
+        for fix in other.fixes.iter().rev() {
+            self.add_fix(fix.clone());
+        }
+        for link in other.links.alive(now.age) {
+            self.links.strengthen(link.kind, link.to, link.weight(now.age), now.age);
+        }
+        self.is_open |= other.is_open;
+        other.relied_on.iter().for_each(|&memory| self.rely_on(memory));
+    }
+
+    pub(crate) fn rely_on(&mut self, memory: MemoryId) {
+        if self.is_open && self.relied_on.len() < MAX_FIXES && !self.relied_on.contains(&memory) {
+            self.relied_on.push(memory);
+        }
+    }
+
+    pub(crate) fn trace(&mut self, change: Change, time: Timestamp, now: Moment) {
+        if self.history.len() == MAX_TRACES {
+            self.history.remove(0);
+        }
+        self.history.push(Trace { time, change, strength: self.strength.at(now) });
+    }
+
+    /// At least its encoded size. It is reckoned, not measured, so that what is forgotten does not
+    /// depend on when commits fall.
+    pub(crate) fn size(&self) -> usize {
+        let events: usize = self.events.iter().map(|id| id.len() + 2).sum();
+        let examples: usize = self.examples.iter().map(|text| text.len() + 2).sum();
+        let fixes: usize = self.fixes.iter().map(|fix| fix.text.len() + 10).sum();
+        let lists =
+            self.links.len() + self.history.len() + self.absorbed.len() + self.relied_on.len();
+        let rhythm = if self.rhythm.is_some() { 24 } else { 0 };
+        64 + rhythm + events + examples + fixes + 15 * lists + 5 * self.subjects.len()
+    }
+}
+
+/// A memory's embeddings.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Vectors {
+    /// The fingerprint of the model that made them.
+    pub(crate) embedder: u32,
+    pub(crate) lead: Vector,
+    /// One for each later passage of a long text; missing until idle time has made them.
+    pub(crate) later: Option<Vec<Vector>>,
+}

@@ -1,0 +1,173 @@
+//! From candidates to an answer: follow links, drop the irrelevant, avoid copies.
+
+use deja_model::{LinkKind, Recalled, ScorePart};
+
+use super::candidates::Yardstick;
+use super::{Candidate, Probe, Signal};
+use crate::catalog::Slot;
+use crate::{Mechanism, Memory, StoreError};
+
+/// The best matches whose links are followed.
+const LINK_SEEDS: usize = 3;
+/// Links followed from each of them.
+const LINKS_FOLLOWED: usize = 3;
+/// Memories this close are copies of one thing. Two are shown, and the rest go to the back.
+const COPY_CLOSENESS: f32 = 0.93;
+const COPIES_SHOWN: usize = 2;
+
+impl Candidate {
+    /// Unless one candidate is this good, nothing is recalled.
+    fn is_convincing(&self) -> bool {
+        let meaning = self.signals[Signal::Meaning];
+        meaning >= 0.33 || self.word_share >= 0.4 || (meaning >= 0.2 && self.word_share >= 0.15)
+    }
+
+    fn is_relevant(&self) -> bool {
+        let around =
+            self.signals[Signal::Neighbours] >= 1.5 || self.signals[Signal::Answers] >= 0.5;
+        self.signals[Signal::Meaning] >= 0.22
+            || self.word_share >= 0.15
+            || self.lift > 0.0
+            || around
+    }
+
+    /// The total, squashed to between 0 and 1. A plain good match lands near 0.8.
+    fn score(&self) -> f32 {
+        (1000.0 / (1.0 + ((5.5 - self.total) / 3.0).exp())).round() / 1000.0
+    }
+}
+
+impl Memory {
+    /// What the probe brings to mind, best first, with the candidate behind each.
+    pub(crate) fn recall(
+        &mut self,
+        probe: &Probe,
+    ) -> Result<Vec<(Candidate, Recalled)>, StoreError> {
+        let (mut candidates, yardstick) = self.gather(probe, &[]);
+        if !candidates.iter().any(Candidate::is_convincing) {
+            return Ok(Vec::new());
+        }
+        if self.settings.has(Mechanism::Links) {
+            self.follow_links(probe, &yardstick, &mut candidates)?;
+        }
+        let (mut chosen, mut deferred) = (Vec::<Candidate>::new(), Vec::new());
+        for candidate in candidates.into_iter().filter(Candidate::is_relevant) {
+            if chosen.len() == probe.limit {
+                break;
+            } else if !self.passes_on_record(probe, candidate.slot)? {
+                continue;
+            }
+            let is_redundant = self.is_redundant(candidate.slot, &chosen);
+            if is_redundant { &mut deferred } else { &mut chosen }.push(candidate);
+        }
+        // What adds nothing fills only spare places, and not all of them.
+        for mut spare in
+            deferred.into_iter().take((probe.limit - chosen.len()).min(1 + probe.limit / 5))
+        {
+            spare.total = chosen.last().map_or(spare.total, |last| last.total.min(spare.total));
+            chosen.push(spare);
+        }
+        chosen
+            .into_iter()
+            .map(|candidate| Ok((candidate.clone(), self.present(probe, &candidate)?)))
+            .collect()
+    }
+
+    /// Lifts what helped with a good match to just below that match, and lowers what misled on it.
+    fn follow_links(
+        &mut self,
+        probe: &Probe,
+        yardstick: &Yardstick,
+        candidates: &mut Vec<Candidate>,
+    ) -> Result<(), StoreError> {
+        let (admits, now) = (probe.admission(), self.moment().age);
+        let seeds = candidates.iter().filter(|seed| seed.is_convincing()).take(LINK_SEEDS);
+        for (seed, seed_total) in seeds.map(|seed| (seed.slot, seed.total)).collect::<Vec<_>>() {
+            let links = self.catalog.open(&self.store, seed)?.life.links.clone();
+            let bearing = links.alive(now).filter(|link| {
+                matches!(link.kind, LinkKind::Helped | LinkKind::Misled)
+                    || (link.kind == LinkKind::Followed && link.weight(now) >= 0.45)
+            });
+            for link in bearing.take(LINKS_FOLLOWED) {
+                let Some(slot) = self.current(link.to)?.filter(|&slot| admits(&self.catalog[slot]))
+                else {
+                    continue;
+                };
+                let known = candidates.iter().position(|candidate| candidate.slot == slot);
+                let index = known.unwrap_or_else(|| {
+                    candidates.push(self.measure(probe, yardstick, slot));
+                    candidates.len() - 1
+                });
+                let (target, weight) = (&mut candidates[index], link.weight(now));
+                let lift = match link.kind {
+                    LinkKind::Misled => -4.0 * weight,
+                    LinkKind::Helped => {
+                        (seed_total - 0.1 - 2.0 * (1.0 - weight) - target.total).max(0.0)
+                    }
+                    _ => (seed_total - 2.0 - 4.0 * (1.0 - weight) - target.total).max(0.0),
+                };
+                target.lift += lift;
+                target.total += lift;
+            }
+        }
+        self.sort(candidates);
+        Ok(())
+    }
+
+    /// The parts of a filter that RAM cannot settle.
+    fn passes_on_record(&mut self, probe: &Probe, slot: Slot) -> Result<bool, StoreError> {
+        if let Some(as_of) = probe.as_of
+            && self
+                .catalog
+                .open(&self.store, slot)?
+                .life
+                .superseded
+                .is_some_and(|(_, from)| from <= as_of)
+        {
+            return Ok(false);
+        }
+        let Some(filter) = probe.filter.filter(|filter| !filter.attrs.is_empty()) else {
+            return Ok(true);
+        };
+        let attrs = self.catalog.body(&self.store, slot)?.attrs;
+        Ok(filter
+            .attrs
+            .iter()
+            .all(|(key, wanted)| attrs.text(key).is_some_and(|value| value == *wanted)))
+    }
+
+    /// Whether it is one more copy of what is chosen, or a summary of it.
+    fn is_redundant(&self, slot: Slot, chosen: &[Candidate]) -> bool {
+        let catalog = &self.catalog;
+        if let Some(evidence) = catalog.evidence.get(&slot) {
+            return chosen.iter().any(|other| evidence.contains(&catalog[other.slot].id));
+        }
+        let closeness = |other: &Candidate| {
+            self.embedder
+                .closeness(catalog.vectors.cosine_between(slot.index(), other.slot.index()))
+        };
+        let has_help = catalog[slot].class != crate::catalog::Class::Ordinary;
+        !has_help
+            && chosen.iter().filter(|other| closeness(other) >= COPY_CLOSENESS).count()
+                >= COPIES_SHOWN
+    }
+
+    fn present(&mut self, probe: &Probe, candidate: &Candidate) -> Result<Recalled, StoreError> {
+        let mut recalled = self.catalog.recalled(&self.store, candidate.slot, candidate.score())?;
+        if probe.explain {
+            let weights = self.sources.weights(probe.source, probe.mode);
+            let weighed = candidate
+                .signals
+                .named()
+                .zip(weights.named())
+                .map(|((name, value), (_, weight))| (name, value, weight));
+            let parts = weighed
+                .chain([("link", candidate.lift, 1.0)])
+                .filter(|(_, value, weight)| value * weight != 0.0);
+            recalled.explain = parts
+                .map(|(name, value, weight)| ScorePart { signal: name.into(), value, weight })
+                .collect();
+        }
+        Ok(recalled)
+    }
+}

@@ -1,0 +1,184 @@
+//! BM25 over the terms of each scope.
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::terms::{Bag, Term};
+use crate::catalog::{ScopeId, Slot};
+
+const K1: f32 = 1.5;
+const B: f32 = 0.75;
+/// A word of the title counts as this many of the text.
+const TITLE_WEIGHT: u32 = 5;
+/// One search reads this many postings at most, the rarest terms first. Common terms add little.
+const POSTINGS_BUDGET: usize = 400_000;
+/// The terms of a query that are searched, the rarest first.
+const MAX_QUERY_TERMS: usize = 256;
+
+/// A slot, and how often the term is in its title and its text, in four bytes.
+#[derive(Clone, Copy)]
+struct Posting(u32);
+
+impl Posting {
+    fn new(slot: Slot, [title, text]: [u8; 2]) -> Self {
+        Self((slot.index() as u32) << 8 | u32::from(title.min(7)) << 5 | u32::from(text.min(31)))
+    }
+
+    fn slot(self) -> Slot {
+        Slot::new(self.0 as usize >> 8)
+    }
+
+    fn is_in_title(self) -> bool {
+        self.0 & 0xe0 != 0
+    }
+
+    fn frequency(self) -> u32 {
+        (self.0 >> 5 & 7) * TITLE_WEIGHT + (self.0 & 31)
+    }
+}
+
+fn weighted([title, text]: [u8; 2]) -> u32 {
+    Posting::new(Slot::new(0), [title, text]).frequency()
+}
+
+#[derive(Default, Clone, Copy)]
+struct Totals {
+    /// Removed memories count until the sweep, as their postings do.
+    memories: u32,
+    length: u64,
+}
+
+/// What a memory's words have in common with a query's.
+#[derive(Debug, Default, Clone, Copy)]
+pub(crate) struct WordMatch {
+    pub(crate) bm25: f32,
+    /// The rarity of the query's terms that it has.
+    pub(crate) rarity: f32,
+    /// The rarity of the title's terms that the query has too.
+    pub(crate) title_rarity: f32,
+}
+
+/// The result of a search. It is kept between searches to save clearing a large table.
+#[derive(Default)]
+pub(crate) struct Matches {
+    by_slot: Vec<WordMatch>,
+    pub(crate) slots: Vec<Slot>,
+    /// The rarity of all the query's terms.
+    pub(crate) query_rarity: f32,
+}
+
+impl Matches {
+    pub(crate) fn of(&self, slot: Slot) -> WordMatch {
+        self.by_slot.get(slot.index()).copied().unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct WordIndex {
+    postings: HashMap<u64, SmallVec<[Posting; 4]>>,
+    lengths: Vec<u32>,
+    totals: HashMap<ScopeId, Totals>,
+}
+
+impl WordIndex {
+    pub(crate) fn add(&mut self, scope: ScopeId, slot: Slot, bag: &Bag) {
+        if self.lengths.len() <= slot.index() {
+            self.lengths.resize(slot.index() + 1, 0);
+        }
+        let length = bag.counts.iter().map(|&(_, counts)| weighted(counts)).sum::<u32>().max(1);
+        let totals = self.totals.entry(scope).or_default();
+        totals.memories += u32::from(self.lengths[slot.index()] == 0);
+        totals.length += u64::from(length);
+        self.lengths[slot.index()] += length;
+        for &(term, counts) in &bag.counts {
+            let list = self.postings.entry(term ^ scope.0).or_default();
+            // Doubling would leave a third of the index's RAM empty.
+            if list.len() == list.capacity() {
+                list.reserve_exact(list.len() / 4 + 4);
+            }
+            list.push(Posting::new(slot, counts));
+        }
+    }
+
+    pub(crate) fn length(&self, slot: Slot) -> u32 {
+        self.lengths.get(slot.index()).copied().unwrap_or(0)
+    }
+
+    /// Drops every trace of these slots, after which they can be used again.
+    pub(crate) fn sweep(&mut self, removed: &[(ScopeId, Slot)]) {
+        for &(scope, slot) in removed {
+            let length = self.lengths.get_mut(slot.index()).map_or(0, std::mem::take);
+            if let Some(totals) = self.totals.get_mut(&scope).filter(|_| length > 0) {
+                totals.memories -= 1;
+                totals.length -= u64::from(length);
+            }
+        }
+        self.totals.retain(|_, totals| totals.memories > 0);
+        self.postings.retain(|_, list| {
+            list.retain(|posting| self.lengths[posting.slot().index()] > 0);
+            if list.capacity() > 2 * list.len() {
+                list.shrink_to_fit();
+            }
+            !list.is_empty()
+        });
+    }
+
+    fn list(&self, scope: ScopeId, term: Term) -> &[Posting] {
+        self.postings.get(&(term ^ scope.0)).map_or(&[], |list| list)
+    }
+
+    /// From 0 for a term that every memory has, to 1 for one that none has.
+    pub(crate) fn rarity(&self, scope: ScopeId, term: Term) -> f32 {
+        let memories = self.totals.get(&scope).map_or(0, |totals| totals.memories) as f32;
+        let having = (self.list(scope, term).len() as f32).min(memories);
+        ((memories + 1.0) / (having + 0.5)).ln() / (2.0 * memories + 2.0).ln()
+    }
+
+    pub(crate) fn title_rarity(&self, scope: ScopeId, bag: &Bag) -> f32 {
+        let in_title = bag.counts.iter().filter(|(_, [title, _])| *title > 0);
+        in_title.map(|&(term, _)| self.rarity(scope, term)).sum()
+    }
+
+    /// Scores the scope's memories against a query's terms, and against `aliases` of them.
+    pub(crate) fn search(
+        &self,
+        scope: ScopeId,
+        query: &Bag,
+        aliases: &[(Term, f32)],
+        found: &mut Matches,
+    ) {
+        for slot in found.slots.drain(..) {
+            found.by_slot[slot.index()] = WordMatch::default();
+        }
+        found.by_slot.resize(self.lengths.len(), WordMatch::default());
+        let totals = self.totals.get(&scope).copied().unwrap_or_default();
+        let per_length = K1 * B * totals.memories as f32 / totals.length.max(1) as f32;
+
+        let own = query.counts.iter().map(|&(term, counts)| (term, weighted(counts) as f32));
+        found.query_rarity = own.clone().map(|(term, _)| self.rarity(scope, term)).sum();
+        let mut terms: Vec<_> = own
+            .chain(aliases.iter().copied())
+            .map(|(term, weight)| (self.list(scope, term), term, weight))
+            .collect();
+        terms.retain(|(list, ..)| !list.is_empty());
+        terms.sort_unstable_by_key(|&(list, term, _)| (list.len(), term));
+
+        let mut budget = POSTINGS_BUDGET;
+        for (list, term, weight) in terms.into_iter().take(MAX_QUERY_TERMS) {
+            let rarity = self.rarity(scope, term);
+            let latest = &list[list.len().saturating_sub(budget)..];
+            budget -= latest.len();
+            for &posting in latest {
+                let (slot, frequency) = (posting.slot(), posting.frequency() as f32);
+                let damping = K1 * (1.0 - B) + per_length * self.lengths[slot.index()] as f32;
+                let entry = &mut found.by_slot[slot.index()];
+                if entry.bm25 == 0.0 {
+                    found.slots.push(slot);
+                }
+                entry.bm25 += weight * rarity * frequency * (K1 + 1.0) / (frequency + damping);
+                entry.rarity += rarity * weight.min(1.0);
+                entry.title_rarity += if posting.is_in_title() { rarity } else { 0.0 };
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Moving committed records from the WAL into the shards, while commits go on.
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::shard::{SHARDS, Shards, shard_of};
+use super::{CommitId, DiskBudget, Overlay, StoreError};
+
+pub(super) struct Checkpoint {
+    pub(super) position: CommitId,
+    /// The WAL segments that hold nothing after `position`.
+    pub(super) covered: Vec<String>,
+    pub(super) records: Arc<Overlay>,
+    pub(super) shards: Arc<Shards>,
+    pub(super) budget: DiskBudget,
+    pub(super) repack: bool,
+}
+
+pub(super) struct Running {
+    /// Readers look here until the shards have it all.
+    pub(super) records: Arc<Overlay>,
+    started: Instant,
+    thread: JoinHandle<Result<(), StoreError>>,
+}
+
+impl Checkpoint {
+    #[expect(clippy::disallowed_methods, reason = "timed for health and metrics only")]
+    pub(super) fn start(self) -> Result<Running, StoreError> {
+        let (records, started) = (Arc::clone(&self.records), Instant::now());
+        let failed = StoreError::io("start a checkpoint of", self.shards.disk().path(""));
+        let thread = thread::Builder::new().name("deja-checkpoint".to_owned()).spawn(move || {
+            self.run()?;
+            metrics::histogram!("deja_checkpoint_seconds").record(started.elapsed());
+            Ok(())
+        });
+        Ok(Running { records, started, thread: thread.map_err(failed)? })
+    }
+
+    fn run(&self) -> Result<(), StoreError> {
+        let mut by_shard = vec![Vec::new(); SHARDS];
+        for (&key, value) in self.records.iter() {
+            by_shard[shard_of(key)].push((key, value.as_deref()));
+        }
+        for (index, writes) in by_shard.iter_mut().enumerate() {
+            writes.sort_unstable_by_key(|&(key, _)| key);
+            let new: u64 = writes.iter().map(|(_, v)| v.map_or(0, |v| v.len() as u64 + 32)).sum();
+            let held = self.shards.shard_bytes(index);
+            // In place, redb may copy every page and then double the file.
+            let roomy = self.shards.bytes() + 4 * (held + 2 * new) <= self.budget.shards();
+            // A rewrite costs little more when much of the shard is new anyway.
+            let mostly_old = held > 4 * new && held > 0;
+            if roomy && mostly_old && !self.repack {
+                self.shards.update(index, writes, self.position)?;
+            } else {
+                self.shards.rewrite(index, writes, self.position)?;
+            }
+        }
+        let disk = self.shards.disk();
+        for name in &self.covered {
+            disk.remove(name).map_err(StoreError::io("remove", disk.path(name)))?;
+        }
+        disk.sync().map_err(StoreError::io("sync", disk.path("")))
+    }
+}
+
+impl Running {
+    pub(super) fn is_finished(&self) -> bool {
+        self.thread.is_finished()
+    }
+
+    pub(super) fn age(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub(super) fn join(self) -> Result<(), StoreError> {
+        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}

@@ -1,0 +1,179 @@
+//! The data directory, behind a seam that tests fill with a disk that fails.
+
+use std::fmt::Debug;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::StoreError;
+
+/// The version of the directory's layout and of every record in it.
+pub(super) const FORMAT_VERSION: u32 = 1;
+const FORMAT_FILE: &str = "FORMAT";
+const LOCK_FILE: &str = "LOCK";
+
+/// A flat directory of files.
+pub trait Disk: Debug + Send + Sync {
+    /// Where a file is, for messages.
+    fn path(&self, name: &str) -> PathBuf;
+    /// The names of all files.
+    fn list(&self) -> io::Result<Vec<String>>;
+    /// Opens a file, creating it if it is missing.
+    fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
+    /// Replaces `to` with `from` in one step.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Removes a file.
+    fn remove(&self, name: &str) -> io::Result<()>;
+    /// Makes creations, renames and removals durable.
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// An open file.
+pub trait DiskFile: Debug + Send + Sync {
+    /// Its length.
+    fn size(&self) -> io::Result<u64>;
+    /// Fills `buffer` from `offset`.
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+    /// Writes all of `bytes` at `offset`.
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    /// Cuts it, or extends it with zeros.
+    fn resize(&self, size: u64) -> io::Result<()>;
+    /// Makes its contents durable.
+    fn sync(&self) -> io::Result<()>;
+
+    /// Its whole contents.
+    fn read_all(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.size()? as usize];
+        self.read(0, &mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+/// A real directory, held against other processes for as long as this value lives.
+#[derive(Debug)]
+pub struct Directory {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Directory {
+    /// Creates the directory if need be, and takes its lock.
+    pub fn lock(path: &Path) -> Result<Self, StoreError> {
+        let failed = |action| StoreError::io(action, path.to_owned());
+        let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+        created.map_err(failed("create the data directory"))?;
+        let mut lock = open_private(&path.join(LOCK_FILE)).map_err(failed("write in"))?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::Error(cause)) => return Err(failed("lock")(cause)),
+            Err(TryLockError::WouldBlock) => {
+                let pid = io::read_to_string(lock).unwrap_or_default();
+                let holder =
+                    format!("another deja (process {})", pid.lines().next().unwrap_or_default());
+                return Err(StoreError::Locked { path: path.to_owned(), holder });
+            }
+        }
+        // Only for the message above, so a full disk may refuse it.
+        let _ = lock.set_len(0).and_then(|()| writeln!(lock, "{}", std::process::id()));
+        Ok(Self { path: path.to_owned(), _lock: lock })
+    }
+
+    /// Notes where the process that has the lock on `path` can be asked.
+    pub fn announce(path: &Path, url: &str) -> io::Result<()> {
+        writeln!(File::options().append(true).open(path.join(LOCK_FILE))?, "{url}")
+    }
+
+    /// What the process that last took the lock on `path` announced.
+    pub fn daemon_url(path: &Path) -> Option<String> {
+        fs::read_to_string(path.join(LOCK_FILE)).ok()?.lines().nth(1).map(str::to_owned)
+    }
+
+    /// Whether a store has been made at `path`.
+    pub fn holds_store(path: &Path) -> bool {
+        path.join(FORMAT_FILE).exists()
+    }
+}
+
+fn open_private(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+impl Disk for Directory {
+    fn path(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        fs::read_dir(&self.path)?.map(|entry| entry.map(name)).collect()
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(open_private(&self.path(name))?))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path(from), self.path(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path(name))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        File::open(&self.path)?.sync_all()
+    }
+}
+
+impl DiskFile for File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.read_exact_at(buffer, offset)
+    }
+
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn resize(&self, size: u64) -> io::Result<()> {
+        self.set_len(size)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+}
+
+/// Refuses a store from a later version before anything touches it, and marks a new one.
+pub(super) fn check_format(disk: &dyn Disk) -> Result<(), StoreError> {
+    let path = disk.path(FORMAT_FILE);
+    let names = disk.list().map_err(StoreError::io("list", disk.path("")))?;
+    if !names.iter().any(|name| name == FORMAT_FILE) {
+        return write_format(disk).map_err(StoreError::io("write", path));
+    }
+    let bytes = disk.open(FORMAT_FILE).and_then(|file| file.read_all());
+    let bytes = bytes.map_err(StoreError::io("read", path.clone()))?;
+    let text = String::from_utf8_lossy(&bytes);
+    match text.trim().strip_prefix("deja ").and_then(|version| version.parse().ok()) {
+        Some(..=FORMAT_VERSION) => Ok(()),
+        Some(found) => Err(StoreError::Newer { path, found, known: FORMAT_VERSION }),
+        None => {
+            let problem = format!("it should read \"deja {FORMAT_VERSION}\"");
+            Err(StoreError::Damaged { path, place: "offset 0".to_owned(), problem })
+        }
+    }
+}
+
+fn write_format(disk: &dyn Disk) -> io::Result<()> {
+    let draft = format!("{FORMAT_FILE}.new");
+    let file = disk.open(&draft)?;
+    file.resize(0)?;
+    file.write(0, format!("deja {FORMAT_VERSION}\n").as_bytes())?;
+    file.sync()?;
+    disk.rename(&draft, FORMAT_FILE)?;
+    disk.sync()
+}

@@ -1,0 +1,57 @@
+//! What can go wrong with the data directory.
+
+use std::io;
+use std::path::PathBuf;
+
+/// A failure of the data directory.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// The operating system refused.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        /// What was tried.
+        action: &'static str,
+        /// On what.
+        path: PathBuf,
+        /// The system's reason.
+        cause: io::Error,
+    },
+    /// Stored bytes are not what was written.
+    #[error("{} is damaged at {place}: {problem}", path.display())]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+        /// The offset or record.
+        place: String,
+        /// What is wrong there.
+        problem: String,
+    },
+    /// The store was written by a later version.
+    #[error("{} has format {found}, and this deja reads up to {known}; upgrade deja", path.display())]
+    Newer {
+        /// The file that says so.
+        path: PathBuf,
+        /// Its version.
+        found: u32,
+        /// The latest version that this build reads.
+        known: u32,
+    },
+    /// Another process has the directory.
+    #[error(
+        "the data directory {} is in use by {holder}; ask that daemon with --url, stop it, or choose another --data-dir",
+        path.display()
+    )]
+    Locked {
+        /// The directory.
+        path: PathBuf,
+        /// Who has it.
+        holder: String,
+    },
+}
+
+impl StoreError {
+    pub(super) fn io(action: &'static str, path: PathBuf) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path, cause }
+    }
+}

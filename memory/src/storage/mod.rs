@@ -1,0 +1,261 @@
+//! Durable records: a WAL in front of several redb files.
+//!
+//! A commit is one WAL frame and one sync. Its records stay in an overlay in RAM until a
+//! checkpoint, on its own thread, has moved them into the shards. Frames hold whole records, so
+//! replaying one twice does no harm. This layer does not know what the records mean.
+
+mod checkpoint;
+mod codec;
+mod disk;
+mod error;
+mod key;
+mod shard;
+#[cfg(test)]
+pub(crate) mod sim_disk;
+#[cfg(test)]
+mod tests;
+mod wal;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use checkpoint::{Checkpoint, Running};
+pub use disk::{Directory, Disk, DiskFile};
+pub use error::StoreError;
+pub(crate) use key::{Key, Table};
+use shard::Shards;
+use wal::Wal;
+
+/// The number of a commit. The first is 1.
+pub type CommitId = u64;
+
+/// Records that are newer than the shards. `None` is a deletion.
+type Overlay = HashMap<Key, Option<Box<[u8]>>>;
+
+/// How `memory.max_bytes` is shared out, so that the directory never exceeds it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct DiskBudget(pub(crate) u64);
+
+impl DiskBudget {
+    /// Below this, the empty shards alone would take too large a share.
+    pub(crate) const MIN_BYTES: u64 = 4 << 20;
+
+    /// What records may cost. The rest is for the WAL, one shard's rewrite and slack in pages.
+    pub(crate) fn records(self) -> u64 {
+        self.0 / 100 * 58 - shard::EMPTY_BYTES
+    }
+
+    /// Past this, shards are rewritten tightly instead of being updated in place.
+    fn shards(self) -> u64 {
+        self.0 / 100 * 70
+    }
+
+    /// The size of one input, and the size at which a group of inputs must be committed.
+    pub(crate) fn group(self) -> usize {
+        (self.0 / 64).min(deja_model::limits::INPUT_BYTES as u64) as usize
+    }
+
+    /// A checkpoint's work grows with the store, so a larger store waits for a longer WAL.
+    fn wal(self, shard_bytes: u64) -> u64 {
+        (shard_bytes / 16).clamp(8 << 20, 64 << 20).min(self.0 / 32)
+    }
+}
+
+/// What a record of `len` bytes takes in a packed shard, where a page holds only whole records.
+pub(crate) fn stored_cost(len: usize) -> u32 {
+    const PAGE: usize = 4096;
+    let len = len + key::KEY_BYTES + 8;
+    match (PAGE - 8) / len {
+        0 => len.next_power_of_two() as u32,
+        per_page => (PAGE / per_page) as u32,
+    }
+}
+
+/// The records of one data directory.
+pub(crate) struct Store {
+    budget: DiskBudget,
+    wal: Wal,
+    shards: Arc<Shards>,
+    overlay: Overlay,
+    uncommitted: Vec<u8>,
+    checkpoint: Option<Running>,
+    ended_overfull: bool,
+}
+
+impl Store {
+    /// Opens or creates the store, and replays the WAL's tail.
+    pub(crate) fn open(disk: Arc<dyn Disk>, budget: DiskBudget) -> Result<Self, StoreError> {
+        disk::check_format(&*disk)?;
+        let shards = Shards::open(Arc::clone(&disk))?;
+        let mut overlay = Overlay::default();
+        let wal = Wal::open(disk, shards.position(), |frame| {
+            key::read_writes(frame, |key, value| drop(overlay.insert(key, value.map(Box::from))))
+        })?;
+        let shards = Arc::new(shards);
+        Ok(Self {
+            budget,
+            wal,
+            shards,
+            overlay,
+            uncommitted: Vec::new(),
+            checkpoint: None,
+            ended_overfull: false,
+        })
+    }
+
+    pub(crate) fn set_budget(&mut self, budget: DiskBudget) {
+        self.budget = budget;
+    }
+
+    /// Writes a record as part of the next commit, and returns its encoded size.
+    pub(crate) fn put(&mut self, key: Key, record: &impl Serialize) -> usize {
+        let bytes = codec::encode(record);
+        let len = bytes.len();
+        key::push_write(&mut self.uncommitted, key, Some(&bytes));
+        self.overlay.insert(key, Some(bytes.into()));
+        len
+    }
+
+    /// Deletes a record as part of the next commit.
+    pub(crate) fn delete(&mut self, key: Key) {
+        key::push_write(&mut self.uncommitted, key, None);
+        self.overlay.insert(key, None);
+    }
+
+    fn newer_than_shards(&self, key: Key) -> Option<Option<&[u8]>> {
+        let moving = || self.checkpoint.as_ref()?.records.get(&key);
+        self.overlay.get(&key).or_else(moving).map(Option::as_deref)
+    }
+
+    /// Reads a record, committed or not.
+    pub(crate) fn get<T: DeserializeOwned>(&self, key: Key) -> Result<Option<T>, StoreError> {
+        match self.newer_than_shards(key) {
+            Some(bytes) => bytes.map(|bytes| self.decode(key, bytes)).transpose(),
+            None => self.shards.get(key, |bytes| self.decode(key, bytes)),
+        }
+    }
+
+    /// Visits every record of a table with its id and encoded size, in no particular order.
+    pub(crate) fn scan<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        mut visit: impl FnMut(u64, T, usize),
+    ) -> Result<(), StoreError> {
+        let mut visit = |key: Key, bytes: &[u8]| {
+            visit(key.id, self.decode(key, bytes)?, bytes.len());
+            Ok(())
+        };
+        self.shards.scan(table, |key, bytes| match self.newer_than_shards(key) {
+            Some(_) => Ok(()),
+            None => visit(key, bytes),
+        })?;
+        let moving = self.checkpoint.iter().flat_map(|running| running.records.iter());
+        let moving = moving.filter(|(key, _)| !self.overlay.contains_key(key));
+        for (&key, bytes) in moving.chain(&self.overlay).filter(|(key, _)| key.is_in(table)) {
+            bytes.as_ref().map_or(Ok(()), |bytes| visit(key, bytes))?;
+        }
+        Ok(())
+    }
+
+    fn decode<T: DeserializeOwned>(&self, key: Key, bytes: &[u8]) -> Result<T, StoreError> {
+        codec::decode(bytes).map_err(|problem| self.shards.damaged(key, problem))
+    }
+
+    /// The size of the writes since the last commit.
+    pub(crate) fn uncommitted_bytes(&self) -> usize {
+        self.uncommitted.len()
+    }
+
+    /// The last commit that is durable.
+    pub(crate) fn committed(&self) -> CommitId {
+        self.wal.last_commit()
+    }
+
+    /// Makes every write so far durable. After an error the store must be opened again.
+    pub(crate) fn commit(&mut self) -> Result<(), StoreError> {
+        let full = self.budget.wal(self.shards.bytes());
+        if self.uncommitted.is_empty() {
+            return Ok(());
+        }
+        // Waiting here is the back-pressure that bounds the WAL.
+        self.reap_checkpoint(self.wal.bytes() >= full)?;
+        self.wal.append(&self.uncommitted)?;
+        self.uncommitted.clear();
+        if self.wal.bytes() >= full && self.checkpoint.is_none() {
+            self.start_checkpoint(false)?;
+        }
+        Ok(())
+    }
+
+    /// Starts moving the committed records into the shards, unless that is under way.
+    ///
+    /// With `repack`, every shard is rewritten, which leaves no deleted bytes behind.
+    pub(crate) fn start_checkpoint(&mut self, repack: bool) -> Result<bool, StoreError> {
+        self.reap_checkpoint(false)?;
+        if self.checkpoint.is_some() || !self.uncommitted.is_empty() {
+            return Ok(false);
+        }
+        let checkpoint = Checkpoint {
+            position: self.wal.last_commit(),
+            covered: self.wal.rotate()?,
+            records: Arc::new(std::mem::take(&mut self.overlay)),
+            shards: Arc::clone(&self.shards),
+            budget: self.budget,
+            repack,
+        };
+        self.checkpoint = Some(checkpoint.start()?);
+        Ok(true)
+    }
+
+    /// Collects the result of a finished checkpoint; with `wait`, of a running one too.
+    pub(crate) fn reap_checkpoint(&mut self, wait: bool) -> Result<(), StoreError> {
+        let over = self.checkpoint.take_if(|running| wait || running.is_finished());
+        let Some(over) = over else { return Ok(()) };
+        over.join()?;
+        self.ended_overfull = self.is_overfull();
+        Ok(())
+    }
+
+    /// Commits and checkpoints, so that the next start has nothing to replay.
+    pub(crate) fn close(&mut self) -> Result<(), StoreError> {
+        self.commit()?;
+        self.reap_checkpoint(true)?;
+        if !self.overlay.is_empty() {
+            self.start_checkpoint(false)?;
+        }
+        self.reap_checkpoint(true)
+    }
+
+    /// How long the running checkpoint has taken so far.
+    pub(crate) fn checkpoint_age(&self) -> Option<Duration> {
+        self.checkpoint.as_ref().filter(|running| !running.is_finished()).map(Running::age)
+    }
+
+    /// Whether the shards take more than was planned for them, even when packed.
+    pub(crate) fn is_overfull(&self) -> bool {
+        self.checkpoint.is_none() && self.shards.bytes() > self.budget.shards()
+    }
+
+    /// Whether a checkpoint has left them so since this was last asked.
+    pub(crate) fn take_overfull_checkpoint(&mut self) -> bool {
+        std::mem::take(&mut self.ended_overfull)
+    }
+
+    /// The size of the shards and the WAL.
+    pub(crate) fn disk_bytes(&self) -> u64 {
+        self.shards.bytes() + self.wal.bytes()
+    }
+}
+
+impl Drop for Store {
+    /// The next owner of the directory must not meet a checkpoint that is still writing.
+    fn drop(&mut self) {
+        if let Err(error) = self.reap_checkpoint(true) {
+            tracing::warn!(%error, "the last checkpoint failed; the WAL still holds its records");
+        }
+    }
+}

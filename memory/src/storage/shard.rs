@@ -1,0 +1,288 @@
+//! The redb files. Each holds a share of the keys, and its own position in the WAL.
+//!
+//! One large file would grow in large steps, keep deleted bytes in its free pages and shut readers
+//! out while it compacts. A small one can be rewritten beside the old one, within the budget.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::RwLock;
+use redb::{
+    BackendError, CompactionMode, Database, ReadableDatabase, ReadableTable, TableDefinition,
+};
+
+use super::key::KEY_BYTES;
+use super::{CommitId, Disk, DiskFile, Key, StoreError, Table};
+
+/// Part of the stored format: it decides which file holds a key.
+pub(super) const SHARDS: usize = 16;
+/// What the shards take before they hold a record.
+pub(super) const EMPTY_BYTES: u64 = SHARDS as u64 * (48 << 10);
+/// Enough for the upper pages of a shard's tree; the system's cache holds the leaves.
+const CACHE_BYTES: usize = 512 << 10;
+const DRAFT: &str = "shard.new";
+
+const RECORDS: TableDefinition<&[u8; KEY_BYTES], &[u8]> = TableDefinition::new("records");
+const POSITION: TableDefinition<(), u64> = TableDefinition::new("position");
+
+/// Records to write or delete, in key order.
+type Writes<'a> = [(Key, Option<&'a [u8]>)];
+
+pub(super) fn shard_of(key: Key) -> usize {
+    (key.id % SHARDS as u64) as usize
+}
+
+fn shard_name(index: usize) -> String {
+    format!("shard-{index:02}.redb")
+}
+
+#[derive(Default)]
+struct Shard {
+    /// `None` until the first checkpoint.
+    database: RwLock<Option<Database>>,
+    bytes: Arc<AtomicU64>,
+}
+
+pub(super) struct Shards {
+    disk: Arc<dyn Disk>,
+    shards: [Shard; SHARDS],
+    position: CommitId,
+}
+
+impl Shards {
+    pub(super) fn open(disk: Arc<dyn Disk>) -> Result<Self, StoreError> {
+        let names = disk.list().map_err(StoreError::io("list", disk.path("")))?;
+        if names.iter().any(|name| name == DRAFT) {
+            disk.remove(DRAFT).map_err(StoreError::io("remove", disk.path(DRAFT)))?;
+        }
+        let mut all = Self { disk, shards: Default::default(), position: CommitId::MAX };
+        for index in 0..SHARDS {
+            let mut position = 0;
+            if names.contains(&shard_name(index)) {
+                position = all.load(index).map_err(|error| all.failed(index, error))?;
+            }
+            all.position = all.position.min(position);
+        }
+        // A rename that was never synced could still be undone, after the WAL had been retired.
+        all.disk.sync().map_err(StoreError::io("sync", all.disk.path("")))?;
+        Ok(all)
+    }
+
+    fn load(&self, index: usize) -> Result<CommitId, redb::Error> {
+        let shard = &self.shards[index];
+        let database = open_database(self.disk.open(&shard_name(index))?, &shard.bytes)?;
+        let position = database.begin_read()?.open_table(POSITION)?.get(())?.map(|p| p.value());
+        *shard.database.write() = Some(database);
+        Ok(position.unwrap_or(0))
+    }
+
+    /// The last commit that every shard had when they were opened.
+    pub(super) fn position(&self) -> CommitId {
+        self.position
+    }
+
+    pub(super) fn disk(&self) -> &dyn Disk {
+        &*self.disk
+    }
+
+    pub(super) fn shard_bytes(&self, index: usize) -> u64 {
+        self.shards[index].bytes.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        (0..SHARDS).map(|index| self.shard_bytes(index)).sum()
+    }
+
+    pub(super) fn get<T>(
+        &self,
+        key: Key,
+        decode: impl FnOnce(&[u8]) -> Result<T, StoreError>,
+    ) -> Result<Option<T>, StoreError> {
+        let found = self.with(shard_of(key), |database| {
+            let records = database.begin_read()?.open_table(RECORDS)?;
+            Ok(records.get(&key.to_bytes())?.map(|value| decode(value.value())))
+        })?;
+        found.flatten().transpose()
+    }
+
+    pub(super) fn scan(
+        &self,
+        table: Table,
+        mut visit: impl FnMut(Key, &[u8]) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let (first, last) = (table.key(0).to_bytes(), table.key(u64::MAX).to_bytes());
+        for index in 0..SHARDS {
+            let visited = self.with(index, |database| {
+                let records = database.begin_read()?.open_table(RECORDS)?;
+                for entry in records.range(&first..=&last)? {
+                    let (key, value) = entry?;
+                    if let Err(error) = visit(Key::from_bytes(key.value()), value.value()) {
+                        return Ok(Err(error));
+                    }
+                }
+                Ok(Ok(()))
+            })?;
+            visited.transpose()?;
+        }
+        Ok(())
+    }
+
+    /// Applies the writes to the file as it is.
+    pub(super) fn update(
+        &self,
+        index: usize,
+        writes: &Writes,
+        position: CommitId,
+    ) -> Result<(), StoreError> {
+        let updated = self.with(index, |database| {
+            write_to(database, position, |records| {
+                for (key, value) in writes {
+                    match value {
+                        Some(value) => drop(records.insert(&key.to_bytes(), value)?),
+                        None => drop(records.remove(&key.to_bytes())?),
+                    }
+                }
+                Ok(())
+            })
+        });
+        updated.map(drop)
+    }
+
+    /// Replaces the file with a packed one that has the writes too. Readers never wait long.
+    pub(super) fn rewrite(
+        &self,
+        index: usize,
+        writes: &Writes,
+        position: CommitId,
+    ) -> Result<(), StoreError> {
+        let rewrite = || -> Result<(), redb::Error> {
+            let file = self.disk.open(DRAFT)?;
+            file.resize(0)?;
+            let mut draft = open_database(file, &Arc::default())?;
+            let old = self.shards[index].database.read();
+            write_to(&draft, position, |records| merge(old.as_ref(), writes, records))?;
+            drop(old);
+            draft.compact(CompactionMode::Balanced)?;
+            draft.close()?;
+            self.disk.rename(DRAFT, &shard_name(index))?;
+            self.disk.sync()?;
+            // Closing the old database resizes its unlinked file, and must not count.
+            self.load(index)?;
+            let size = self.disk.open(&shard_name(index))?.size()?;
+            self.shards[index].bytes.store(size, Ordering::Relaxed);
+            Ok(())
+        };
+        rewrite().map_err(|error| self.failed(index, error))
+    }
+
+    fn with<T>(
+        &self,
+        index: usize,
+        work: impl FnOnce(&Database) -> Result<T, redb::Error>,
+    ) -> Result<Option<T>, StoreError> {
+        let database = self.shards[index].database.read();
+        database.as_ref().map(work).transpose().map_err(|error| self.failed(index, error))
+    }
+
+    fn failed(&self, index: usize, error: redb::Error) -> StoreError {
+        let path = self.disk.path(&shard_name(index));
+        match error {
+            redb::Error::Io(cause) if cause.kind() != io::ErrorKind::InvalidData => {
+                StoreError::io("read or write", path)(cause)
+            }
+            redb::Error::PreviousIo => {
+                StoreError::io("use", path)(io::Error::other(error.to_string()))
+            }
+            _ => StoreError::Damaged {
+                path,
+                place: "its tree".to_owned(),
+                problem: error.to_string(),
+            },
+        }
+    }
+
+    pub(super) fn damaged(&self, key: Key, problem: String) -> StoreError {
+        let path = self.disk.path(&shard_name(shard_of(key)));
+        StoreError::Damaged { path, place: key.to_string(), problem }
+    }
+}
+
+type Records<'txn> = redb::Table<'txn, &'static [u8; KEY_BYTES], &'static [u8]>;
+
+fn write_to(
+    database: &Database,
+    position: CommitId,
+    fill: impl FnOnce(&mut Records) -> Result<(), redb::Error>,
+) -> Result<(), redb::Error> {
+    let mut transaction = database.begin_write()?;
+    // Without it, opening after a crash reads every page.
+    transaction.set_quick_repair(true);
+    fill(&mut transaction.open_table(RECORDS)?)?;
+    transaction.open_table(POSITION)?.insert((), position)?;
+    Ok(transaction.commit()?)
+}
+
+/// Appends the old records and the writes in key order, which fills every page.
+fn merge(
+    old: Option<&Database>,
+    writes: &Writes,
+    records: &mut Records,
+) -> Result<(), redb::Error> {
+    let mut end = records.upper_bound_mut(std::ops::Bound::<&[u8; KEY_BYTES]>::Unbounded)?;
+    let mut append = |key: Key, value: Option<&[u8]>| match value {
+        Some(value) => end.insert_before(&key.to_bytes(), value),
+        None => Ok(()),
+    };
+    let mut writes = writes.iter().copied().peekable();
+    if let Some(old) = old {
+        for entry in old.begin_read()?.open_table(RECORDS)?.iter()? {
+            let (key, value) = entry?;
+            let key = Key::from_bytes(key.value());
+            while let Some((earlier, value)) = writes.next_if(|&(written, _)| written < key) {
+                append(earlier, value)?;
+            }
+            let newer = writes.next_if(|&(written, _)| written == key);
+            append(key, newer.map_or(Some(value.value()), |(_, value)| value))?;
+        }
+    }
+    writes.try_for_each(|(key, value)| append(key, value))?;
+    Ok(end.close()?)
+}
+
+fn open_database(file: Box<dyn DiskFile>, bytes: &Arc<AtomicU64>) -> Result<Database, redb::Error> {
+    bytes.store(file.size()?, Ordering::Relaxed);
+    let backend = Backend { file, bytes: Arc::clone(bytes) };
+    Ok(Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(backend)?)
+}
+
+/// Lets redb work on a [`DiskFile`], and keeps count of the file's size.
+#[derive(Debug)]
+struct Backend {
+    file: Box<dyn DiskFile>,
+    bytes: Arc<AtomicU64>,
+}
+
+impl redb::StorageBackend for Backend {
+    fn len(&self) -> Result<u64, BackendError> {
+        Ok(self.file.size()?)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        Ok(self.file.read(offset, out)?)
+    }
+
+    fn set_len(&self, len: u64) -> Result<(), BackendError> {
+        self.file.resize(len)?;
+        self.bytes.store(len, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        Ok(self.file.sync()?)
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        Ok(self.file.write(offset, data)?)
+    }
+}

@@ -1,0 +1,113 @@
+//! An input's further values, and the severity that they may state.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::{Map, Value};
+
+/// Any further values of an input. They are kept and shown as they came.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Attrs(pub Map<String, Value>);
+
+impl Attrs {
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Sets a value.
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.0.insert(key.to_owned(), value.into());
+    }
+
+    /// A value as text. The key's case does not matter.
+    pub fn text(&self, key: &str) -> Option<Cow<'_, str>> {
+        self.0.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, v)| as_text(v))
+    }
+
+    /// Every key with its value as text.
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), as_text(value)))
+    }
+
+    /// What `severity` or `level` says.
+    pub fn severity(&self) -> Option<Severity> {
+        ["severity", "level"].iter().find_map(|key| Severity::from_word(&self.text(key)?))
+    }
+}
+
+fn as_text(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::String(text) => Cow::Borrowed(text),
+        other => Cow::Owned(other.to_string()),
+    }
+}
+
+// The stored format does not describe itself, so there the values travel as JSON text.
+impl Serialize for Attrs {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            self.0.serialize(serializer)
+        } else if self.is_empty() {
+            serializer.serialize_str("")
+        } else {
+            serializer.serialize_str(&serde_json::to_string(&self.0).map_err(ser::Error::custom)?)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Attrs {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            return Map::deserialize(deserializer).map(Self);
+        }
+        match String::deserialize(deserializer)?.as_str() {
+            "" => Ok(Self::default()),
+            json => serde_json::from_str(json).map(Self).map_err(de::Error::custom),
+        }
+    }
+}
+
+/// How bad an event says it is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// Detail for developers.
+    Debug,
+    /// Ordinary operation, or nothing was said.
+    #[default]
+    Info,
+    /// Something may be wrong.
+    Warning,
+    /// Something failed.
+    Error,
+    /// Someone should be woken.
+    Critical,
+}
+
+impl Severity {
+    /// Reads the level names of the common loggers and pagers, in any case.
+    pub fn from_word(word: &str) -> Option<Self> {
+        Some(match word.trim().to_ascii_lowercase().as_str() {
+            "trace" | "debug" | "verbose" => Self::Debug,
+            "info" | "information" | "informational" | "notice" | "normal" | "low" => Self::Info,
+            "warn" | "warning" | "minor" | "medium" => Self::Warning,
+            "err" | "error" | "severe" | "major" | "high" => Self::Error,
+            "crit" | "critical" | "fatal" | "panic" | "alert" | "emerg" | "emergency" | "page" => {
+                Self::Critical
+            }
+            _ => return None,
+        })
+    }
+
+    /// Its name in JSON and in rules.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Debug => "debug",
+            Self::Info => "info",
+            Self::Warning => "warning",
+            Self::Error => "error",
+            Self::Critical => "critical",
+        }
+    }
+}

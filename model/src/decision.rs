@@ -1,0 +1,159 @@
+//! What goes out: one decision for every event, fact and query.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Kind, MemoryId, Name, Timestamp};
+
+/// What became of one input.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome {
+    /// It was an event, fact or query.
+    Decided(Decision),
+    /// It was feedback.
+    Accepted(Receipt),
+    /// It changed nothing, for this reason.
+    Refused(String),
+}
+
+/// The answer to an event, fact or query.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    /// The input's id, given or assigned.
+    pub id: Name,
+    /// Whether it was seen before. None for a query.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+    /// The memory that it started or joined.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<MemoryId>,
+    /// How many inputs that memory stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+    /// What the act phase chose.
+    pub action: Action,
+    /// What sets this repeat apart from the others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// What it brought to mind, best first.
+    pub recalled: Vec<Recalled>,
+}
+
+/// Whether an input was seen before.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// Nothing like it is remembered.
+    New,
+    /// New, and like something remembered.
+    Related,
+    /// It joined a memory.
+    Repeat,
+    /// It changes a fact.
+    Update,
+}
+
+impl Verdict {
+    /// Every verdict, in the order of their discriminants.
+    pub const ALL: [Self; 4] = [Self::New, Self::Related, Self::Repeat, Self::Update];
+
+    /// Its name in JSON, rules and metrics.
+    pub fn as_str(self) -> &'static str {
+        ["new", "related", "repeat", "update"][self as usize]
+    }
+}
+
+/// How much attention an input deserves.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// Count it and stay quiet.
+    Suppress,
+    /// Keep it, and tell no one.
+    #[default]
+    Note,
+    /// Show it to a person.
+    Surface,
+    /// Show it to a person now.
+    Escalate,
+}
+
+impl Action {
+    /// Every action, in the order of their discriminants.
+    pub const ALL: [Self; 4] = [Self::Suppress, Self::Note, Self::Surface, Self::Escalate];
+
+    /// Its name in JSON, rules and metrics.
+    pub fn as_str(self) -> &'static str {
+        ["suppress", "note", "surface", "escalate"][self as usize]
+    }
+}
+
+/// What sets one repeat apart from the others.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// It comes far faster than it usually does.
+    Burst,
+    /// It is back after a long silence.
+    Returned,
+    /// It was never seen on this subject.
+    NewSubject,
+    /// It was delivered before, and changed nothing.
+    Redelivery,
+}
+
+impl Reason {
+    /// Its name in JSON and rules.
+    pub fn as_str(self) -> &'static str {
+        ["burst", "returned", "new_subject", "redelivery"][self as usize]
+    }
+}
+
+/// A memory that an input brought to mind.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Recalled {
+    /// Its id.
+    pub memory: MemoryId,
+    /// The ids of up to three inputs that it stands for, the newest first.
+    pub events: Vec<Name>,
+    /// How well it fits, from 0 to 1.
+    pub score: f32,
+    /// Its title, else the start of its text.
+    pub text: Arc<str>,
+    /// The notes recorded for it.
+    pub fixes: Vec<Arc<str>>,
+    /// What sort of memory it is.
+    pub kind: Kind,
+    /// Where it first came from.
+    pub source: Name,
+    /// When it was last seen.
+    pub time: Timestamp,
+    /// What made the score, when a query asked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub explain: Vec<ScorePart>,
+}
+
+/// One signal's share of a score.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ScorePart {
+    /// The signal's name.
+    pub signal: Name,
+    /// What it measured.
+    pub value: f32,
+    /// What that is multiplied by.
+    pub weight: f32,
+}
+
+/// What feedback changed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// The memories that were rewarded or penalised.
+    pub credited: usize,
+    /// The references to something already forgotten.
+    pub forgotten: usize,
+    /// The references that named nothing known.
+    pub unknown: Vec<Name>,
+    /// The memory that holds the note.
+    pub note: Option<MemoryId>,
+}

@@ -1,0 +1,103 @@
+//! Names and ids.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// A short string: an input's id, source, subject or scope. Up to 24 bytes need no allocation.
+pub type Name = compact_str::CompactString;
+
+/// A hash of several strings that is the same in every build, so it may be stored.
+pub fn stable_hash<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
+    parts
+        .into_iter()
+        .fold(0, |seed, part| xxhash_rust::xxh3::xxh3_64_with_seed(part.as_bytes(), seed))
+}
+
+/// The id of a memory, written `m42`. Ids rise with time and are never reused.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MemoryId(pub u64);
+
+impl fmt::Display for MemoryId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "m{}", self.0)
+    }
+}
+
+impl FromStr for MemoryId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.strip_prefix('m')
+            .filter(|digits| !digits.starts_with(['+', '0']))
+            .and_then(|digits| digits.parse().ok())
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not a memory id; those look like \"m42\""))
+    }
+}
+
+impl Serialize for MemoryId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            use compact_str::ToCompactString;
+            let mut text = Name::const_new("m");
+            text.push_str(&self.0.to_compact_string());
+            serializer.serialize_str(&text)
+        } else {
+            serializer.serialize_u64(self.0)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for MemoryId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            Name::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        } else {
+            u64::deserialize(deserializer).map(Self)
+        }
+    }
+}
+
+/// Names an earlier input or a memory.
+///
+/// Without a source it means the newest input with that id, else the memory.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reference {
+    /// Where the input came from.
+    pub source: Option<Name>,
+    /// The id of the input or memory.
+    pub id: Name,
+}
+
+impl From<&str> for Reference {
+    fn from(id: &str) -> Self {
+        Self { source: None, id: id.into() }
+    }
+}
+
+impl From<MemoryId> for Reference {
+    fn from(id: MemoryId) -> Self {
+        id.to_string().as_str().into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_memory_id_has_one_spelling() {
+        assert_eq!("m42".parse(), Ok(MemoryId(42)));
+        for other in ["42", "m", "m042", "m+42", "M42", "m-1"] {
+            assert!(other.parse::<MemoryId>().is_err(), "{other}");
+        }
+    }
+
+    #[test]
+    fn the_stored_hash_sees_where_parts_end() {
+        assert_ne!(stable_hash(["ab", "c"]), stable_hash(["a", "bc"]));
+        assert_eq!(stable_hash([""]), 0x2d06_8005_38d3_94c2);
+    }
+}

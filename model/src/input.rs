@@ -1,0 +1,190 @@
+//! What comes in: events, facts, queries and feedback.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Attrs, Name, Reference, Timestamp, headline};
+
+/// The limits past which an input is refused.
+pub mod limits {
+    /// The size of one input.
+    pub const INPUT_BYTES: usize = 1 << 20;
+    /// How deep its JSON may nest.
+    pub const NESTING: usize = 32;
+    /// The size of an id, source, subject, scope or type.
+    pub const NAME_BYTES: usize = 512;
+    /// The size of a feedback's note.
+    pub const NOTE_BYTES: usize = 8 << 10;
+    /// The references in `used`, `helped` or `misled`.
+    pub const REFERENCES: usize = 100;
+    /// The memories that one query may ask for.
+    pub const RECALLED: usize = 1000;
+}
+
+/// One thing that deja is told or asked.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Input {
+    /// What it is for.
+    pub intent: Intent,
+    /// The sender's id. One is assigned when it is missing.
+    pub id: Option<Name>,
+    /// When it happened.
+    pub time: Option<Timestamp>,
+    /// Where it came from.
+    pub source: Name,
+    /// What it is about: a service, a host, a conversation.
+    pub subject: Name,
+    /// Whose memory it belongs to.
+    pub scope: Name,
+    /// The sender's own `type`.
+    pub label: Name,
+    /// A short form of what happened.
+    pub title: String,
+    /// What happened.
+    pub text: String,
+    /// Any further values.
+    pub attrs: Attrs,
+    /// What the sender relied on.
+    pub used: Vec<Reference>,
+    /// The earlier event that this one declares over.
+    pub resolves: Option<Box<Reference>>,
+    /// The most memories to recall for it; 10 when missing.
+    pub limit: Option<usize>,
+}
+
+/// What an input is for.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub enum Intent {
+    /// Something happened.
+    #[default]
+    Event,
+    /// Something is so.
+    Fact,
+    /// Recall only.
+    Query(Box<Query>),
+    /// What helped, and what did not.
+    Feedback(Box<Feedback>),
+}
+
+/// How a query narrows and reports its recall.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Query {
+    /// What a recalled memory must satisfy.
+    pub filter: Filter,
+    /// Recall what was known and current at this time.
+    pub as_of: Option<Timestamp>,
+    /// Give the parts of each score.
+    pub explain: bool,
+}
+
+/// Conditions on a memory. Every one that is given applies.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Filter {
+    /// It first came from this source.
+    pub source: Option<Name>,
+    /// It was first about this subject.
+    pub subject: Option<Name>,
+    /// It has these attributes, compared as text.
+    pub attrs: BTreeMap<String, String>,
+    /// It was last seen at or after this time.
+    pub since: Option<Timestamp>,
+    /// It was first seen at or before this time.
+    pub until: Option<Timestamp>,
+}
+
+/// A verdict from outside on what helped with an input.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Feedback {
+    /// The input that needed help.
+    pub about: Option<Reference>,
+    /// What helped with it.
+    pub helped: Vec<Reference>,
+    /// What led astray.
+    pub misled: Vec<Reference>,
+    /// What fixed it, in words.
+    pub note: Option<String>,
+}
+
+impl Input {
+    /// An event with this text.
+    pub fn event(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// A fact with this text.
+    pub fn fact(text: impl Into<String>) -> Self {
+        Self { intent: Intent::Fact, ..Self::event(text) }
+    }
+
+    /// A query with this text.
+    pub fn query(text: impl Into<String>) -> Self {
+        Self { intent: Intent::Query(Box::default()), ..Self::event(text) }
+    }
+
+    /// Feedback.
+    pub fn feedback(feedback: Feedback) -> Self {
+        Self { intent: Intent::Feedback(Box::new(feedback)), ..Self::default() }
+    }
+
+    /// The same input with this id.
+    #[must_use]
+    pub fn with_id(self, id: &str) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// The same input at this time.
+    #[must_use]
+    pub fn at(self, time: Timestamp) -> Self {
+        Self { time: Some(time), ..self }
+    }
+
+    /// Its title, else the start of its text.
+    pub fn headline(&self) -> &str {
+        headline(&self.title, &self.text)
+    }
+
+    /// About how many bytes it holds.
+    pub fn size(&self) -> usize {
+        let attrs: usize = self.attrs.pairs().map(|(key, value)| key.len() + value.len()).sum();
+        let note = match &self.intent {
+            Intent::Feedback(feedback) => feedback.note.as_ref().map_or(0, String::len),
+            _ => 0,
+        };
+        self.title.len() + self.text.len() + attrs + note
+    }
+
+    /// Says what is missing or past a [limit](limits), if anything is.
+    pub fn check(&self) -> Result<(), String> {
+        let within = |what: &str, size: usize, limit: usize, unit: &str| match size <= limit {
+            true => Ok(()),
+            false => Err(format!("{what} has {size} {unit}; the limit is {limit}")),
+        };
+        within("the input", self.size(), limits::INPUT_BYTES, "bytes")?;
+        within("\"used\"", self.used.len(), limits::REFERENCES, "entries")?;
+        within("\"limit\"", self.limit.unwrap_or(0), limits::RECALLED, "results")?;
+        for (what, name) in [
+            ("\"id\"", self.id.as_deref().unwrap_or_default()),
+            ("\"source\"", &self.source),
+            ("\"subject\"", &self.subject),
+            ("\"scope\"", &self.scope),
+            ("\"type\"", &self.label),
+        ] {
+            within(what, name.len(), limits::NAME_BYTES, "bytes")?;
+        }
+        let Intent::Feedback(feedback) = &self.intent else {
+            return match self.title.trim().is_empty() && self.text.trim().is_empty() {
+                true => Err("an input needs \"text\" or \"title\"".to_owned()),
+                false => Ok(()),
+            };
+        };
+        let note = feedback.note.as_deref().unwrap_or_default();
+        if feedback.helped.is_empty() && feedback.misled.is_empty() && note.trim().is_empty() {
+            return Err("feedback needs \"helped\", \"misled\" or \"note\"".to_owned());
+        }
+        within("\"helped\"", feedback.helped.len(), limits::REFERENCES, "entries")?;
+        within("\"misled\"", feedback.misled.len(), limits::REFERENCES, "entries")?;
+        within("\"note\"", note.len(), limits::NOTE_BYTES, "bytes")
+    }
+}

@@ -1,0 +1,27 @@
+//! The words that every part of deja shares: inputs, decisions, memories, ids and time.
+//!
+//! Nothing here does I/O or reads a clock.
+
+mod attrs;
+mod decision;
+mod id;
+mod input;
+mod memory;
+mod position;
+mod quantity;
+mod status;
+mod text;
+mod time;
+
+pub use attrs::{Attrs, Severity};
+pub use decision::{Action, Decision, Outcome, Reason, Recalled, Receipt, ScorePart, Verdict};
+pub use id::{MemoryId, Name, Reference, stable_hash};
+pub use input::{Feedback, Filter, Input, Intent, Query, limits};
+pub use memory::{
+    Change, Evaluation, Fix, Kind, LinkKind, LinkView, MemoryView, Retention, Trace, Why,
+};
+pub use position::{Position, StreamId};
+pub use quantity::{Bytes, Period};
+pub use status::{Alias, Learned, LearnedSource, MemoryStatus, SlotView};
+pub use text::{clip, headline, printable};
+pub use time::{BadTime, Timestamp};

@@ -1,0 +1,245 @@
+//! A memory as people see it, and the story of how it came to be so.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Attrs, MemoryId, Name, Severity, Timestamp};
+
+/// What sort of thing a memory holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Something that happened, perhaps many times.
+    #[default]
+    Event,
+    /// Something that is, or was, so.
+    Fact,
+    /// A note on a fix whose event is not held.
+    Fix,
+    /// Things that happened together, and how they ended.
+    Episode,
+    /// A group of old memories that are alike.
+    Summary,
+}
+
+impl Kind {
+    /// Every kind, in the order of their discriminants.
+    pub const ALL: [Self; 5] = [Self::Event, Self::Fact, Self::Fix, Self::Episode, Self::Summary];
+
+    /// Its name in JSON, rules and metrics.
+    pub fn as_str(self) -> &'static str {
+        ["event", "fact", "fix", "episode", "summary"][self as usize]
+    }
+
+    /// Whether deja wrote it from other memories.
+    pub fn is_derived(self) -> bool {
+        matches!(self, Self::Episode | Self::Summary)
+    }
+}
+
+/// Whether storing a memory turned out to be worth it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evaluation {
+    /// Nothing is known yet.
+    #[default]
+    Pending,
+    /// It helped.
+    Rewarded,
+    /// It misled.
+    Penalised,
+    /// Nothing was heard in time. Later credit still counts.
+    Expired,
+}
+
+/// A note on what fixed something.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fix {
+    /// The note.
+    pub text: Arc<str>,
+    /// When it was recorded.
+    pub time: Timestamp,
+}
+
+/// How one memory bears on another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LinkKind {
+    /// The other helped with this one.
+    Helped,
+    /// The other misled on this one.
+    Misled,
+    /// The other tends to follow this one.
+    Followed,
+    /// This fact replaced the other.
+    Supersedes,
+    /// This one is part of that episode or summary.
+    PartOf,
+    /// The other is evidence for this episode or summary.
+    Evidence,
+}
+
+/// A link to another memory.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LinkView {
+    /// How it bears on this one.
+    pub kind: LinkKind,
+    /// The other memory.
+    pub memory: MemoryId,
+    /// From 0 to 1; it grows with use and decays with time.
+    pub weight: f32,
+}
+
+/// Something that happened to a memory.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// Feedback said that it helped.
+    Helped,
+    /// Feedback said that it misled.
+    Misled,
+    /// An input relied on it.
+    Used,
+    /// It came back after a quiet spell.
+    Returned,
+    /// It was the fix for something that then resolved.
+    Resolved,
+    /// A note was recorded for it.
+    Noted,
+    /// Its evaluation expired in silence.
+    Expired,
+    /// An input worded differently joined it.
+    Joined,
+    /// That memory was merged into it.
+    Absorbed(MemoryId),
+    /// It was merged into that memory.
+    MergedInto(MemoryId),
+    /// That fact replaced it.
+    SupersededBy(MemoryId),
+    /// It was cut down to its gist to save space.
+    Faded,
+    /// It was pinned.
+    Pinned,
+    /// Its pin was taken off.
+    Unpinned,
+    /// It was dropped to hold `memory.max_items`.
+    DroppedForItems,
+    /// It was dropped to hold `memory.max_bytes`.
+    DroppedForBytes,
+    /// Someone deleted it.
+    Deleted,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Helped => "feedback said that it helped",
+            Self::Misled => "feedback said that it misled",
+            Self::Used => "an input relied on it",
+            Self::Returned => "it came back after a quiet spell",
+            Self::Resolved => "it was the fix for something that then resolved",
+            Self::Noted => "a fix was recorded",
+            Self::Expired => "its evaluation expired with no feedback",
+            Self::Joined => "an input that differs only in wording or variable parts joined it",
+            Self::Absorbed(id) => return write!(f, "the near-duplicate {id} was merged into it"),
+            Self::MergedInto(id) => return write!(f, "it was merged into its near-duplicate {id}"),
+            Self::SupersededBy(id) => return write!(f, "the later fact {id} superseded it"),
+            Self::Faded => "it was cut down to its gist, to hold memory.max_bytes",
+            Self::Pinned => "it was pinned",
+            Self::Unpinned => "it was unpinned",
+            Self::DroppedForItems => "it was forgotten, to hold memory.max_items",
+            Self::DroppedForBytes => "it was forgotten, to hold memory.max_bytes",
+            Self::Deleted => "it was deleted on request",
+        })
+    }
+}
+
+/// One line of a memory's history.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Trace {
+    /// When.
+    pub time: Timestamp,
+    /// What.
+    pub change: Change,
+    /// Its strength afterwards.
+    pub strength: f32,
+}
+
+/// Everything that is held about a memory.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MemoryView {
+    /// Its id.
+    pub id: MemoryId,
+    /// What sort of memory it is.
+    pub kind: Kind,
+    /// The first input's title.
+    pub title: String,
+    /// The first input's text, or its title when it had no text.
+    pub text: String,
+    /// Where it first came from.
+    pub source: Name,
+    /// What it was first about.
+    pub subject: Name,
+    /// Whose memory it is.
+    pub scope: Name,
+    /// The first input's further values.
+    pub attrs: Attrs,
+    /// How bad it said it was.
+    pub severity: Severity,
+    /// How many inputs it stands for.
+    pub count: u64,
+    /// When it was first seen.
+    pub first: Timestamp,
+    /// When it was last seen.
+    pub last: Timestamp,
+    /// The ids of its latest inputs, the newest first.
+    pub events: Vec<Name>,
+    /// Other wordings that joined it.
+    pub examples: Vec<String>,
+    /// The notes recorded for it, the newest first.
+    pub fixes: Vec<Fix>,
+    /// From 0 to 1; it decays with time and grows with useful use.
+    pub strength: f32,
+    /// Whether storing it paid off.
+    pub evaluation: Evaluation,
+    /// How often it helped.
+    pub helped: u16,
+    /// How often it misled.
+    pub misled: u16,
+    /// Whether it is exempt from forgetting.
+    pub pinned: bool,
+    /// Whether only its gist is left.
+    pub gist: bool,
+    /// Until when its repeats are suppressed.
+    pub muted_until: Option<Timestamp>,
+    /// The fact that replaced it.
+    pub superseded_by: Option<MemoryId>,
+    /// Its links to other memories.
+    pub links: Vec<LinkView>,
+}
+
+/// Why a memory is kept.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Retention {
+    /// What shields it from forgetting, if anything does.
+    pub protection: Option<String>,
+    /// The share of memories that would be forgotten before it, from a sample.
+    pub rank: f32,
+    /// The terms of its log rate of future use.
+    pub parts: Vec<crate::ScorePart>,
+}
+
+/// The answer to `deja why`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Why {
+    /// The memory that the reference names, or named.
+    pub id: MemoryId,
+    /// The memory, unless it is gone.
+    pub memory: Option<MemoryView>,
+    /// Why it is kept, unless it is gone.
+    pub retention: Option<Retention>,
+    /// What happened to it lately, the oldest first.
+    pub history: Vec<Trace>,
+}

@@ -1,0 +1,41 @@
+//! Cutting and showing other people's text.
+
+/// The first `max_bytes` of `text` at most, cut between characters.
+pub fn clip(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}
+
+/// What stands for an input in a list: its title, else the start of its text.
+pub fn headline<'a>(title: &'a str, text: &'a str) -> &'a str {
+    /// Long enough for a whole log line, fact or chat turn.
+    const MAX_BYTES: usize = 1000;
+    clip(if title.is_empty() { text } else { title }, MAX_BYTES)
+}
+
+/// `text` on one line, without the characters that steer a terminal or reorder what it shows.
+pub fn printable(text: &str) -> String {
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars()
+        .map(|c| match c {
+            '\n' | '\r' | '\t' => ' ',
+            _ if c.is_control() || reorders(c) => char::REPLACEMENT_CHARACTER,
+            _ => c,
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clipping_never_splits_a_character() {
+        assert_eq!(clip("aé", 2), "a");
+        assert_eq!(clip("aé", 9), "aé");
+    }
+
+    #[test]
+    fn escape_codes_do_not_reach_the_terminal() {
+        assert_eq!(printable("a\u{1b}[2J\nb\u{9b}\u{202e}"), "a\u{fffd}[2J b\u{fffd}\u{fffd}");
+    }
+}

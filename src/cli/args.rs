@@ -1,0 +1,198 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use deja_model::{MemoryId, Timestamp};
+
+use crate::{Settings, SettingsError};
+
+/// Is this new, have we seen it before, and what helped last time?
+#[derive(Parser)]
+#[command(name = "deja", version, max_term_width = 100)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Command,
+    /// Read settings from this TOML file [env: DEJA_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Keep the memory in this folder
+    #[arg(long, global = true, value_name = "DIR")]
+    pub(super) data_dir: Option<String>,
+    /// Change one setting, such as memory.max_items=500
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    set: Vec<(String, String)>,
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Run the daemon: read the files, serve HTTP, and keep running
+    Run {
+        #[command(flatten)]
+        files: Files,
+        /// Serve HTTP on this address [default: 127.0.0.1:7341]
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<String>,
+        /// Read from this NATS server's JetStream
+        #[arg(long, value_name = "URL")]
+        nats: Option<String>,
+    },
+    /// Run the same loop over recorded input, on its own clock, and exit
+    #[command(mut_arg("paths", |paths| paths.required(true)))]
+    Replay {
+        #[command(flatten)]
+        files: Files,
+    },
+    #[command(flatten)]
+    Ask(Question),
+    /// Check the settings, the model, the store and the bus
+    Doctor {
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Fetch the model and ONNX Runtime now, so that no network is needed later
+    Setup {
+        /// Only list the models that embedder.model can name
+        #[arg(long)]
+        list: bool,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Files {
+    /// JSON Lines or plain log lines, gzipped or not; - is standard input
+    #[arg(value_name = "FILE")]
+    pub(super) paths: Vec<PathBuf>,
+    /// Honour deja. types in every file, not only in .jsonl and .json
+    #[arg(long)]
+    pub(super) trust: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Daemon {
+    /// Ask the daemon at this address, not the store in the data directory
+    #[arg(long, value_name = "URL")]
+    pub(super) url: Option<String>,
+}
+
+/// The commands that ask a running daemon, or a stopped one's store.
+#[derive(Subcommand)]
+pub(super) enum Question {
+    /// Search the memory
+    Recall {
+        #[command(flatten)]
+        recall: Box<Recall>,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Say what became of an input or a memory, and why
+    Why {
+        /// An input's id, or a memory's
+        id: String,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Show what is held, against the budget
+    Status {
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Show what feedback has taught
+    Learned {
+        /// Return every weight to its prior, and empty the learned part of the lexicon
+        #[arg(long)]
+        reset: bool,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// List the words that recall treats as alike, or enter a pair
+    Lexicon {
+        /// Two words that mean the same here
+        #[arg(num_args = 2, value_name = "WORD")]
+        words: Vec<String>,
+        /// Stop treating the two as alike, for good
+        #[arg(long, requires = "words")]
+        remove: bool,
+        /// The scope in which they do
+        #[arg(long, default_value = "", hide_default_value = true)]
+        scope: String,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Exempt a memory from forgetting
+    Pin {
+        /// The memory's id
+        id: MemoryId,
+        /// Take the pin off
+        #[arg(long)]
+        remove: bool,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Recall {
+    /// What to look for
+    #[arg(required = true)]
+    pub(super) text: Vec<String>,
+    /// The most memories to show
+    #[arg(long, default_value_t = 10)]
+    pub(super) limit: usize,
+    /// Whose memory to search
+    #[arg(long)]
+    pub(super) scope: Option<String>,
+    /// Only memories from this source
+    #[arg(long)]
+    pub(super) source: Option<String>,
+    /// Only memories about this subject
+    #[arg(long)]
+    pub(super) subject: Option<String>,
+    /// Only memories with this attribute
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub(super) attr: Vec<(String, String)>,
+    /// Only memories seen at or after this time
+    #[arg(long, value_name = "TIME")]
+    pub(super) since: Option<Timestamp>,
+    /// Only memories seen at or before this time
+    #[arg(long, value_name = "TIME")]
+    pub(super) until: Option<Timestamp>,
+    /// Recall what was known and current at this time
+    #[arg(long, value_name = "TIME")]
+    pub(super) as_of: Option<Timestamp>,
+    /// Show what made each score
+    #[arg(long)]
+    pub(super) explain: bool,
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
+
+impl Cli {
+    /// The defaults, then the file, then the variables, then the flags.
+    pub(super) fn settings(&self) -> Result<Settings, SettingsError> {
+        let file =
+            self.config.clone().or_else(|| std::env::var_os("DEJA_CONFIG").map(PathBuf::from));
+        let mut settings =
+            file.map_or_else(|| Ok(Settings::default()), |path| Settings::from_file(&path))?;
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        settings.apply_variables(variables)?;
+        for (key, value) in &self.set {
+            settings.set(key, value)?;
+        }
+        self.data_dir.iter().for_each(|folder| settings.data_dir = folder.into());
+        if let Command::Run { listen, nats, .. } = &self.command {
+            listen.iter().for_each(|address| settings.http.listen.clone_from(address));
+            nats.iter().for_each(|url| settings.nats.url.clone_from(url));
+        }
+        settings.check()?;
+        Ok(settings)
+    }
+}

@@ -1,0 +1,112 @@
+//! The commands that put one question to the memory.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use axum::http::Method;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::args::{Daemon, Question, Recall};
+use super::client::Client;
+use super::views;
+use crate::Settings;
+
+type View = Box<dyn FnOnce(Value) -> Result<String>>;
+
+/// One request, and how to show its answer to a person.
+struct Exchange {
+    method: Method,
+    path: String,
+    body: Option<Value>,
+    view: View,
+}
+
+impl Exchange {
+    fn get<T: DeserializeOwned + 'static>(path: impl Into<String>, view: fn(T) -> String) -> Self {
+        let view = Box::new(move |answer| Ok(view(serde_json::from_value(answer)?)));
+        Self { method: Method::GET, path: path.into(), body: None, view }
+    }
+
+    fn change(method: Method, path: impl Into<String>, body: Option<Value>, done: String) -> Self {
+        Self { method, path: path.into(), body, view: Box::new(move |_| Ok(done + "\n")) }
+    }
+}
+
+pub(super) async fn ask(settings: Settings, question: Question, is_json: bool) -> Result<ExitCode> {
+    let (daemon, Exchange { method, path, body, view }) = plan(question)?;
+    let client = Client::connect(&settings, daemon.url.as_deref()).await?;
+    let answer = client.request(method, &path, body).await;
+    client.close().await?;
+    let text = if is_json { format!("{}\n", answer?) } else { view(answer?)? };
+    std::io::stdout().write_all(text.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn plan(question: Question) -> Result<(Daemon, Exchange)> {
+    let put_or_delete = |remove| if remove { Method::DELETE } else { Method::PUT };
+    Ok(match question {
+        Question::Recall { recall, daemon } => (
+            daemon,
+            Exchange {
+                method: Method::POST,
+                body: Some(query(*recall)),
+                ..Exchange::get("/v1/recall", views::recall)
+            },
+        ),
+        Question::Why { id, daemon } => {
+            let url = reqwest::Url::parse_with_params("http://deja/", [("id", id)])?;
+            (
+                daemon,
+                Exchange::get(format!("/v1/why?{}", url.query().unwrap_or_default()), views::why),
+            )
+        }
+        Question::Status { daemon } => (daemon, Exchange::get("/v1/status", views::status)),
+        Question::Learned { reset: false, daemon } => {
+            (daemon, Exchange::get("/v1/learned", views::learned))
+        }
+        Question::Learned { reset: true, daemon } => (
+            daemon,
+            Exchange::change(
+                Method::DELETE,
+                "/v1/learned",
+                None,
+                "Every weight is back at its prior.".to_owned(),
+            ),
+        ),
+        Question::Lexicon { words, daemon, .. } if words.is_empty() => {
+            (daemon, Exchange::get("/v1/lexicon", views::lexicon))
+        }
+        Question::Lexicon { words, remove, scope, daemon } => {
+            let done = format!(
+                "Recall {} treats the two as alike.",
+                if remove { "no longer" } else { "now" }
+            );
+            let body = json!({"words": words, "scope": scope, "weight": u8::from(!remove)});
+            (daemon, Exchange::change(Method::PUT, "/v1/lexicon", Some(body), done))
+        }
+        Question::Pin { id, remove, daemon } => {
+            let done = format!("{id} is {}.", if remove { "no longer pinned" } else { "pinned" });
+            (
+                daemon,
+                Exchange::change(
+                    put_or_delete(remove),
+                    format!("/v1/memories/{id}/pin"),
+                    None,
+                    done,
+                ),
+            )
+        }
+    })
+}
+
+fn query(recall: Recall) -> Value {
+    let Recall { text, limit, scope, source, subject, attr, since, until, as_of, explain } = recall;
+    let attrs: serde_json::Map<_, _> =
+        attr.into_iter().map(|(key, value)| (key, value.into())).collect();
+    json!({
+        "text": text.join(" "), "limit": limit, "scope": scope, "as_of": as_of, "explain": explain,
+        "filter": {"source": source, "subject": subject, "attrs": attrs, "since": since, "until": until},
+    })
+}

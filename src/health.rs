@@ -1,0 +1,131 @@
+//! Is it alive, and is it ready? Health means progress, not that a thread exists.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use deja_brain::{Intake, Pulse};
+use deja_bus::Link;
+use tokio::sync::watch;
+
+use crate::RuntimeError;
+use crate::settings::HealthSettings;
+
+/// How long a probe waits for the memory to answer.
+pub(crate) const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone)]
+pub(crate) enum Phase {
+    Starting(&'static str),
+    Running,
+    Restarting { cause: String, is_disk: bool },
+    Ended(Option<RuntimeError>),
+}
+
+#[derive(Default)]
+struct Watched {
+    links: Vec<Link>,
+    /// Since when work has waited with the progress count at this value.
+    stuck: Option<(Instant, u64)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Health {
+    settings: HealthSettings,
+    phase: watch::Receiver<Phase>,
+    watched: Arc<Mutex<Watched>>,
+}
+
+impl Health {
+    pub(crate) fn new(settings: HealthSettings, phase: watch::Receiver<Phase>) -> Self {
+        Self { settings, phase, watched: Arc::default() }
+    }
+
+    fn watched(&self) -> MutexGuard<'_, Watched> {
+        self.watched.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A source's link, which readiness then depends on.
+    pub(crate) fn link(&self, name: &'static str) -> Link {
+        let link = Link::new(name);
+        self.watched().links.push(link.clone());
+        link
+    }
+
+    /// Waits for a phase, or for the end, with its error if there was one.
+    pub(crate) async fn wait_until(
+        &self,
+        wanted: impl Fn(&Phase) -> bool,
+    ) -> Result<(), RuntimeError> {
+        match self
+            .phase
+            .clone()
+            .wait_for(|phase| wanted(phase) || matches!(phase, Phase::Ended(_)))
+            .await
+            .as_deref()
+        {
+            Ok(Phase::Ended(Some(error))) => Err(error.clone()),
+            Ok(_) => Ok(()),
+            Err(_) => Err(RuntimeError::Failed("the runtime's thread crashed".to_owned())),
+        }
+    }
+
+    /// Why the actors are not running, if they are not.
+    pub(crate) fn outage(&self) -> Option<String> {
+        match &*self.phase.borrow() {
+            Phase::Running => None,
+            Phase::Starting(step) => Some(format!("recovery: {step}")),
+            Phase::Restarting { cause, is_disk: true } => Some(format!("disk: {cause}")),
+            Phase::Restarting { cause, is_disk: false } => {
+                Some(format!("recovery: restarting after {cause}"))
+            }
+            Phase::Ended(_) => Some("shutdown: stopped".to_owned()),
+        }
+    }
+
+    /// Fails when work waits and nothing has progressed for `health.stall_after`.
+    pub(crate) fn liveness(&self, pulse: Pulse) -> Result<(), String> {
+        // A first recovery takes as long as the store is large, and a restart would only repeat it.
+        let is_starting = matches!(*self.phase.borrow(), Phase::Starting(_));
+        let is_waiting = (pulse.waiting_bytes > 0 || pulse.waiting_reads > 0) && !is_starting;
+        let stuck = &mut self.watched().stuck;
+        let since = stuck
+            .filter(|&(_, progress)| progress == pulse.progress)
+            .map_or_else(Instant::now, |(since, _)| since);
+        *stuck = is_waiting.then_some((since, pulse.progress));
+        match since.elapsed() {
+            long if is_waiting && long > self.settings.stall_after.0 => {
+                Err(format!("work is waiting, and nothing has progressed for {} s", long.as_secs()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Each thing that is not ready, as `part: reason`.
+    pub(crate) async fn problems(&self, intake: &Intake) -> Vec<String> {
+        let links = self.watched().links.clone();
+        let mut problems: Vec<_> = links
+            .iter()
+            .filter_map(|link| Some(format!("bus: {}: {}", link.name(), link.problem()?)))
+            .collect();
+        if let Some(outage) =
+            self.outage().or_else(|| intake.is_closed().then(|| "shutdown: draining".to_owned()))
+        {
+            problems.insert(0, outage);
+            return problems;
+        }
+        let asked = intake
+            .ask_memory(|memory| Ok((memory.status().embedding_backlog, memory.checkpoint_age())));
+        let Ok(Ok((lag, checkpoint))) = tokio::time::timeout(PROBE_TIMEOUT, asked).await else {
+            problems.push(format!("memory: no answer within {} s", PROBE_TIMEOUT.as_secs()));
+            return problems;
+        };
+        if lag > self.settings.max_index_lag {
+            problems.push(format!("index lag: {lag} memories wait for their vectors"));
+        }
+        if let Some(age) = checkpoint.filter(|age| *age > self.settings.max_checkpoint_time.0) {
+            problems
+                .push(format!("compaction: a checkpoint has been running for {} s", age.as_secs()));
+        }
+        problems
+    }
+}

@@ -1,0 +1,92 @@
+//! Errors as RFC 9457 problem documents.
+
+use axum::body::to_bytes;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+
+use crate::ServiceError;
+
+const CONTENT_TYPE: &str = "application/problem+json";
+
+/// One item of a batch that was not taken in.
+#[derive(Debug, Serialize)]
+pub(super) struct Refusal {
+    pub(super) index: usize,
+    pub(super) detail: String,
+}
+
+#[derive(Debug)]
+pub(super) struct Problem {
+    pub(super) status: StatusCode,
+    pub(super) detail: String,
+    pub(super) refused: Vec<Refusal>,
+}
+
+impl Problem {
+    pub(super) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        Self { status, detail: detail.into(), refused: Vec::new() }
+    }
+
+    /// An input that is broken or past a limit.
+    pub(super) fn bad_input(detail: String) -> Self {
+        let is_too_large = detail.contains("the input has ");
+        Self::new(
+            if is_too_large { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST },
+            detail,
+        )
+    }
+}
+
+impl From<ServiceError> for Problem {
+    fn from(error: ServiceError) -> Self {
+        let status = match error {
+            ServiceError::NotFound(_) => StatusCode::NOT_FOUND,
+            ServiceError::Refused(_) => StatusCode::CONFLICT,
+            ServiceError::Overloaded => StatusCode::TOO_MANY_REQUESTS,
+            ServiceError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error.to_string())
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let Self { status, detail, refused } = self;
+        let mut body = serde_json::json!({
+            "type": "about:blank", "title": status.canonical_reason(), "status": status.as_u16(), "detail": detail,
+        });
+        if !refused.is_empty() {
+            body["refused"] = serde_json::json!(refused);
+        }
+        let mut response =
+            (status, [(header::CONTENT_TYPE, CONTENT_TYPE)], body.to_string()).into_response();
+        if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+            metrics::counter!("deja_overloads_total")
+                .increment((status == StatusCode::TOO_MANY_REQUESTS).into());
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+}
+
+/// Turns the router's and the extractors' own plain-text errors into problem documents too.
+pub(super) async fn ensure(response: Response) -> Response {
+    let is_problem =
+        response.headers().get(header::CONTENT_TYPE).is_some_and(|value| value == CONTENT_TYPE);
+    if is_problem || response.status().as_u16() < 400 {
+        return response;
+    }
+    let (parts, body) = response.into_parts();
+    let text = to_bytes(body, 4096).await.unwrap_or_default();
+    let detail = match parts.status {
+        StatusCode::NOT_FOUND => "there is no such route; input goes to POST /v1/events, and docs/reference.md lists the rest".into(),
+        StatusCode::METHOD_NOT_ALLOWED => "this route takes another method; the Allow header names it".into(),
+        _ => String::from_utf8_lossy(&text),
+    };
+    let mut response = Problem::new(parts.status, detail).into_response();
+    response
+        .headers_mut()
+        .extend(parts.headers.get(header::ALLOW).map(|allow| (header::ALLOW, allow.clone())));
+    response
+}

@@ -1,0 +1,34 @@
+//! deja watches a stream of events for weeks on end, and asks of each one: is this new, have we
+//! seen it before, and what helped last time?
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! use deja::{Input, Runtime, Settings};
+//!
+//! let runtime = Runtime::builder(Settings::default()).start()?;
+//! let deja = runtime.service();
+//! deja.observe(Input::event("Disk /var is 91% full on web-12")).await?;
+//! let answer = deja.observe(Input::query("which disks filled up?")).await?;
+//! println!("{answer:?}");
+//! runtime.stop().await?;
+//! # Ok(()) }
+//! ```
+
+#[doc(hidden)]
+pub mod cli;
+mod health;
+mod http;
+mod runtime;
+mod service;
+mod settings;
+mod setup;
+mod telemetry;
+
+pub use deja_memory::Edit;
+pub use deja_model::{
+    Action, Decision, Feedback, Filter, Input, Intent, Kind, MemoryId, MemoryView, Outcome, Query,
+    Reason, Recalled, Receipt, Reference, Severity, Timestamp, Verdict, Why,
+};
+pub use runtime::{Builder, Runtime, RuntimeError};
+pub use service::{Service, ServiceError, Status};
+pub use settings::{Settings, SettingsError};

@@ -1,0 +1,184 @@
+//! Starts the actors on a thread of their own, and stops them in order.
+
+mod supervisor;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use deja_brain::{Clock, Intake};
+use deja_memory::{Directory, Disk, Embedder, StoreError};
+use tempfile::TempDir;
+use tokio::sync::{oneshot, watch};
+
+use crate::health::{Health, Phase};
+use crate::{Service, Settings, SettingsError, setup};
+use supervisor::Plan;
+
+/// Why the runtime could not start, or could not go on.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum RuntimeError {
+    /// A setting is wrong.
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    /// Another process has the data directory.
+    #[error("{0}")]
+    InUse(String),
+    /// The model, the store or an actor failed.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<StoreError> for RuntimeError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Locked { .. } => Self::InUse(error.to_string()),
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl RuntimeError {
+    fn failed(error: impl std::fmt::Display) -> Self {
+        Self::Failed(format!("{error:#}"))
+    }
+}
+
+/// What a runtime is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Live input, on the wall clock.
+    Run,
+    /// Recorded input, on its own clock.
+    Replay,
+    /// A look at a stopped daemon's store, in which no time passes.
+    Visit,
+}
+
+/// Chooses how a [`Runtime`] runs.
+#[must_use]
+pub struct Builder {
+    settings: Settings,
+    purpose: Purpose,
+    is_throwaway: bool,
+    disk: Option<Arc<dyn Disk>>,
+}
+
+impl Builder {
+    /// Lives by the inputs' own clock, so that the same inputs give the same decisions.
+    pub fn replay(self) -> Self {
+        Self { purpose: Purpose::Replay, ..self }
+    }
+
+    /// Uses a temporary data directory, which is removed when the runtime stops.
+    pub fn throwaway(self) -> Self {
+        Self { is_throwaway: true, ..self }
+    }
+
+    pub(crate) fn visit(self) -> Self {
+        Self { purpose: Purpose::Visit, ..self }
+    }
+
+    /// Takes the data directory's lock and returns. Loading the model and recovering the store go
+    /// on in the background; input may be sent meanwhile.
+    pub fn start(self) -> Result<Runtime, RuntimeError> {
+        let Self { settings, purpose, is_throwaway, disk } = self;
+        settings.check()?;
+        let scratch = is_throwaway
+            .then(|| TempDir::with_prefix("deja-"))
+            .transpose()
+            .map_err(RuntimeError::failed)?;
+        let folder = scratch
+            .as_ref()
+            .map_or_else(|| settings.data_dir(), |scratch| Ok(scratch.path().to_owned()))?;
+        let disk = match disk {
+            Some(disk) => disk,
+            None => Arc::new(Directory::lock(&folder)?),
+        };
+        let (intake, (phase, phases)) =
+            (Intake::default(), watch::channel(Phase::Starting("loading the model")));
+        let service = Service::new(intake.clone(), Health::new(settings.health.clone(), phases));
+        let clock = match purpose {
+            Purpose::Run => Clock::Wall(Arc::new(|| SystemTime::now().into())),
+            Purpose::Replay | Purpose::Visit => Clock::Input,
+        };
+        let plan = Plan { settings, purpose, is_throwaway, disk, intake, clock, phase };
+
+        // The two actors hand work back and forth for every recall. On one thread that costs no
+        // wake-up, and a sync blocks nothing but them.
+        let actors = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(RuntimeError::failed)?;
+        let (report, ended) = oneshot::channel();
+        let thread = std::thread::Builder::new().name("deja-brain".to_owned()).spawn(move || {
+            let result = actors.block_on(live(plan));
+            drop((actors, scratch));
+            drop(report.send(result));
+        });
+        thread.map_err(RuntimeError::failed)?;
+        Ok(Runtime { service, ended })
+    }
+}
+
+async fn live(plan: Plan) -> Result<(), RuntimeError> {
+    let (intake, phase) = (plan.intake.clone(), plan.phase.clone());
+    let result = async {
+        let settings = &plan.settings.embedder;
+        let files = tokio::select! {
+            biased;
+            files = setup::model_files(settings) => files,
+            () = intake.closed() => return Ok(()),
+        };
+        let files = files.map_err(|error| {
+            error.downcast().map_or_else(RuntimeError::failed, RuntimeError::Settings)
+        })?;
+        let cache = Some(&*settings.cache).filter(|path| !path.as_os_str().is_empty());
+        let embedder =
+            Embedder::start(&files, settings.threads(), cache).map_err(RuntimeError::failed)?;
+        supervisor::supervise(plan, embedder).await
+    };
+    let result = result.await;
+    phase.send_replace(Phase::Ended(result.clone().err()));
+    intake.abandon().await;
+    result
+}
+
+/// A running brain and memory. Dropping it stops them, without waiting.
+pub struct Runtime {
+    service: Service,
+    ended: oneshot::Receiver<Result<(), RuntimeError>>,
+}
+
+impl Runtime {
+    /// A runtime on the wall clock, in the settings' data directory.
+    pub fn builder(settings: Settings) -> Builder {
+        Builder { settings, purpose: Purpose::Run, is_throwaway: false, disk: None }
+    }
+
+    /// The handle through which it is used.
+    pub fn service(&self) -> Service {
+        self.service.clone()
+    }
+
+    /// Waits until the model is loaded and the store recovered.
+    pub async fn ready(&self) -> Result<(), RuntimeError> {
+        self.service.health().wait_until(|phase| matches!(phase, Phase::Running)).await
+    }
+
+    /// Finishes the input that was accepted, checkpoints, and releases the data directory.
+    pub async fn stop(mut self) -> Result<(), RuntimeError> {
+        self.service.intake().close();
+        (&mut self.ended)
+            .await
+            .unwrap_or_else(|_| Err(RuntimeError::failed("the runtime's thread crashed")))
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.service.intake().close();
+    }
+}

@@ -1,0 +1,201 @@
+//! Restarts the brain and the memory daemon, with back-off, when either fails.
+//!
+//! They restart together: what was in RAM may be half changed, so all of it is discarded and
+//! rebuilt from the last commit. Accepted input waits in the intake meanwhile.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use deja_brain::{Brain, BrainParts, Clock, Intake};
+use deja_bus::Backoff;
+use deja_memory::{Daemon, DaemonHandle, Disk, Embedder, Gone, Memory, StoreError};
+use ractor::concurrency::JoinHandle;
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::sync::{oneshot, watch};
+
+use super::{Purpose, RuntimeError};
+use crate::Settings;
+use crate::health::Phase;
+
+/// After running this long, a failure is a new one and not the same again.
+const SETTLED: Duration = Duration::from_secs(10);
+/// A daemon tries for ever. A command that someone waits for gives up after this many in a row.
+const MAX_FAILURES: u32 = 6;
+
+pub(super) struct Plan {
+    pub(super) settings: Settings,
+    pub(super) purpose: Purpose,
+    pub(super) is_throwaway: bool,
+    pub(super) disk: Arc<dyn Disk>,
+    pub(super) intake: Intake,
+    pub(super) clock: Clock,
+    pub(super) phase: watch::Sender<Phase>,
+}
+
+/// Runs the actors until the intake is closed and drained, or until they cannot go on.
+pub(super) async fn supervise(plan: Plan, embedder: Embedder) -> Result<(), RuntimeError> {
+    let (report, ended) = oneshot::channel();
+    let backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(5));
+    let state = State {
+        plan,
+        embedder,
+        backoff,
+        children: Vec::new(),
+        started: None,
+        report: Some(report),
+    };
+    let (supervisor, task) =
+        Actor::spawn(None, Supervisor, state).await.map_err(RuntimeError::failed)?;
+    supervisor.send_message(Start).map_err(RuntimeError::failed)?;
+    task.await.map_err(RuntimeError::failed)?;
+    ended.await.unwrap_or_else(|_| {
+        Err(RuntimeError::failed("recovering the store crashed; the data directory may be damaged"))
+    })
+}
+
+struct Supervisor;
+struct Start;
+
+struct State {
+    plan: Plan,
+    embedder: Embedder,
+    backoff: Backoff,
+    children: Vec<(ActorCell, JoinHandle<()>)>,
+    /// When they began to run, and the intake's progress then.
+    started: Option<(Instant, u64)>,
+    report: Option<oneshot::Sender<Result<(), RuntimeError>>>,
+}
+
+impl Actor for Supervisor {
+    type Msg = Start;
+    type State = State;
+    type Arguments = State;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<Start>,
+        state: State,
+    ) -> Result<State, ActorProcessingErr> {
+        Ok(state)
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Start>,
+        _: Start,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        match state.start(myself.get_cell()).await {
+            Ok(()) => drop(state.plan.phase.send_replace(Phase::Running)),
+            Err(error) => state.fail(&myself, "recovery", error).await,
+        }
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        myself: ActorRef<Start>,
+        event: SupervisionEvent,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let place = |cell: &ActorCell| {
+            state.children.iter().position(|(child, _)| child.get_id() == cell.get_id())
+        };
+        match event {
+            // A brain that lost its daemon is not the cause; the daemon's own report is.
+            SupervisionEvent::ActorFailed(cell, error) if !error.is::<Gone>() => {
+                if let Some(place) = place(&cell) {
+                    state.fail(&myself, ["memory", "brain"][place], error).await;
+                }
+            }
+            SupervisionEvent::ActorTerminated(cell, last_state, _) if place(&cell).is_some() => {
+                drop(last_state);
+                state.end(&myself, Ok(())).await;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    async fn start(&mut self, supervisor: ActorCell) -> Result<(), ActorProcessingErr> {
+        let Plan { settings, purpose, disk, intake, clock, phase, is_throwaway } = &self.plan;
+        if self.backoff.failures() == 0 {
+            phase.send_replace(Phase::Starting("recovering the store"));
+        }
+        let (disk, embedder) = (Arc::clone(disk), self.embedder.clone());
+        let memory = match purpose {
+            Purpose::Visit => Memory::visit(disk, embedder)?.map_err(|model| {
+                format!(
+                    "this store was made with another embedder; add --set embedder.model={model}"
+                )
+            })?,
+            _ => Memory::open(disk, settings.memory.clone(), embedder)?,
+        };
+        let (daemon, task) = Actor::spawn_linked(None, Daemon, memory, supervisor.clone()).await?;
+        self.children.push((daemon.get_cell(), task));
+        let parts = BrainParts {
+            settings: settings.brain.clone(),
+            intake: intake.clone(),
+            daemon: DaemonHandle(daemon),
+            embedder: self.embedder.clone(),
+            clock: clock.clone(),
+            checkpoints_at_end: !is_throwaway,
+        };
+        let (brain, task) = Actor::spawn_linked(None, Brain, parts, supervisor).await?;
+        self.children.push((brain.get_cell(), task));
+        self.started = Some((Instant::now(), intake.pulse().progress));
+        Ok(())
+    }
+
+    /// Once this returns, nothing has the store's files open.
+    async fn stop_children(&mut self) {
+        for (child, task) in self.children.drain(..).rev() {
+            child.kill();
+            drop(task.await);
+        }
+    }
+
+    async fn fail(
+        &mut self,
+        myself: &ActorRef<Start>,
+        part: &'static str,
+        error: ActorProcessingErr,
+    ) {
+        self.stop_children().await;
+        let Plan { intake, purpose, phase, .. } = &self.plan;
+        let (store_error, has_run) =
+            (error.downcast_ref::<StoreError>(), !matches!(*phase.borrow(), Phase::Starting(_)));
+        if self.started.take().is_some_and(|(at, progress)| {
+            at.elapsed() > SETTLED || intake.pulse().progress > progress + 100
+        }) {
+            self.backoff.succeed();
+        }
+        let wait = self.backoff.fail();
+        let may_pass =
+            store_error.map_or(part != "recovery", |error| matches!(error, StoreError::Io { .. }));
+        let is_patient = *purpose == Purpose::Run && !intake.is_closed();
+        if !may_pass || !has_run || (!is_patient && self.backoff.failures() > MAX_FAILURES) {
+            return self.end(myself, Err(RuntimeError::failed(error))).await;
+        }
+        if store_error.is_none() {
+            intake.blame_input_in_hand().await;
+        }
+        tracing::error!(part, %error, ?wait, "failed; restarting from the last commit");
+        metrics::counter!("deja_restarts_total", "part" => part).increment(1);
+        phase.send_replace(Phase::Restarting {
+            cause: error.to_string(),
+            is_disk: store_error.is_some(),
+        });
+        myself.send_after(wait, || Start);
+    }
+
+    async fn end(&mut self, myself: &ActorRef<Start>, result: Result<(), RuntimeError>) {
+        self.stop_children().await;
+        if let Some(report) = self.report.take() {
+            drop(report.send(result));
+        }
+        myself.stop(None);
+    }
+}
