@@ -16,6 +16,7 @@
 
 #[doc(hidden)]
 pub mod cli;
+mod effects;
 mod health;
 mod http;
 mod runtime;
@@ -26,9 +27,11 @@ mod telemetry;
 
 pub use deja_memory::Edit;
 pub use deja_model::{
-    Action, Decision, Feedback, Filter, Input, Intent, Kind, MemoryId, MemoryView, Outcome, Query,
-    Reason, Recalled, Receipt, Reference, Severity, Timestamp, Verdict, Why,
+    Action, Activity, Answer, Attrs, Call, Decision, Feedback, Filter, Goal, Input, Intent, Kind,
+    MemoryId, MemoryView, Observation, Outcome, Period, Query, Reason, Recalled, Receipt,
+    Reference, Severity, Situation, Step, Timer, Timestamp, Verdict, Why,
 };
+pub use effects::{Agent, AgentError};
 pub use runtime::{Builder, Runtime, RuntimeError};
 pub use service::{Service, ServiceError, Status};
 pub use settings::{Settings, SettingsError};

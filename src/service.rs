@@ -4,8 +4,8 @@ use deja_brain::{Handled, Intake, Lane, Unavailable};
 use deja_bus::{Closed, Delivery, Inlet};
 use deja_memory::{Batch, Edit, EditError};
 use deja_model::{
-    Alias, Input, Learned, MemoryId, MemoryStatus, MemoryView, Name, Outcome, Position, Reference,
-    SlotView, StreamId, Why,
+    Activity, Alias, Input, Learned, MemoryId, MemoryStatus, MemoryView, Name, Outcome, Position,
+    Reference, SlotView, StreamId, Why,
 };
 use serde::{Deserialize, Serialize};
 
@@ -145,6 +145,33 @@ impl Service {
         })
     }
 
+    /// The open goals, the actions that wait for approval, the timers and the dead letters.
+    pub async fn activity(&self) -> Result<Activity> {
+        Ok(self.intake.ask_mind(|mind| mind.act.activity()).await?)
+    }
+
+    /// Lets an action that waits for approval go ahead, or rejects it.
+    pub async fn approve(&self, id: u64, is_approved: bool) -> Result<()> {
+        let was_waiting =
+            self.intake.ask_mind(move |mind| mind.act.approve(id, is_approved)).await?;
+        was_waiting.then_some(()).ok_or_else(|| {
+            ServiceError::NotFound(format!(
+                "no action {id} waits for approval; `deja activity` lists those that do"
+            ))
+        })
+    }
+
+    /// Drops a dead letter or, with `retry`, tries it afresh.
+    pub(crate) async fn clear_dead_letter(&self, id: u64, retry: bool) -> Result<()> {
+        let was_there =
+            self.intake.ask_mind(move |mind| mind.act.clear_dead_letter(id, retry)).await?;
+        was_there.then_some(()).ok_or_else(|| {
+            ServiceError::NotFound(format!(
+                "there is no dead letter {id}; `deja activity` lists them"
+            ))
+        })
+    }
+
     pub(crate) async fn learned(&self) -> Result<Learned> {
         Ok(self.intake.ask_memory(|memory| Ok(memory.learned())).await?)
     }
@@ -175,7 +202,7 @@ impl Service {
     /// Holds a memory in its scope's working memory, or lets it go.
     pub(crate) async fn hold_in_mind(&self, id: MemoryId, pinned: bool) -> Result<()> {
         if !pinned {
-            return Ok(self.intake.ask_mind(move |mind| mind.forget(id)).await?);
+            return Ok(self.intake.ask_mind(move |mind| mind.release(id)).await?);
         }
         let MemoryView { id, scope, .. } = self.memory(id).await?;
         let pinned = self.intake.ask_mind(move |mind| mind.pin(&scope, id)).await?;

@@ -52,6 +52,9 @@ const COUNTERS: &[(&str, &str, &str, &[&str])] = &[
     ("deja_wal_bytes_total", "Bytes committed to the WAL.", "", &[]),
     ("deja_wal_torn_tails_total", "Unacknowledged WAL tails dropped in recovery.", "", &[]),
     ("deja_restarts_total", "Restarts after a failure.", "part", &["brain", "memory", "recovery"]),
+    ("deja_dead_letters_total", "Effects given up on, and agents' faults.", "", &[]),
+    ("deja_runaways_total", "Rules and agents stopped for triggering themselves.", "", &[]),
+    ("deja_goals_total", "Goals that have ended.", "outcome", &["done", "failed"]),
     ("deja_overloads_total", "Requests answered with 429.", "", &[]),
     ("deja_source_reconnects_total", "Attempts to connect to a source again.", "via", &["nats"]),
 ];
@@ -98,6 +101,7 @@ pub(crate) fn start_metrics() -> anyhow::Result<PrometheusHandle> {
         "Time in each phase. Perceiving includes its recalls."
     );
     describe_histogram!("deja_checkpoint_seconds", "Time to move the WAL into the store.");
+    describe_counter!("deja_effects_total", "Attempts to ask an agent or call an action.");
     describe_gauge!("deja_source_up", "Whether a source is connected.");
     Ok(handle)
 }
@@ -131,9 +135,11 @@ pub(crate) async fn refresh_gauges(service: &Service) {
                 Ok((memory.status(), memory.calibration(), memory.embedder_queue()))
             })
             .await;
-        memory.ok().zip(intake.ask_mind(|mind| mind.working_memory_size()).await.ok())
+        memory.ok().zip(
+            intake.ask_mind(|mind| (mind.working_memory_size(), mind.act.activity())).await.ok(),
+        )
     };
-    let Ok(Some(((status, calibration, queued), (scopes, slots)))) =
+    let Ok(Some(((status, calibration, queued), ((scopes, slots), activity)))) =
         tokio::time::timeout(PROBE_TIMEOUT, asked).await
     else {
         return;
@@ -158,6 +164,17 @@ pub(crate) async fn refresh_gauges(service: &Service) {
         "Memories that lack some of their vectors.",
         status.embedding_backlog as f64,
     );
+    set(
+        "deja_outbox_effects",
+        "Effects that are under way or wait to be tried.",
+        activity.outbox as f64,
+    );
+    set(
+        "deja_approvals_waiting",
+        "Actions that wait for a person.",
+        activity.approvals.len() as f64,
+    );
+    set("deja_goals_open", "Goals under way.", activity.goals.len() as f64);
     set("deja_working_memory_scopes", "Scopes that have a working memory.", scopes as f64);
     set("deja_working_memory_slots", "Slots of working memory in use.", slots as f64);
 }

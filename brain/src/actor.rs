@@ -4,17 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use deja_memory::{DaemonHandle, Embedder, Gone, Observe, Observed, Pause, timed};
-use deja_model::{Outcome, Timestamp};
+use deja_memory::{
+    Batch, DaemonHandle, Embedder, Gone, Observe, Observed, Pause, Perception, timed,
+};
+use deja_model::Timestamp;
 use foldhash::HashSet;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-use crate::desk::{Desk, is_lone_query};
+use crate::attention::Attention;
+use crate::desk::{Desk, Job, is_lone_query};
 use crate::intake::{Arrival, Reply};
 use crate::shelf::Stored;
-use crate::{BrainSettings, Intake, Mind};
+use crate::{Act, BrainSettings, Conduct, Dispatch, Intake, Mind};
 
 /// With nothing to do for this long, the brain consolidates.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
@@ -53,6 +56,10 @@ pub struct BrainParts {
     pub daemon: DaemonHandle,
     /// The embedder that the daemon uses.
     pub embedder: Embedder,
+    /// Its rules, actions and agents.
+    pub conduct: Conduct,
+    /// Takes each effect once it is durable, and must not block. Never called on the input's clock.
+    pub dispatch: Arc<dyn Fn(Dispatch) + Send + Sync>,
     /// Its time.
     pub clock: Clock,
     /// Whether to checkpoint on stopping. A throwaway store has no next start.
@@ -93,7 +100,18 @@ impl Actor for Brain {
                 Ok((memory.shelved()?, memory.shelf_room(), memory.now(), memory.committed()))
             })
             .await?;
-        let mind = Mind::load(parts.settings.clone(), &Stored(stored), shelf_bytes, now)?;
+        let (stored, wall) = (Stored(stored), parts.clock.now());
+        let attention = Attention::load(parts.settings.clone(), &stored, shelf_bytes / 2)?;
+        let mind = Mind {
+            act: Act::load(
+                &parts.conduct,
+                attention,
+                &stored,
+                shelf_bytes / 2,
+                wall.unwrap_or(now),
+                wall.is_some(),
+            )?,
+        };
         let mut desk = Arc::clone(&parts.intake.0.desk).lock_owned().await;
         desk.recover(committed);
         myself.send_message(Turn)?;
@@ -132,6 +150,8 @@ impl Actor for Brain {
 impl Cycle {
     /// Gives every lane a slice, commits if anyone waits for that, and says whether work got done.
     async fn turn(&mut self) -> Result<bool, Gone> {
+        let now = self.parts.clock.now();
+        now.inspect(|&now| self.mind.act.advance(now));
         let mut is_busy = self.admit().await?;
         let mut lanes = HashSet::default();
         for index in 0..self.desk.jobs.len() {
@@ -139,8 +159,10 @@ impl Cycle {
                 is_busy |= self.work_on(index).await?;
             }
         }
-        if self.desk.has_finished_job() || !self.replies.is_empty() {
-            self.commit().await?;
+        let is_due = now.is_some_and(|now| self.mind.act.next_due().is_some_and(|due| due <= now))
+            && !self.has_own_job();
+        if self.desk.has_finished_job() || !self.replies.is_empty() || is_due {
+            is_busy |= self.commit().await?;
         }
         self.parts.intake.0.progress.fetch_add(is_busy.into(), Ordering::Relaxed);
         Ok(is_busy)
@@ -155,9 +177,13 @@ impl Cycle {
             let job = &mut self.desk.jobs[index];
             job.scouted = scouted;
             timed("act", || {
-                let inputs = job.batch.inputs()[job.outcomes.len()..].iter().zip(perceptions);
-                job.outcomes
-                    .extend(inputs.map(|(input, perception)| self.mind.act(input, perception)));
+                for (nth, perception) in (job.outcomes.len()..).zip(perceptions) {
+                    job.outcomes.push(self.mind.act(
+                        &job.batch.inputs()[nth],
+                        perception,
+                        job.own.get(nth).copied(),
+                    ));
+                }
             });
             match pause {
                 Some(Pause::Context) => {}
@@ -179,15 +205,15 @@ impl Cycle {
         let job = &mut self.desk.jobs[index];
         let (batch, start) = (Arc::clone(&job.batch), job.outcomes.len());
         if job.is_poisoned() {
-            job.outcomes.push(Outcome::Refused(
+            let refusal = Perception::Refused(
                 "this input crashed deja three times; please report it".to_owned(),
-            ));
+            );
             let skipped = self.parts.daemon.ask(move |memory| {
                 memory.advance_stream(&batch, start + 1);
                 Ok(())
             });
             skipped.await?;
-            return Ok(Observed { perceptions: Vec::new(), pause: None, scouted: 0 });
+            return Ok(Observed { perceptions: vec![refusal], pause: None, scouted: 0 });
         }
         let end = batch.inputs().len().min(start + if job.is_suspect { 1 } else { SLICE_INPUTS });
         let context = batch
@@ -208,7 +234,7 @@ impl Cycle {
     /// Hands what has left working memory to the memory, for one slice of consolidation.
     async fn consolidate(&mut self, is_idle: bool) -> Result<(), Gone> {
         let now = self.parts.clock.now();
-        let episodes = self.mind.consolidate(now, is_idle);
+        let episodes = self.mind.consolidate(is_idle);
         let consolidated = self.parts.daemon.ask(move |memory| {
             timed("consolidate", || memory.consolidate(now, &episodes))?;
             // On the input's clock, vectors must not depend on how fast the embedder is.
@@ -225,10 +251,14 @@ impl Cycle {
             self.idle_at = Instant::now() + IDLE_AFTER;
             self.consolidate(true).await?;
             self.commit().await?;
+            return Ok(());
         }
         if is_idle && self.has_backlog && !self.embed_backlog().await? {
             return Ok(());
         }
+        let due =
+            self.parts.clock.now().zip(self.mind.act.next_due()).filter(|_| !self.has_own_job());
+        let until_due = due.map(|(now, due)| due.since(now).min(IDLE_AFTER));
         tokio::select! {
             biased;
             () = self.parts.intake.0.arrived.notified() => {}
@@ -236,6 +266,7 @@ impl Cycle {
                 self.parts.intake.0.progress.fetch_add(1, Ordering::Relaxed);
             }
             () = tokio::time::sleep_until(self.idle_at), if is_idle => {}
+            () = tokio::time::sleep(until_due.unwrap_or_default()), if until_due.is_some() => {}
         }
         Ok(())
     }
@@ -280,11 +311,29 @@ impl Cycle {
     }
 
     /// The one commit point. Nothing is acknowledged, answered or acted on before it.
-    async fn commit(&mut self) -> Result<(), Gone> {
+    ///
+    /// Says whether inputs of deja's own have come due.
+    async fn commit(&mut self) -> Result<bool, Gone> {
         self.commit_keeping_jobs().await?;
         self.desk.answer();
         self.replies.drain(..).for_each(|reply| reply());
-        Ok(())
+        if matches!(self.parts.clock, Clock::Input) || self.parts.intake.is_closed() {
+            return Ok(false);
+        }
+        self.mind.act.dispatches().into_iter().for_each(&*self.parts.dispatch);
+        let due = if self.has_own_job() { Vec::new() } else { self.mind.act.due_inputs() };
+        let (own, inputs): (Vec<_>, Vec<_>) = due.into_iter().unzip();
+        if own.is_empty() {
+            return Ok(false);
+        }
+        let mut job = Job::new(self.parts.intake.lane(), Batch::new(inputs), None);
+        job.own = own;
+        self.desk.jobs.push(job);
+        Ok(true)
+    }
+
+    fn has_own_job(&self) -> bool {
+        self.desk.jobs.iter().any(|job| !job.own.is_empty())
     }
 
     async fn commit_keeping_jobs(&mut self) -> Result<(), Gone> {

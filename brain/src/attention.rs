@@ -39,7 +39,8 @@ impl Attention {
         let scope_bytes = (settings.working_memory + EPISODE_LEAVINGS / 2) * ITEM_BYTES;
         settings.max_scopes = settings.max_scopes.min(shelf_bytes / scope_bytes).max(1);
         let mut scopes = BTreeMap::new();
-        for (name, mut working) in stored.read::<(Name, WorkingMemory)>(Drawer::WorkingMemory)? {
+        for (_, bytes) in stored.records(Drawer::WorkingMemory) {
+            let (name, mut working): (Name, WorkingMemory) = postcard::from_bytes(bytes)?;
             working.shrink_to(settings.working_memory);
             scopes.insert(name, Scope { working, ..Scope::default() });
         }
@@ -125,17 +126,11 @@ impl Attention {
 
     pub(crate) fn flush(&mut self, writes: &mut Writes) {
         for name in self.changed.drain(..) {
-            match self.scopes.get_mut(&name) {
-                Some(scope) => {
-                    scope.is_changed = false;
-                    writes.put(
-                        Drawer::WorkingMemory,
-                        stable_hash([&*name]),
-                        &(&name, &scope.working),
-                    );
-                }
-                None => writes.delete(Drawer::WorkingMemory, stable_hash([&*name])),
-            }
+            let record = self.scopes.get_mut(&name).map(|scope| {
+                scope.is_changed = false;
+                postcard::to_stdvec(&(&name, &scope.working)).expect("records are plain data")
+            });
+            writes.set(Drawer::WorkingMemory, stable_hash([&*name]), record);
         }
     }
 }

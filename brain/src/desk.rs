@@ -18,6 +18,8 @@ pub(crate) fn is_lone_query(batch: &Batch) -> bool {
     matches!(batch.inputs(), [input] if matches!(input.intent, Intent::Query(_)))
 }
 
+type Sender = (oneshot::Sender<Handled>, OwnedSemaphorePermit);
+
 pub(crate) struct Job {
     pub(crate) lane: Lane,
     pub(crate) batch: Arc<Batch>,
@@ -32,17 +34,14 @@ pub(crate) struct Job {
     strikes: u8,
     /// After a crash its inputs go one to a commit, so that the guilty one can be told.
     pub(crate) is_suspect: bool,
-    reply: oneshot::Sender<Handled>,
-    _permit: OwnedSemaphorePermit,
+    /// For deja's own inputs, the entry of each in the inbox.
+    pub(crate) own: Vec<u64>,
+    /// Who waits for it, and the room that it takes. deja's own inputs have neither.
+    sender: Option<Sender>,
 }
 
 impl Job {
-    pub(crate) fn new(
-        lane: Lane,
-        batch: Batch,
-        reply: oneshot::Sender<Handled>,
-        permit: OwnedSemaphorePermit,
-    ) -> Self {
+    pub(crate) fn new(lane: Lane, batch: Batch, sender: Option<Sender>) -> Self {
         let (outcomes, batch) = (Vec::with_capacity(batch.inputs().len()), Arc::new(batch));
         Self {
             lane,
@@ -53,8 +52,8 @@ impl Job {
             is_in_hand: false,
             strikes: 0,
             is_suspect: false,
-            reply,
-            _permit: permit,
+            own: Vec::new(),
+            sender,
         }
     }
 
@@ -118,8 +117,8 @@ impl Desk {
 
     /// Answers the jobs that are complete. Call it only when all is durable.
     pub(crate) fn answer(&mut self) {
-        for Job { batch, outcomes, reply, .. } in self.jobs.extract_if(.., |job| job.is_done()) {
-            drop(reply.send(Handled { batch, outcomes }));
+        for Job { batch, outcomes, sender, .. } in self.jobs.extract_if(.., |job| job.is_done()) {
+            drop(sender.map(|(reply, _room)| reply.send(Handled { batch, outcomes })));
         }
     }
 }

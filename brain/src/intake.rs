@@ -153,7 +153,7 @@ impl Intake {
         permit: OwnedSemaphorePermit,
     ) -> Result<Ticket, Unavailable> {
         let (reply, handled) = oneshot::channel();
-        self.arrive(Arrival::Job(Job::new(lane, batch, reply, permit)))?;
+        self.arrive(Arrival::Job(Job::new(lane, batch, Some((reply, permit)))))?;
         Ok(Ticket(handled))
     }
 

@@ -3,6 +3,7 @@
 //! [`Mind`] is the state machine, and [`Brain`] the thin actor that drives it against the memory
 //! daemon. Work reaches it through an [`Intake`], which outlives it.
 
+mod act;
 mod actor;
 mod attention;
 mod desk;
@@ -13,6 +14,10 @@ mod shelf;
 mod triage;
 mod working_memory;
 
+pub use act::{
+    Act, ActSettings, ActionSettings, AgentSettings, Conduct, Delivery, Dispatch, Failure,
+    Repertoire, Rules, RulesError, ScheduleSettings, SharedRules, Work,
+};
 pub use actor::{Brain, BrainParts, Clock, Cycle, Turn};
 pub use intake::{Handled, Intake, Lane, Pulse, Ticket, Unavailable};
 pub use mind::Mind;

@@ -2,20 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 /// A family of records. The numbers are part of the stored format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Drawer {
     WorkingMemory = 1,
+    LastId = 2,
+    Outbox = 3,
+    DeadLetter = 4,
+    Inbox = 5,
+    Goal = 6,
 }
 
-const ID_BITS: u32 = 56;
+const ID_MASK: u64 = (1 << 56) - 1;
 
 impl Drawer {
     fn key(self, id: u64) -> u64 {
-        (self as u64) << ID_BITS | id & ((1 << ID_BITS) - 1)
+        (self as u64) << ID_MASK.count_ones() | id & ID_MASK
     }
 }
 
@@ -23,28 +25,19 @@ impl Drawer {
 pub(crate) struct Stored(pub(crate) Vec<(u64, Vec<u8>)>);
 
 impl Stored {
-    pub(crate) fn read<T: DeserializeOwned>(
-        &self,
-        drawer: Drawer,
-    ) -> Result<Vec<T>, postcard::Error> {
-        let records = self.0.iter().filter(|(key, _)| drawer.key(*key) == *key);
-        records.map(|(_, bytes)| postcard::from_bytes(bytes)).collect()
+    pub(crate) fn records(&self, drawer: Drawer) -> impl Iterator<Item = (u64, &[u8])> {
+        let own = self.0.iter().filter(move |(key, _)| drawer.key(*key) == *key);
+        own.map(|(key, bytes)| (key & ID_MASK, &bytes[..]))
     }
 }
 
-/// What the next commit must write. `None` is a deletion.
+/// What the next commit must write.
 #[derive(Debug, Default)]
 pub(crate) struct Writes(pub(crate) BTreeMap<u64, Option<Vec<u8>>>);
 
 impl Writes {
-    pub(crate) fn put(&mut self, drawer: Drawer, id: u64, record: &impl Serialize) {
-        self.0.insert(
-            drawer.key(id),
-            Some(postcard::to_stdvec(record).expect("records are plain data")),
-        );
-    }
-
-    pub(crate) fn delete(&mut self, drawer: Drawer, id: u64) {
-        self.0.insert(drawer.key(id), None);
+    /// `None` is a deletion.
+    pub(crate) fn set(&mut self, drawer: Drawer, id: u64, record: Option<Vec<u8>>) {
+        self.0.insert(drawer.key(id), record);
     }
 }

@@ -132,6 +132,13 @@ impl WorkingMemory {
         Ok(())
     }
 
+    pub(crate) fn unpin(&mut self, memory: MemoryId) {
+        self.items
+            .iter_mut()
+            .filter(|item| item.held.memory == memory)
+            .for_each(|item| item.pinned = false);
+    }
+
     /// Drops a memory, and says whether it was here.
     pub(crate) fn forget(&mut self, memory: MemoryId) -> bool {
         self.items.extract_if(.., |item| item.held.memory == memory).count() > 0

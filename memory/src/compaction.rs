@@ -84,7 +84,7 @@ impl Memory {
         if self.settings.policy != Policy::Learned || !self.settings.has(Mechanism::Shares) {
             return None;
         }
-        let of_source = usage.by_source.get(&entry.source).filter(|_| !entry.kind.is_derived());
+        let of_source = usage.by_source.get(&entry.source).filter(|_| !entry.is_derived);
         if self.fits(usage.by_class[entry.class as usize], percent, 1) {
             Some(reason)
         } else {

@@ -38,6 +38,9 @@ pub struct Decision {
     pub reason: Option<Reason>,
     /// What it brought to mind, best first.
     pub recalled: Vec<Recalled>,
+    /// What was set in motion, such as `notify slack` or `ask medic`; in a replay, what would have been.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub effects: Vec<String>,
 }
 
 /// Whether an input was seen before.

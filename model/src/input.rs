@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Attrs, Name, Reference, Timestamp, headline};
+use crate::{Attrs, MemoryId, Name, Reference, Timestamp, headline};
 
 /// The limits past which an input is refused.
 pub mod limits {
@@ -22,8 +22,21 @@ pub mod limits {
     pub const RECALLED: usize = 1000;
 }
 
+/// The `type`s of the events that deja sends itself. No sender may use them.
+pub mod labels {
+    /// What came of an action.
+    pub const RESULT: &str = "deja.result";
+    /// A timer that has run out.
+    pub const TIMER: &str = "deja.timer";
+    /// One turn of a schedule.
+    pub const SCHEDULE: &str = "deja.schedule";
+    /// How a goal went.
+    pub const EPISODE: &str = "deja.episode";
+}
+
 /// One thing that deja is told or asked.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Input {
     /// What it is for.
@@ -50,6 +63,8 @@ pub struct Input {
     pub used: Vec<Reference>,
     /// The earlier event that this one declares over.
     pub resolves: Option<Box<Reference>>,
+    /// The memory that led to it, which will link to it.
+    pub cause: Option<MemoryId>,
     /// The most memories to recall for it; 10 when missing.
     pub limit: Option<usize>,
 }
@@ -180,7 +195,9 @@ impl Input {
             };
         };
         let note = feedback.note.as_deref().unwrap_or_default();
-        if feedback.helped.is_empty() && feedback.misled.is_empty() && note.trim().is_empty() {
+        if [&feedback.helped, &feedback.misled, &self.used].iter().all(|list| list.is_empty())
+            && note.trim().is_empty()
+        {
             return Err("feedback needs \"helped\", \"misled\" or \"note\"".to_owned());
         }
         within("\"helped\"", feedback.helped.len(), limits::REFERENCES, "entries")?;

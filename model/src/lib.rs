@@ -2,6 +2,7 @@
 //!
 //! Nothing here does I/O or reads a clock.
 
+mod agent;
 mod attrs;
 mod decision;
 mod id;
@@ -13,10 +14,13 @@ mod status;
 mod text;
 mod time;
 
+pub use agent::{
+    Activity, Answer, Call, Goal, Observation, Offer, Situation, Step, Timer, Waiting,
+};
 pub use attrs::{Attrs, Severity};
 pub use decision::{Action, Decision, Outcome, Reason, Recalled, Receipt, ScorePart, Verdict};
 pub use id::{MemoryId, Name, Reference, stable_hash};
-pub use input::{Feedback, Filter, Input, Intent, Query, limits};
+pub use input::{Feedback, Filter, Input, Intent, Query, labels, limits};
 pub use memory::{
     Change, Evaluation, Fix, Kind, LinkKind, LinkView, MemoryView, Retention, Trace, Why,
 };

@@ -122,6 +122,44 @@ pub(super) enum Question {
         #[command(flatten)]
         daemon: Daemon,
     },
+    /// Show open goals, actions that wait for approval, timers and dead letters
+    Activity {
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Let an action that waits for approval go ahead
+    Approve {
+        /// Its number, from `deja activity`
+        id: u64,
+        /// Refuse it instead
+        #[arg(long)]
+        reject: bool,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Try a dead letter again
+    Retry {
+        /// Its number, from `deja activity`
+        id: u64,
+        /// Drop it instead
+        #[arg(long)]
+        drop: bool,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Suppress a memory's repeats for a while
+    Mute {
+        /// The memory's id
+        id: MemoryId,
+        /// Until this time, or for a period such as 2h
+        #[arg(long, value_name = "TIME", value_parser = time_or_period, required_unless_present = "remove")]
+        until: Option<Timestamp>,
+        /// End the muting
+        #[arg(long, conflicts_with = "until")]
+        remove: bool,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
     /// Exempt a memory from forgetting
     Pin {
         /// The memory's id
@@ -166,6 +204,12 @@ pub(super) struct Recall {
     /// Show what made each score
     #[arg(long)]
     pub(super) explain: bool,
+}
+
+fn time_or_period(text: &str) -> Result<Timestamp, deja_model::BadTime> {
+    let from_now =
+        |period: deja_model::Period| Timestamp::from(std::time::SystemTime::now()).after(period.0);
+    text.parse().map(from_now).or_else(|_| text.parse())
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), String> {

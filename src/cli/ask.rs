@@ -86,6 +86,49 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
             let body = json!({"words": words, "scope": scope, "weight": u8::from(!remove)});
             (daemon, Exchange::change(Method::PUT, "/v1/lexicon", Some(body), done))
         }
+        Question::Activity { daemon } => (daemon, Exchange::get("/v1/activity", views::activity)),
+        Question::Approve { id, reject, daemon } => {
+            let done = format!("Action {id} is {}.", if reject { "rejected" } else { "approved" });
+            (
+                daemon,
+                Exchange::change(
+                    Method::POST,
+                    format!("/v1/approvals/{id}"),
+                    Some(json!({"approve": !reject})),
+                    done,
+                ),
+            )
+        }
+        Question::Retry { id, drop, daemon } => {
+            let (method, done) = if drop {
+                (Method::DELETE, "dropped")
+            } else {
+                (Method::POST, "back in the outbox")
+            };
+            (
+                daemon,
+                Exchange::change(
+                    method,
+                    format!("/v1/dead-letters/{id}"),
+                    None,
+                    format!("Dead letter {id} is {done}."),
+                ),
+            )
+        }
+        Question::Mute { id, until, remove, daemon } => {
+            let done = until.map_or(format!("{id} is no longer muted."), |until| {
+                format!("{id} is muted until {until}.")
+            });
+            (
+                daemon,
+                Exchange::change(
+                    put_or_delete(remove),
+                    format!("/v1/memories/{id}/mute"),
+                    Some(json!({"until": until})),
+                    done,
+                ),
+            )
+        }
         Question::Pin { id, remove, daemon } => {
             let done = format!("{id} is {}.", if remove { "no longer pinned" } else { "pinned" });
             (

@@ -13,7 +13,7 @@ use crate::{Runtime, RuntimeError, Settings, SettingsError, http, setup};
 
 pub(super) enum Client {
     Remote { http: reqwest::Client, url: String },
-    Local(Runtime),
+    Local(Box<Runtime>),
 }
 
 impl Client {
@@ -37,7 +37,7 @@ impl Client {
             started => started?,
         };
         runtime.ready().await?;
-        Ok(Self::Local(runtime))
+        Ok(Self::Local(runtime.into()))
     }
 
     fn remote(url: &str) -> Result<Self> {

@@ -44,7 +44,10 @@ impl Report {
         if self.is_json {
             serde_json::to_writer(&mut self.pending, decision)?;
             self.pending.push(b'\n');
-        } else if decision.action >= Action::Surface || decision.verdict.is_none() {
+        } else if decision.action >= Action::Surface
+            || decision.verdict.is_none()
+            || !decision.effects.is_empty()
+        {
             let text = self.describe(input, decision);
             self.pending.extend_from_slice(text.as_bytes());
         }
@@ -108,6 +111,7 @@ impl Report {
             }
         }
         helps.iter().take(2).for_each(|help| line("helped", help));
+        decision.effects.iter().for_each(|effect| line("effect", effect));
         self.tally.shown += 1;
         self.tally.helped += u64::from(!helps.is_empty());
         text

@@ -49,13 +49,14 @@ pub(super) async fn run(
 ) -> Result<ExitCode> {
     let (files, stop, metrics) =
         (ingest::open(&files)?, stop_on_signal()?, telemetry::start_metrics()?);
+    let mut hangups = signal(SignalKind::hangup())?;
+    let address = settings.http.address()?;
     let runtime = Runtime::builder(settings.clone()).start()?;
     let (service, tasks) = (runtime.service(), TaskTracker::new());
 
     let nats_link = (!settings.nats.url.is_empty()).then(|| service.health().link("nats"));
 
     // HTTP comes first, so that the probes are answered during recovery.
-    let address = settings.http.address()?;
     let listener = TcpListener::bind(address)
         .await
         .with_context(|| format!("cannot listen on {address}; --listen chooses another address"))?;
@@ -87,7 +88,16 @@ pub(super) async fn run(
                 }
             });
         }
-        stop.run_until_cancelled(service.health().wait_until(|_| false)).await;
+        loop {
+            tokio::select! {
+                () = stop.cancelled() => break,
+                _ = service.health().wait_until(|_| false) => break,
+                _ = hangups.recv() => match runtime.reload_rules() {
+                    Ok(rules) => tracing::info!(rules, "read the rules again"),
+                    Err(error) => tracing::error!("keeping the old rules: {error}"),
+                },
+            }
+        }
     }
 
     stop.cancel();

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use console::style;
 use deja_model::{
-    Alias, Bytes, Decision, Evaluation, Learned, MemoryView, Retention, ScorePart, Why,
+    Activity, Alias, Attrs, Bytes, Decision, Evaluation, Learned, MemoryView, Retention, ScorePart,
+    Why,
 };
 
 use super::report::counted;
@@ -178,6 +179,43 @@ pub(super) fn learned(learned: Learned) -> String {
             .row("events", weights(&source.event_ranking))
             .row("queries", weights(&source.query_ranking));
     }
+    sheet.0
+}
+
+pub(super) fn activity(activity: Activity) -> String {
+    let mut sheet = Sheet::default();
+    let call = |target: &str, args: &Attrs| {
+        args.pairs().fold(target.to_owned(), |text, (key, value)| format!("{text} {key}={value:?}"))
+    };
+    for goal in &activity.goals {
+        sheet.row(
+            "goal",
+            format!("{} ({}, until {})", goal.title, goal.agent, minute(goal.deadline)),
+        );
+        for step in &goal.steps {
+            sheet.row(if step.ok { "did" } else { "failed" }, call(&step.action, &step.args));
+        }
+    }
+    for (name, effects) in
+        [("to approve", &activity.approvals), ("dead letter", &activity.dead_letters)]
+    {
+        for effect in effects {
+            sheet.row(
+                name,
+                format!(
+                    "{}: {}, about {:?}",
+                    effect.id,
+                    call(&effect.target, &effect.args),
+                    effect.about
+                ),
+            );
+            sheet.row("", &effect.problem);
+        }
+    }
+    for (due, text) in &activity.timers {
+        sheet.row("timer", format!("{}  {text}", minute(*due)));
+    }
+    sheet.row("outbox", counted(activity.outbox as u64, "effect"));
     sheet.0
 }
 

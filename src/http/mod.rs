@@ -1,6 +1,8 @@
 //! HTTP: a thin view of the [`Service`].
 
+mod activity;
 mod body;
+mod feedback_page;
 mod inputs;
 mod memories;
 mod problem;
@@ -26,6 +28,9 @@ pub(crate) fn router(service: Service, metrics: Option<PrometheusHandle>) -> Rou
         .route("/memories/{id}", get(memories::show).delete(memories::delete))
         .route("/memories/{id}/pin", put(memories::pin).delete(memories::pin))
         .route("/memories/{id}/mute", put(memories::mute).delete(memories::unmute))
+        .route("/activity", get(activity::show))
+        .route("/approvals/{id}", post(activity::approve))
+        .route("/dead-letters/{id}", post(activity::retry).delete(activity::retry))
         .route("/why", get(memories::why))
         .route("/status", get(memories::status))
         .route("/learned", get(memories::learned).delete(memories::reset_learned))
@@ -36,6 +41,7 @@ pub(crate) fn router(service: Service, metrics: Option<PrometheusHandle>) -> Rou
         .layer(middleware::from_fn_with_state(service.clone(), while_running));
     let mut router = Router::new()
         .nest("/v1", api)
+        .route("/feedback", get(feedback_page::show).post(feedback_page::submit))
         .route("/healthz", get(liveness))
         .route("/readyz", get(readiness));
     if let Some(metrics) = metrics {

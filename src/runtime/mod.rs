@@ -7,11 +7,12 @@ mod tests;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use deja_brain::{Clock, Intake};
+use deja_brain::{AgentSettings, Clock, Conduct, Intake, SharedRules};
 use deja_memory::{Directory, Disk, Embedder, StoreError};
 use tempfile::TempDir;
 use tokio::sync::{oneshot, watch};
 
+use crate::effects::{Agent, Agents, Dispatcher};
 use crate::health::{Health, Phase};
 use crate::{Service, Settings, SettingsError, setup};
 use supervisor::Plan;
@@ -64,6 +65,7 @@ pub struct Builder {
     purpose: Purpose,
     is_throwaway: bool,
     disk: Option<Arc<dyn Disk>>,
+    agents: Agents,
 }
 
 impl Builder {
@@ -77,6 +79,24 @@ impl Builder {
         Self { is_throwaway: true, ..self }
     }
 
+    /// Adds an agent under this name, which `[agents.NAME]` may configure and rules may ask.
+    ///
+    /// Unless `act.agent` names another, the first one is asked about whatever is surfaced. Without
+    /// a section of its own, it may call every action.
+    pub fn agent(mut self, name: &str, agent: impl Agent) -> Self {
+        let settings = &mut self.settings;
+        settings.agents.entry(name.into()).or_insert_with(|| {
+            let mut every = AgentSettings::default();
+            every.actions = settings.actions.keys().cloned().collect();
+            every
+        });
+        if settings.act.agent.is_empty() {
+            settings.act.agent = name.into();
+        }
+        self.agents.insert(name, agent);
+        self
+    }
+
     pub(crate) fn visit(self) -> Self {
         Self { purpose: Purpose::Visit, ..self }
     }
@@ -84,8 +104,12 @@ impl Builder {
     /// Takes the data directory's lock and returns. Loading the model and recovering the store go
     /// on in the background; input may be sent meanwhile.
     pub fn start(self) -> Result<Runtime, RuntimeError> {
-        let Self { settings, purpose, is_throwaway, disk } = self;
+        let Self { settings, purpose, is_throwaway, disk, agents } = self;
         settings.check()?;
+        let conduct = match purpose {
+            Purpose::Visit => Conduct::default(),
+            _ => conduct_of(&settings, &agents)?,
+        };
         let scratch = is_throwaway
             .then(|| TempDir::with_prefix("deja-"))
             .transpose()
@@ -104,7 +128,14 @@ impl Builder {
             Purpose::Run => Clock::Wall(Arc::new(|| SystemTime::now().into())),
             Purpose::Replay | Purpose::Visit => Clock::Input,
         };
-        let plan = Plan { settings, purpose, is_throwaway, disk, intake, clock, phase };
+        let effects = (purpose == Purpose::Run)
+            .then(|| Dispatcher::start(&settings, agents, service.clone()))
+            .transpose()
+            .map_err(RuntimeError::failed)?;
+        let dispatch = effects.as_ref().map_or_else(|| Arc::new(drop) as _, Dispatcher::inlet);
+        let (rules, own_settings) = (Arc::clone(&conduct.rules), settings.clone());
+        let plan =
+            Plan { settings, purpose, is_throwaway, disk, intake, clock, phase, conduct, dispatch };
 
         // The two actors hand work back and forth for every recall. On one thread that costs no
         // wake-up, and a sync blocks nothing but them.
@@ -115,12 +146,24 @@ impl Builder {
         let (report, ended) = oneshot::channel();
         let thread = std::thread::Builder::new().name("deja-brain".to_owned()).spawn(move || {
             let result = actors.block_on(live(plan));
-            drop((actors, scratch));
+            drop((actors, effects, scratch));
             drop(report.send(result));
         });
         thread.map_err(RuntimeError::failed)?;
-        Ok(Runtime { service, ended })
+        Ok(Runtime { service, ended, settings: own_settings, rules })
     }
+}
+
+fn conduct_of(settings: &Settings, agents: &Agents) -> Result<Conduct, SettingsError> {
+    let repertoire = settings.repertoire();
+    repertoire
+        .check()
+        .and_then(|()| crate::effects::check(settings, agents))
+        .map_err(SettingsError)?;
+    Ok(Conduct {
+        repertoire: repertoire.into(),
+        rules: SharedRules::new(Arc::new(settings.rules()?).into()),
+    })
 }
 
 async fn live(plan: Plan) -> Result<(), RuntimeError> {
@@ -150,12 +193,20 @@ async fn live(plan: Plan) -> Result<(), RuntimeError> {
 pub struct Runtime {
     service: Service,
     ended: oneshot::Receiver<Result<(), RuntimeError>>,
+    settings: Settings,
+    rules: SharedRules,
 }
 
 impl Runtime {
     /// A runtime on the wall clock, in the settings' data directory.
     pub fn builder(settings: Settings) -> Builder {
-        Builder { settings, purpose: Purpose::Run, is_throwaway: false, disk: None }
+        Builder {
+            settings,
+            purpose: Purpose::Run,
+            is_throwaway: false,
+            disk: None,
+            agents: Agents::default(),
+        }
     }
 
     /// The handle through which it is used.
@@ -166,6 +217,14 @@ impl Runtime {
     /// Waits until the model is loaded and the store recovered.
     pub async fn ready(&self) -> Result<(), RuntimeError> {
         self.service.health().wait_until(|phase| matches!(phase, Phase::Running)).await
+    }
+
+    /// Reads `act.rules` again, and returns how many there are. A bad file leaves the old ones in force.
+    pub fn reload_rules(&self) -> Result<usize, SettingsError> {
+        let rules = self.settings.rules()?;
+        let count = rules.count();
+        *self.rules.write() = Arc::new(rules);
+        Ok(count)
     }
 
     /// Finishes the input that was accepted, checkpoints, and releases the data directory.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use deja_brain::{Brain, BrainParts, Clock, Intake};
+use deja_brain::{Brain, BrainParts, Clock, Conduct, Dispatch, Intake};
 use deja_bus::Backoff;
 use deja_memory::{Daemon, DaemonHandle, Disk, Embedder, Gone, Memory, StoreError};
 use ractor::concurrency::JoinHandle;
@@ -29,6 +29,8 @@ pub(super) struct Plan {
     pub(super) disk: Arc<dyn Disk>,
     pub(super) intake: Intake,
     pub(super) clock: Clock,
+    pub(super) conduct: Conduct,
+    pub(super) dispatch: Arc<dyn Fn(Dispatch) + Send + Sync>,
     pub(super) phase: watch::Sender<Phase>,
 }
 
@@ -120,7 +122,8 @@ impl Actor for Supervisor {
 
 impl State {
     async fn start(&mut self, supervisor: ActorCell) -> Result<(), ActorProcessingErr> {
-        let Plan { settings, purpose, disk, intake, clock, phase, is_throwaway } = &self.plan;
+        let Plan { settings, purpose, disk, intake, clock, phase, is_throwaway, conduct, dispatch } =
+            &self.plan;
         if self.backoff.failures() == 0 {
             phase.send_replace(Phase::Starting("recovering the store"));
         }
@@ -141,6 +144,8 @@ impl State {
             daemon: DaemonHandle(daemon),
             embedder: self.embedder.clone(),
             clock: clock.clone(),
+            conduct: conduct.clone(),
+            dispatch: Arc::clone(dispatch),
             checkpoints_at_end: !is_throwaway,
         };
         let (brain, task) = Actor::spawn_linked(None, Brain, parts, supervisor).await?;

@@ -10,12 +10,25 @@ impl Settings {
     /// The defaults, overridden by a TOML file.
     pub fn from_file(path: &Path) -> Result<Self, SettingsError> {
         let text = read_text(path)?;
-        toml::from_str(&text).map_err(|error| SettingsError(describe(path, &text, &error)))
+        Self::from_text(path, &text)
+    }
+
+    fn from_text(path: &Path, text: &str) -> Result<Self, SettingsError> {
+        let start = |error: &toml::de::Error| error.span().unwrap_or_default().start;
+        toml::from_str(text).map_err(|error| located(path, text, start(&error), error.message()))
     }
 
     /// Changes one setting, as `--set KEY=VALUE` does.
     pub fn set(&mut self, key: &str, value: &str) -> Result<&mut Self, SettingsError> {
-        let mut table = self.to_table()?;
+        // Naming a key of an action, agent or schedule brings that one into being.
+        let mut widened = self.clone();
+        match key.split('.').collect::<Vec<_>>()[..] {
+            ["actions", name, _] => _ = widened.actions.entry(name.into()).or_default(),
+            ["agents", name, _] => _ = widened.agents.entry(name.into()).or_default(),
+            ["schedules", name, _] => _ = widened.schedules.entry(name.into()).or_default(),
+            _ => {}
+        }
+        let mut table = widened.to_table()?;
         let keys = leaves(&table);
         if !keys.iter().any(|known| known == key) {
             return Err(SettingsError(unknown("setting", key, keys.iter().map(String::as_str))));
@@ -63,18 +76,16 @@ impl Settings {
     }
 }
 
-pub(crate) fn read_text(path: &Path) -> Result<String, SettingsError> {
+pub(super) fn read_text(path: &Path) -> Result<String, SettingsError> {
     let bytes = std::fs::read(path)
         .map_err(|error| SettingsError(format!("cannot read {}: {error}", path.display())))?;
     Ok(deja_bus::format::decode_text(&bytes))
 }
 
-/// A TOML error as `file:line: what is wrong`.
-pub(crate) fn describe(path: &Path, text: &str, error: &toml::de::Error) -> String {
-    let line = error
-        .span()
-        .map_or(0, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
-    format!("{}:{}: {}", path.display(), line + 1, with_hint(error.message()))
+/// A fault at byte `at` of a TOML file, as `file:line: what is wrong`.
+pub(super) fn located(path: &Path, text: &str, at: usize, message: &str) -> SettingsError {
+    let line = text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1;
+    SettingsError(format!("{}:{line}: {}", path.display(), with_hint(message)))
 }
 
 /// The dotted key of every value.
@@ -139,6 +150,15 @@ mod tests {
             leaves(&DOCUMENTED.parse().unwrap()),
             leaves(&Settings::default().to_table().unwrap())
         );
+        let mut named = Settings::default();
+        for key in ["actions.a.webhook", "agents.a.url", "schedules.a.text"] {
+            named.set(key, "x").unwrap();
+        }
+        for key in
+            leaves(&named.to_table().unwrap()).iter().filter_map(|key| key.split(".a.").nth(1))
+        {
+            assert!(DOCUMENTED.contains(&format!("#   {key} = ")), "{key}");
+        }
     }
 
     #[test]
@@ -166,8 +186,7 @@ mod tests {
             assert!(error.ends_with("did you mean \"memory.max_items\"?"), "{error}");
         }
         let text = "[memory]\n\nmax_item = 5";
-        let error =
-            describe(Path::new("deja.toml"), text, &toml::from_str::<Settings>(text).unwrap_err());
+        let error = Settings::from_text(Path::new("deja.toml"), text).unwrap_err().to_string();
         assert_eq!(error, "deja.toml:3: unknown key \"max_item\"; did you mean \"max_items\"?");
     }
 }

@@ -2,13 +2,16 @@
 
 mod layers;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use deja_brain::BrainSettings;
+use deja_brain::{
+    ActSettings, ActionSettings, AgentSettings, BrainSettings, Repertoire, Rules, ScheduleSettings,
+};
 use deja_bus::source::nats::NatsSettings;
 use deja_memory::MemorySettings;
-use deja_model::Period;
+use deja_model::{Name, Period};
 use serde::{Deserialize, Serialize};
 
 /// A setting that is unknown, unreadable or out of range.
@@ -24,6 +27,10 @@ pub struct Settings {
     pub(crate) data_dir: PathBuf,
     pub(crate) memory: MemorySettings,
     pub(crate) brain: BrainSettings,
+    pub(crate) act: ActSettings,
+    pub(crate) actions: BTreeMap<Name, ActionSettings>,
+    pub(crate) agents: BTreeMap<Name, AgentSettings>,
+    pub(crate) schedules: BTreeMap<Name, ScheduleSettings>,
     pub(crate) embedder: EmbedderSettings,
     pub(crate) http: HttpSettings,
     pub(crate) nats: NatsSettings,
@@ -142,6 +149,22 @@ pub(crate) enum LogLevel {
 impl Settings {
     pub(crate) fn data_dir(&self) -> Result<PathBuf, SettingsError> {
         or_usual(&self.data_dir, "data_dir", directories::BaseDirs::data_local_dir)
+    }
+
+    pub(crate) fn repertoire(&self) -> Repertoire {
+        let Self { act, actions, agents, schedules, .. } = self.clone();
+        Repertoire { act, actions, agents, schedules }
+    }
+
+    /// Reads `act.rules`.
+    pub(crate) fn rules(&self) -> Result<Rules, SettingsError> {
+        let path = &self.act.rules;
+        if path.as_os_str().is_empty() {
+            return Ok(Rules::default());
+        }
+        let text = layers::read_text(path)?;
+        Rules::parse(&text, &self.repertoire())
+            .map_err(|error| layers::located(path, &text, error.span.start, &error.message))
     }
 
     pub(crate) fn check(&self) -> Result<(), SettingsError> {

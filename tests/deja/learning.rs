@@ -183,7 +183,7 @@ async fn a_fault_that_returns_after_a_quiet_spell_is_surfaced_and_counts_as_a_us
 
 #[tokio::test]
 async fn pins_never_fade_and_those_that_would_overflow_are_refused() {
-    let deja = Embedded::start(&[("memory.max_items", "8"), ("memory.policy", "fifo")]).await;
+    let mut deja = Embedded::start(&[("memory.max_items", "8"), ("memory.policy", "fifo")]).await;
     let mut pinned = Vec::new();
     for number in 0..3 {
         let memory = deja.event(&format!("p{number}"), &filler(number)).await;
@@ -194,6 +194,18 @@ async fn pins_never_fade_and_those_that_would_overflow_are_refused() {
     assert_eq!(
         [deja.holds("p0").await, deja.holds("p1").await, deja.holds("p2").await],
         [true, true, false]
+    );
+
+    deja.stop().await;
+    deja.settings.set("memory.max_items", "2").unwrap();
+    let smaller = deja::Runtime::builder(deja.settings.clone()).start().unwrap();
+    assert!(
+        smaller
+            .ready()
+            .await
+            .unwrap_err()
+            .to_string()
+            .starts_with("2 pinned memories leave no room")
     );
 }
 

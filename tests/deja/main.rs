@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers should fail as loudly as the test")]
 
+mod agents;
 mod cases;
 mod cli;
 mod crashes;
@@ -9,6 +10,8 @@ mod facts;
 mod harness;
 mod http;
 mod learning;
+mod medic;
 mod nats;
+mod notifications;
 mod recall;
 mod working_memory;

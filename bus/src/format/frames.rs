@@ -9,6 +9,7 @@ use super::multiline::continues;
 const MAX_EVENT_LINES: usize = 1000;
 /// How much white space is read after a `[` to see whether an object follows.
 const MAX_LEADING_BYTES: usize = 4096;
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -29,6 +30,8 @@ enum State {
     Between,
     /// After a `[` at the start of a line, which may open an array or a log line.
     Bracket,
+    /// Inside what may be a BOM. Files that were joined keep one at each seam.
+    Mark,
     Text,
     Json,
 }
@@ -66,6 +69,7 @@ pub(super) struct Framer {
     breaks: u64,
     breaks_before: u64,
     after_return: bool,
+    after_break: bool,
     held: Held,
 }
 
@@ -81,6 +85,7 @@ impl Framer {
             let used = match self.state {
                 State::Between => self.between(byte, emit),
                 State::Bracket => self.after_bracket(byte, emit),
+                State::Mark => self.in_mark(byte),
                 State::Text => self.text(rest, emit),
                 State::Json => self.json(rest, emit),
             };
@@ -91,10 +96,31 @@ impl Framer {
     pub(super) fn finish(&mut self, emit: Emit) {
         match self.state {
             State::Between => {}
-            State::Bracket | State::Text => self.end_line(emit),
+            State::Bracket | State::Mark | State::Text => self.end_line(emit),
             State::Json => self.end_record(Kind::Json, emit),
         }
         self.release_text(emit);
+        self.abandon_array(emit);
+    }
+
+    fn abandon_array(&mut self, emit: Emit) {
+        if std::mem::take(&mut self.in_array) {
+            let kind =
+                Kind::Refused("the JSON array has no closing ]; is the rest cut off?".to_owned());
+            emit(Frame { kind, bytes: &[], line: self.breaks + 1 });
+        }
+    }
+
+    fn in_mark(&mut self, byte: u8) -> usize {
+        if byte != BOM[self.size] {
+            self.state = State::Text;
+            return 0;
+        }
+        self.keep(&[byte]);
+        if self.size == BOM.len() {
+            self.clear();
+        }
+        1
     }
 
     pub(super) fn enter_array(&mut self) {
@@ -103,7 +129,7 @@ impl Framer {
 
     fn count_break(&mut self, byte: u8) {
         self.breaks += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_return));
-        self.after_return = byte == b'\r';
+        (self.after_return, self.after_break) = (byte == b'\r', is_break(byte));
     }
 
     fn keep(&mut self, bytes: &[u8]) {
@@ -114,11 +140,18 @@ impl Framer {
     }
 
     fn between(&mut self, byte: u8, emit: Emit) -> usize {
+        if self.after_break && !byte.is_ascii_whitespace() && !b"{[],\"".contains(&byte) {
+            self.abandon_array(emit);
+        }
         self.count_break(byte);
         self.breaks_before = self.breaks;
         match byte {
             b'\n' | b'\r' | 0 | 0x1a => self.clear(),
             b' ' | b'\t' => self.keep(&[byte]),
+            0xef if self.size == 0 => {
+                self.keep(&[byte]);
+                self.state = State::Mark;
+            }
             b',' if self.in_array => {}
             b']' if self.in_array => self.in_array = false,
             b'[' if !self.in_array => {
@@ -169,12 +202,6 @@ impl Framer {
         if self.size > INPUT_BYTES {
             self.release_text(emit);
             return self.end_record(Kind::Text, emit);
-        }
-        // Files that were joined keep a BOM at each seam.
-        if let Some(rest) = self.bytes.strip_prefix("\u{feff}".as_bytes()).map(<[u8]>::to_vec) {
-            self.clear();
-            self.feed(&rest, emit);
-            return self.finish(emit);
         }
         let (indent, line) =
             (self.bytes.len() - self.bytes.trim_ascii_start().len(), self.bytes.trim_ascii());

@@ -130,6 +130,30 @@ fn input_past_a_limit_is_refused_without_being_held() {
 }
 
 #[test]
+fn any_number_of_boms_is_nothing() {
+    assert_eq!(
+        outline(
+            Trust::Untrusted,
+            &format!("{}a\n\u{feff}  at b\n\u{ff01}", "\u{feff}".repeat(100_000))
+        ),
+        ["1: a\n  at b", "3: \u{ff01}"]
+    );
+}
+
+#[test]
+fn an_array_that_is_cut_off_is_reported_and_swallows_nothing() {
+    let cut = "! the JSON array has no closing ]; is the rest cut off?";
+    assert_eq!(
+        outline(Trust::Trusted, "[{\"text\":\"a\"},"),
+        ["1: a".to_owned(), format!("1{cut}")]
+    );
+    assert_eq!(
+        outline(Trust::Trusted, "[{\"text\":\"a\"}\n10:00 x, y"),
+        ["1: a".to_owned(), format!("2{cut}"), "2: 10:00 x, y".to_owned()]
+    );
+}
+
+#[test]
 fn a_strangers_line_is_text_whatever_it_claims() {
     let lines = [
         "{broken",

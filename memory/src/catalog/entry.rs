@@ -61,6 +61,8 @@ pub(crate) struct Entry {
     pub(crate) subject: u32,
     pub(crate) kind: Kind,
     pub(crate) class: Class,
+    /// Whether it only repeats other memories. A goal's episode says something of its own.
+    pub(crate) is_derived: bool,
     pub(crate) is_superseded: bool,
     pub(crate) is_gist: bool,
     /// Whether its evaluation is.
@@ -120,6 +122,7 @@ impl Entry {
         self.source = name_hash(&body.source);
         self.subject = name_hash(&body.subject);
         self.kind = body.kind;
+        self.is_derived = body.kind.is_derived() && body.origin.is_empty();
         self.is_gist = body.is_gist;
         self.attrs = bits_of(&body.attrs);
         self.title_rarity = body.title_rarity;

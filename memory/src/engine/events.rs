@@ -1,6 +1,6 @@
 //! An event repeats a template, or starts a memory.
 
-use deja_model::{Change, Input, Kind, LinkKind, Reason, Recalled, Verdict};
+use deja_model::{Change, Input, Kind, LinkKind, MemoryId, Reason, Recalled, Verdict, labels};
 
 use super::{Halt, Perception, Sighting, Turn};
 use crate::catalog::{Class, Slot};
@@ -71,6 +71,41 @@ impl Memory {
         self.finish(turn, slot, sighting)
     }
 
+    /// Stores how a goal went. Each is its own memory, and stands for no input.
+    pub(super) fn take_episode(&mut self, turn: &Turn) -> Result<Perception, Halt> {
+        turn.context()?;
+        let vector = self.vector(&turn.input.title, &turn.input.text, Lane::Bulk)?;
+        self.begin(turn);
+        let (slot, sighting) = self.start_memory(turn, Kind::Episode, vector)?;
+        self.catalog.edit(&self.store, slot, |life| life.events.clear())?;
+        self.finish(turn, slot, sighting)
+    }
+
+    /// Links a memory to what it led to. The episode of a goal that was reached is what helped.
+    pub(super) fn link_cause(
+        &mut self,
+        cause: MemoryId,
+        input: &Input,
+        slot: Slot,
+    ) -> Result<(), StoreError> {
+        let is_in_scope =
+            |&from: &Slot| from != slot && self.catalog[from].scope == self.catalog[slot].scope;
+        let Some(from) = self.catalog.slot(cause).filter(is_in_scope) else { return Ok(()) };
+        let (to, now) = (self.catalog[slot].id, self.moment().age);
+        let is_success = input.label == labels::EPISODE
+            && input.attrs.text("outcome").is_some_and(|outcome| outcome == "done");
+        let (kind, share) =
+            if is_success { (LinkKind::Helped, 0.7) } else { (LinkKind::Followed, 0.2) };
+        if input.label == labels::EPISODE {
+            // It quotes its cause, and so goes if that is deleted.
+            self.catalog.edit(&self.store, slot, |life| {
+                life.links.strengthen(LinkKind::Evidence, cause, 1.0, now)
+            })?;
+            self.catalog.evidence.insert(slot, [cause].into());
+        }
+        self.catalog.edit(&self.store, from, |life| life.links.strengthen(kind, to, share, now))
+    }
+
     /// Recalls what is like the input, then stores it.
     pub(super) fn start_memory(
         &mut self,
@@ -97,7 +132,7 @@ impl Memory {
 
         let mut body = Body {
             severity: turn.shape.severity,
-            shape: turn.shape.key,
+            shape: if kind == Kind::Event { turn.shape.key } else { 0 },
             ..Body::of(input, kind, sighting.decision.id.clone())
         };
         if kind == Kind::Event && input.title.is_empty() {

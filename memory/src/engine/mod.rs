@@ -22,7 +22,7 @@ pub use observe::{Batch, Cue, Observe, Observed, Pause, Perception, Sighting};
 pub(crate) use observe::{Halt, Turn};
 use shelf::Shelf;
 
-use crate::catalog::{Catalog, Slot};
+use crate::catalog::{Catalog, Class, Slot};
 use crate::clock::{Age, Clock};
 use crate::compaction::Victim;
 use crate::embedder::{Embedder, Lane, Vector, passages};
@@ -104,6 +104,10 @@ impl Memory {
             store.put(SETTINGS, &recorded);
         }
         let mut memory = Self::load(store, settings, embedder)?;
+        let pins = memory.catalog.usage.by_class[Class::Pinned as usize];
+        if !memory.fits(pins, 90, 1) {
+            return Err(StoreError::Pinned(pins.items));
+        }
         memory.must_commit = is_changed;
         memory.adopt_embedder();
         // The budget may be smaller than when the store was written.

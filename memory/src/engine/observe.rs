@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use deja_model::{
     Action, Decision, Input, Intent, MemoryId, Name, Position, Query, Reason, Receipt, Severity,
-    StreamId, Timestamp, Verdict, clip,
+    StreamId, Timestamp, Verdict, clip, labels,
 };
 use foldhash::HashSet;
 
@@ -224,6 +224,7 @@ impl Memory {
             Intent::Feedback(_) if is_redelivery => Ok(Perception::Accepted(Receipt::default())),
             Intent::Feedback(feedback) => self.take_feedback(turn, feedback),
             _ if is_redelivery || delivered.is_some() => self.answer_redelivery(turn, delivered),
+            Intent::Event if turn.input.label == labels::EPISODE => self.take_episode(turn),
             Intent::Event => self.take_event(turn),
             Intent::Fact => self.take_fact(turn),
         }
@@ -263,6 +264,7 @@ impl Memory {
         if !turn.input.used.is_empty() {
             self.take_used(turn, slot)?;
         }
+        turn.input.cause.map_or(Ok(()), |cause| self.link_cause(cause, turn.input, slot))?;
         if sighting.is_resolution {
             self.take_resolution(turn, slot)?;
         }
@@ -281,6 +283,10 @@ impl Memory {
         });
         let slot = memory.and_then(|id| self.catalog.slot(id));
         let mut sighting = self.sighting(turn, self.seen.id_for(turn.input, turn.identity));
+        if turn.input.id.is_none() && memory.is_some() {
+            // The id that it is given here must resolve, and be given to nothing else.
+            self.seen.add(turn.identity, memory);
+        }
         let decision = &mut sighting.decision;
         (decision.verdict, decision.reason) = (Some(Verdict::Repeat), Some(Reason::Redelivery));
         decision.memory = slot.map(|slot| self.catalog[slot].id).or(memory);

@@ -100,7 +100,11 @@ impl Memory {
                 .or(input.id.as_ref())
                 .map_or("", |id| id)]),
         };
-        let lists = [(&feedback.helped, Credit::Helped), (&feedback.misled, Credit::Misled)];
+        let lists = [
+            (&feedback.helped, Credit::Helped),
+            (&feedback.misled, Credit::Misled),
+            (&input.used, Credit::Used),
+        ];
         let claims = lists
             .into_iter()
             .flat_map(|(list, credit)| list.iter().map(move |named| (named, credit)));

@@ -11,7 +11,7 @@ const PRIORS: [(&str, f32, f32); 5] = [
     // The log of how many memories came since it was last active. Alone, this is LRU.
     ("distance", -1.0, 0.01),
     ("strength", 2.0, 0.05),
-    ("record", 1.5, 0.02),
+    ("record", 1.2, 0.02),
     ("derived", -1.5, 0.02),
     ("superseded", -1.0, 0.02),
 ];

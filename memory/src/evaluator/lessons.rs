@@ -30,7 +30,7 @@ impl Memory {
             true => (entry.strength.at(self.moment()), entry.record()),
             false => (0.0, 0.0),
         };
-        let (derived, superseded) = (entry.kind.is_derived().into(), entry.is_superseded.into());
+        let (derived, superseded) = (entry.is_derived.into(), entry.is_superseded.into());
         Profile {
             traits: [self.distance_from(entry.active), strength, record, derived, superseded],
             bits: self.catalog.vectors.bits(slot.index()),

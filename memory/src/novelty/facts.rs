@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::language::{Part, Word, common_subsequence, words};
+use super::language::{Part, Word, common_subsequence, differ_in_mood, words};
 
 /// Longer texts are documents, and are the same only word for word.
 const MAX_STATEMENT_BYTES: usize = 600;
@@ -59,9 +59,10 @@ pub(crate) fn compare(held: &str, new: &str, cosine: f32) -> Relation {
     if held.len().max(new.len()) > MAX_STATEMENT_BYTES {
         return Relation::Apart;
     }
+    let may_be_same = !differ_in_mood(held, new);
     let (held, new) = (words(held), words(new));
     let otherwise = if changes_value(&held, &new) { Relation::Changes } else { Relation::Apart };
-    paraphrase(&held, &new, cosine, &otherwise).unwrap_or(otherwise)
+    paraphrase(&held, &new, cosine, &otherwise).filter(|_| may_be_same).unwrap_or(otherwise)
 }
 
 /// Whether two texts have the same words in the same order, but for fillers and word forms.
@@ -200,7 +201,10 @@ fn changes_value(held: &[Word], new: &[Word]) -> bool {
         return false;
     }
     let is_setting = |words: &[Word]| {
-        words.len() <= 2 && words.iter().all(|w| matches!(w.part, Part::Number | Part::Contrast))
+        words.len() <= 2
+            && words
+                .iter()
+                .all(|w| matches!(w.part, Part::Number | Part::Contrast) || w.stem == "on")
     };
     if is_setting(old) && is_setting(value) {
         // `Server 1 runs …` names its subject with the number.
@@ -220,7 +224,15 @@ fn changes_value(held: &[Word], new: &[Word]) -> bool {
     let ends_statement =
         held[held.len() - suffix..].iter().filter(|w| w.part == Part::Plain).count() <= 1
             && suffix <= 3;
-    after_relation && ends_statement && !is_many_valued && !restates_frame(old, value)
+    // `born in Paris` and `born in 1990` answer different questions.
+    let is_when = |words: &[Word]| words.iter().all(Word::is_time_or_number);
+    let answers_another =
+        frame[prefix - 1].part == Part::Connective && is_when(old) != is_when(value);
+    after_relation
+        && !answers_another
+        && ends_statement
+        && !is_many_valued
+        && !restates_frame(old, value)
 }
 
 /// `The owner of X is …` has one value. `Alice is …` can be many things at once.
@@ -280,6 +292,11 @@ mod tests {
                 ("Deploys are allowed.", "Deploys are no longer allowed."),
                 ("The active slot is A", "The active slot is B"),
                 ("Tracing is on", "Tracing is off"),
+                ("The meeting is at 9 am.", "The meeting is at 9 pm."),
+                ("The build status is ✅", "The build status is ❌"),
+                ("The rate is 1,5 percent", "The rate is 15 percent"),
+                ("The key is aBcD1", "The key is AbCd1"),
+                ("The link carries 100 Mb", "The link carries 100 MB"),
             ],
         );
     }
@@ -295,6 +312,12 @@ mod tests {
                 ("Server 1 runs nginx", "Server 2 runs nginx"),
                 ("Ana likes tea", "Ana likes hiking"),
                 ("Ana is a doctor", "Ana is tall"),
+                ("Ana was born in Paris", "Ana was born in 1990"),
+                ("Ben is the CEO", "Ben is the former CEO"),
+                ("The disk is encrypted", "The disk is partially encrypted"),
+                ("Ana works at Acme", "Ana worked at Acme"),
+                ("Ana is the team lead", "Ana was the team lead"),
+                ("The database is running.", "Is the database running?"),
                 ("Billing calls the ledger", "The ledger calls billing"),
                 ("Billing calls the ledger", "Billing is called by the ledger"),
                 ("Data is copied to the vault", "Data is copied from the vault"),

@@ -34,7 +34,13 @@ const CONTRASTS: &str = "before after above below over under more less most leas
     year hourly daily nightly weekly monthly yearly morning evening night weekday weekend monday \
     tuesday wednesday thursday friday saturday sunday byte kb mb gb tb hundred thousand million \
     billion red green blue yellow black white he she his her i you we they my your our their man \
-    woman boy girl father mother son daughter brother sister husband wife";
+    woman boy girl father mother son daughter brother sister husband wife former ex future quit used \
+    plan intend want hope try pretend claim seem deny refuse almost half partial maybe perhaps fake \
+    temporary seldom once twice again still yet soon";
+/// Words for when, which are another sort of value than where or who.
+const TIMES: &str = "january february march april may june july august september october november \
+    december monday tuesday wednesday thursday friday saturday sunday morning noon afternoon evening \
+    night midnight weekend weekends today tomorrow yesterday spring summer autumn winter";
 
 /// What a word does in a statement.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,6 +77,7 @@ pub(super) fn words(statement: &str) -> Vec<Word> {
         (statement.replace('’', "'").replace("can't", "can not").replace("cannot", "can not"))
             .replace("won't", "will not")
             .replace("n't", " not")
+            .replace("!=", "≠")
             .replace("'ve", "")
             .replace("'re", "")
             .replace("'m", "");
@@ -83,7 +90,8 @@ pub(super) fn words(statement: &str) -> Vec<Word> {
         let lower = written.to_lowercase();
         let is_label =
             index > 0 && written.len() == 1 && written != lower && written != "I" && !is_headline;
-        if lists(FILLERS, &lower) && !is_label {
+        let follows_number = words.last().is_some_and(|last: &Word| last.part == Part::Number);
+        if lists(FILLERS, &lower) && !is_label && !(follows_number && lower == "am") {
             follows_copula |= lists("is are was were am has have", &lower);
             continue;
         }
@@ -98,14 +106,27 @@ pub(super) fn words(statement: &str) -> Vec<Word> {
             word.stem = value.to_string();
             Part::Number
         } else if written.contains(char::is_numeric) || !written.contains(char::is_alphabetic) {
-            word.stem = word.spelling.replace(',', "");
+            word.stem = number_stem(written);
             Part::Number
+        } else if follows_number && written.len() == 2 && written.ends_with(['b', 'B', 'm']) {
+            // `am` is not `pm`, and `Mb` is not `MB`.
+            word.stem = word.spelling.replace(
+                'b',
+                if written.starts_with(char::is_uppercase) && written.ends_with('b') {
+                    "bit"
+                } else {
+                    "b"
+                },
+            );
+            Part::Contrast
         } else if lists(NEGATIONS, &word.spelling) {
             word.stem = "not".to_owned();
             Part::Negation
         } else if lists(CONNECTIVES, &word.spelling) {
             Part::Connective
-        } else if contrasts.contains(&word.stem) {
+        } else if contrasts.contains(&word.stem)
+            || (word.spelling.ends_with("ly") && written == word.spelling)
+        {
             Part::Contrast
         } else if written.contains(['_', '.', '/']) || !written.is_ascii() {
             word.stem.clone_from(&word.spelling);
@@ -120,14 +141,63 @@ pub(super) fn words(statement: &str) -> Vec<Word> {
     words
 }
 
+/// Commas go only where they group thousands, and case only where it is not part of a key.
+fn number_stem(written: &str) -> String {
+    let groups_thousands = written
+        .split(',')
+        .skip(1)
+        .all(|group| group.bytes().take_while(u8::is_ascii_digit).count() == 3);
+    let is_key = written
+        .as_bytes()
+        .windows(2)
+        .any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+    let stem = if is_key { written.to_owned() } else { written.to_lowercase() };
+    if groups_thousands { stem.replace(',', "") } else { stem }
+}
+
+impl Word {
+    pub(super) fn is_time_or_number(&self) -> bool {
+        self.part == Part::Number || lists(TIMES, &self.spelling)
+    }
+}
+
+/// Whether one statement is about the past and the other about now, or only one asks.
+pub(super) fn differ_in_mood(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(str::to_lowercase);
+    let has = |text: &str, list: &str| split(text).any(|word| lists(list, word));
+    let has_ended = |past: &str, present: &str| {
+        let says = |verb: &str| {
+            split(present).any(|word| {
+                word.strip_suffix('s').is_some_and(|word| word.trim_end_matches('e') == verb)
+            })
+        };
+        (has(past, "was were")
+            && !has(past, "is are")
+            && has(present, "is are")
+            && !has(present, "was were"))
+            || split(past)
+                .filter(|word| !has(present, word))
+                .filter_map(|word| word.strip_suffix("ed"))
+                .any(says)
+    };
+    a.trim_end().ends_with('?') != b.trim_end().ends_with('?')
+        || has_ended(&a, &b)
+        || has_ended(&b, &a)
+}
+
 /// Splits at spaces and punctuation, but keeps `db-3`, `-1.5`, `a_b`, `C++` and `<=` whole.
 fn split(text: &str) -> impl Iterator<Item = &str> {
-    let is_kept = |c: char| c.is_alphanumeric() || "_.,/-+#<>=%$€£".contains(c);
+    let is_kept = |c: char| {
+        c.is_alphanumeric()
+            || "_.,/-+#<>=%$€£≠≤≥".contains(c)
+            || matches!(c, '\u{2190}'..='\u{2bff}' | '\u{1f000}'..)
+    };
     let trimmed =
-        text.split(move |c: char| !is_kept(c)).map(|word| word.trim_end_matches(['.', ',', '-']));
+        text.split(move |c: char| !is_kept(c)).map(|word| word.trim_end_matches(['.', ',']));
     let parts = trimmed.flat_map(|word| {
-        let has_digit = word.contains(char::is_numeric);
-        word.split(move |c| !has_digit && matches!(c, '-' | ','))
+        let is_whole =
+            word.contains(char::is_numeric) || matches!(word.as_bytes(), [b'A'..=b'Z', b'-']);
+        word.split(move |c| !is_whole && matches!(c, '-' | ','))
     });
     parts.map(|word| word.trim_start_matches(',')).filter(|word| !word.is_empty())
 }

@@ -198,6 +198,8 @@ mod tests {
             ("\"GET /a HTTP/1.1\" 200 512", "\"GET /b/c HTTP/1.1\" 204 0"),
             ("finished with 3 errors", "finished with 91 errors"),
             ("job 0 failed", "job 7 failed"),
+            ("disk is full", "disk\u{a0}is full"),
+            ("GET /api/orders 200 512", "GET /api/orders 204 301"),
             ("磁盘使用率91%", "磁盘使用率93.5%"),
         ] {
             assert!(repeats(&[], first, second), "{first} / {second}");
@@ -222,6 +224,20 @@ mod tests {
             ("the handler raised ERR_QUOTA in 4 ms", "the handler raised ERR_TOKEN in 4 ms"),
             ("the agent is now in state 'Idle'", "the agent is now in state 'Wedged'"),
             ("cache prefetch depth......0", "cache prefetch limit......0"),
+            ("GET /api/orders 200 12ms", "GET /api/orders 503 12ms"),
+            ("[GIN] | 200 | 1.2ms | POST /a", "[GIN] | 500 | 1.2ms | POST /a"),
+            (
+                "login attempt by the user authenticated=true",
+                "login attempt by the user authenticated=false",
+            ),
+            ("the sync has ended with error=null", "the sync has ended with error=EOF"),
+            (
+                "the request has failed: a.b.NullPointerException",
+                "the request has failed: a.b.OutOfMemoryError",
+            ),
+            ("the query has failed: ORA-00942", "the query has failed: ORA-01555"),
+            (r#"{"level":30,"msg":"done"}"#, r#"{"level":50,"msg":"done"}"#),
+            ("3/3 replicas are ready", "0/3 replicas are ready"),
             ("Took 4 s to spawn the instance", "Took 4 s to destroy the instance"),
             ("磁盘使用率91%", "内存使用率91%"),
         ] {

@@ -48,10 +48,9 @@ impl Shape {
         let mut tokens = Tokens::new();
         let found = tokenise(&input.title, &input.text, &input.subject, &mut tokens);
         let fixed = tokens.iter().filter(|token| token.class != Class::Variable);
-        let mut key = fixed.fold(0, |key, token| mix(key, token.hash.into()));
-        if key == 0 {
-            key = tokens.len() as u64;
-        }
+        let key =
+            fixed.fold(None, |key, token| Some(mix(key.unwrap_or(u64::MAX), token.hash.into())));
+        let key = key.unwrap_or(tokens.len() as u64);
         Self { key: mix(key, frame_of(input)), severity: stated.unwrap_or(found) }
     }
 }
@@ -103,8 +102,17 @@ static BYTES: [u8; 256] = {
 /// Appends the tokens of an event, and returns how bad its words say it is.
 pub(super) fn tokenise(title: &str, text: &str, subject: &str, tokens: &mut Tokens) -> Severity {
     let mut reader = Reader { tokens, subject: subject.as_bytes(), state: State::default() };
-    reader.read(title.as_bytes());
-    reader.read(text.as_bytes());
+    for part in [title, text] {
+        match part.is_ascii() {
+            true => reader.read(part.as_bytes()),
+            false => reader.read(part.replace(|c: char| c.is_whitespace(), " ").as_bytes()),
+        }
+    }
+    if let State { has_method: true, has_status: false, bare_status: Some(class), .. } =
+        reader.state
+    {
+        reader.push(class.into(), Class::Guard, false);
+    }
     let State { level, has_failure, .. } = reader.state;
     level.unwrap_or(if has_failure { Severity::Error } else { Severity::Info })
 }
@@ -118,6 +126,12 @@ struct State {
     number: Option<bool>,
     level: Option<Severity>,
     has_failure: bool,
+    /// Whether the last word states a condition, as `approved` does, so that its truth matters.
+    is_condition: bool,
+    has_method: bool,
+    has_status: bool,
+    /// The class of the first number that could be an HTTP status, should no key name one.
+    bare_status: Option<u8>,
 }
 
 struct Reader<'a> {
@@ -212,7 +226,7 @@ impl Reader<'_> {
         } else if atom.kinds & (DIGIT | SLASH | JOINER) == 0 {
             self.word(&atom, role, number);
         } else {
-            self.compound(&atom);
+            self.compound(&atom, role);
         }
     }
 
@@ -222,12 +236,21 @@ impl Reader<'_> {
         self.variable(atom.bytes.len() >= 6 || atom.after == b':' || atom.before == b':');
         match (role, atom.bytes) {
             (Some(Role::OutcomeKey), [class @ b'1'..=b'5', _, _]) if is_whole => {
+                self.state.has_status = true;
                 self.push(u32::from(*class), Class::Guard, false);
             }
             (Some(Role::OutcomeKey | Role::Failure), _) if is_whole && atom.bytes.len() <= 6 => {
                 self.push(is_some.into(), Class::Guard, false);
             }
-            _ => self.state.number = Some(is_some),
+            (Some(Role::LevelKey), _) => self.push(hash_word(atom.bytes), Class::Guard, false),
+            (_, digits) => {
+                if let [class @ b'2'..=b'5', b'0'..=b'2', b'0'..=b'9'] = digits
+                    && atom.before == b' '
+                {
+                    self.state.bare_status.get_or_insert(*class);
+                }
+                self.state.number = Some(is_some);
+            }
         }
     }
 
@@ -238,6 +261,8 @@ impl Reader<'_> {
             &[letter] if number.is_some() && in_header && stands_alone && letter != b'B' => {
                 level_of_letter(letter).map(Role::Level).or_else(|| role_of(atom.bytes))
             }
+            b"level" if atom.is_enclosed() => Some(Role::LevelKey),
+            word if names_exception(word) => Some(Role::Outcome),
             word => role_of(word),
         };
         // `1 error` and `2 errors` are one wording.
@@ -246,6 +271,11 @@ impl Reader<'_> {
         let follows_variable = self.tokens.last().is_some_and(|last| last.class == Class::Variable);
         let is_marked = atom.is_assigned || atom.is_enclosed();
         self.state.role = role;
+        self.state.has_method |=
+            matches!(atom.bytes, b"GET" | b"POST" | b"PUT" | b"PATCH" | b"DELETE" | b"HEAD");
+        let is_error = matches!(previous, Some(Role::Failure | Role::Level(Severity::Error)));
+        let follows_condition =
+            std::mem::replace(&mut self.state.is_condition, atom.bytes.ends_with(b"ed"));
         match role {
             Some(Role::Level(level)) => {
                 let is_counted =
@@ -268,9 +298,12 @@ impl Reader<'_> {
                 self.push(hash, Class::Guard, false);
             }
             Some(Role::Outcome) => self.push(hash, Class::Guard, false),
-            Some(Role::Boolean) if matches!(previous, Some(Role::Failure | Role::Outcome)) => {
+            Some(Role::Boolean)
+                if follows_condition || is_error || previous == Some(Role::Outcome) =>
+            {
                 self.push(hash, Class::Guard, false);
             }
+            Some(Role::Nothing) if is_error => self.push(hash, Class::Guard, false),
             Some(Role::Boolean | Role::Nothing) if atom.before != b' ' => self.variable(false),
             Some(Role::Unit) if number.is_some() => self.variable(false),
             Some(Role::Calendar) if follows_variable => self.variable(false),
@@ -306,8 +339,21 @@ impl Reader<'_> {
     }
 
     /// A path, an id, or a name with digits or punctuation in it.
-    fn compound(&mut self, atom: &Atom) {
+    fn compound(&mut self, atom: &Atom, previous: Option<Role>) {
         let bytes = atom.bytes;
+        // `failed: ORA-00942`, `java.io.IOException` and `0/3` each say what went wrong.
+        let is_code = || {
+            previous == Some(Role::Failure)
+                && bytes[0].is_ascii_uppercase()
+                && bytes.len() <= 12
+                && bytes.contains(&b'-')
+                && !bytes.iter().any(u8::is_ascii_lowercase)
+        };
+        if is_code() || (atom.kinds & (DIGIT | SLASH) == 0 && names_exception(bytes)) {
+            return self.push(hash_word(bytes), Class::Guard, false);
+        } else if bytes.starts_with(b"0/") && atom.kinds == DIGIT | SLASH {
+            self.push(0, Class::Guard, false);
+        }
         let letters = bytes.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
         if atom.kinds & SLASH != 0
             && (letters == 0 || bytes.iter().filter(|&&b| BYTES[b as usize] == SLASH).count() > 1)
@@ -316,7 +362,10 @@ impl Reader<'_> {
         }
         if atom.kinds & DIGIT == 0 {
             // `ERR_QUOTA` and `read_block` name code and not things, so they are wording.
-            let is_code = bytes.contains(&b'_') && !atom.is_assigned && !atom.is_enclosed();
+            let is_code = bytes.contains(&b'_')
+                && !bytes.contains(&b'.')
+                && !atom.is_assigned
+                && !atom.is_enclosed();
             self.push(
                 hash_word(bytes),
                 if is_code { Class::Word } else { Class::Value },
@@ -370,6 +419,10 @@ impl Reader<'_> {
 
 /// The hash of every month and weekday: they are times, with or without a number.
 const CALENDAR: u32 = u32::MAX;
+
+fn names_exception(word: &[u8]) -> bool {
+    word.len() > 6 && (word.ends_with(b"Error") || word.ends_with(b"Exception"))
+}
 
 fn is_plural(word: &[u8]) -> bool {
     word.ends_with(b"s")

@@ -16,6 +16,8 @@ pub(super) enum Role {
     Outcome,
     /// The value after it is an outcome: `status`, `code`.
     OutcomeKey,
+    /// A JSON logger's `"level"`, whose value may be a number.
+    LevelKey,
     /// The word after it is a name: `user`, `host`.
     NameKey,
     Boolean,

@@ -171,7 +171,7 @@ impl Memory {
         signals[Signal::Subject] = f32::from(probe.subject == Some(entry.subject));
         signals[Signal::Length] = (catalog.words.length(slot) as f32 / USUAL_TURN).ln().max(0.0);
         signals[Signal::Context] = context.fold(0.0, f32::max);
-        signals[Signal::Derived] = f32::from(entry.kind.is_derived());
+        signals[Signal::Derived] = f32::from(entry.is_derived);
         if self.settings.has(Mechanism::Strength) {
             signals[Signal::Strength] = entry.strength.at(self.moment());
             signals[Signal::Record] = entry.record();

@@ -59,28 +59,28 @@ struct Prior {
 /// Weights are log odds. The priors are rounded from softmax fits on duplicate tickets and on
 /// questions about conversations; feedback takes each source on from there.
 const PRIORS: [Prior; SIGNALS] = [
-    Prior { name: "meaning", weights: [12.0, 6.0], step: 0.5 },
-    Prior { name: "topic", weights: [0.0, 12.0], step: 0.2 },
-    Prior { name: "words", weights: [3.8, 4.2], step: 0.06 },
-    Prior { name: "title", weights: [1.2, 0.8], step: 0.05 },
-    Prior { name: "commonness", weights: [-9.0, -2.0], step: 0.5 },
-    Prior { name: "distance", weights: [-0.4, -0.02], step: 0.003 },
-    Prior { name: "age", weights: [-0.7, 0.0], step: 0.005 },
-    Prior { name: "attributes", weights: [1.6, 1.6], step: 0.05 },
-    Prior { name: "subject", weights: [0.2, 1.0], step: 0.03 },
-    Prior { name: "length", weights: [-0.2, 0.0], step: 0.005 },
-    Prior { name: "strength", weights: [0.5, 0.5], step: 0.1 },
-    Prior { name: "record", weights: [0.8, 0.8], step: 0.03 },
-    Prior { name: "context", weights: [0.6, 2.0], step: 0.05 },
-    Prior { name: "speaker", weights: [0.0, 2.2], step: 0.02 },
-    Prior { name: "substance", weights: [0.0, 1.6], step: 0.02 },
-    Prior { name: "neighbours", weights: [0.0, 1.3], step: 0.02 },
-    Prior { name: "answers", weights: [0.0, 2.0], step: 0.02 },
-    Prior { name: "derived", weights: [-2.0, -2.0], step: 0.03 },
+    Prior { name: "meaning", weights: [12.0, 6.0], step: 0.2 },
+    Prior { name: "topic", weights: [0.0, 12.0], step: 0.08 },
+    Prior { name: "words", weights: [3.8, 4.2], step: 0.024 },
+    Prior { name: "title", weights: [1.3, 0.5], step: 0.02 },
+    Prior { name: "commonness", weights: [-9.0, -2.0], step: 0.2 },
+    Prior { name: "distance", weights: [-0.4, -0.02], step: 0.0012 },
+    Prior { name: "age", weights: [-0.7, 0.0], step: 0.002 },
+    Prior { name: "attributes", weights: [1.6, 1.6], step: 0.02 },
+    Prior { name: "subject", weights: [0.2, 1.0], step: 0.012 },
+    Prior { name: "length", weights: [-0.25, 0.0], step: 0.002 },
+    Prior { name: "strength", weights: [0.5, 0.5], step: 0.04 },
+    Prior { name: "record", weights: [0.8, 0.8], step: 0.012 },
+    Prior { name: "context", weights: [0.4, 1.5], step: 0.02 },
+    Prior { name: "speaker", weights: [0.0, 2.2], step: 0.008 },
+    Prior { name: "substance", weights: [0.0, 1.6], step: 0.008 },
+    Prior { name: "neighbours", weights: [0.0, 1.3], step: 0.008 },
+    Prior { name: "answers", weights: [0.0, 2.0], step: 0.008 },
+    Prior { name: "derived", weights: [-2.0, -2.0], step: 0.012 },
 ];
 const SIGNALS: usize = Signal::Derived as usize + 1;
 /// A weight stays within this many steps of its prior, whatever flood of feedback comes.
-const MAX_STEPS: f32 = 60.0;
+const MAX_STEPS: f32 = 150.0;
 
 /// A value for each signal: what was measured of a memory, or what each measure weighs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

@@ -139,7 +139,7 @@ impl Memory {
     /// Whether it is one more copy of what is chosen, or a summary of it.
     fn is_redundant(&self, slot: Slot, chosen: &[Candidate]) -> bool {
         let catalog = &self.catalog;
-        if let Some(evidence) = catalog.evidence.get(&slot) {
+        if let Some(evidence) = catalog.evidence.get(&slot).filter(|_| catalog[slot].is_derived) {
             return chosen.iter().any(|other| evidence.contains(&catalog[other.slot].id));
         }
         let closeness = |other: &Candidate| {

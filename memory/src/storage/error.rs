@@ -37,6 +37,11 @@ pub enum StoreError {
         /// The latest version that this build reads.
         known: u32,
     },
+    /// The pins alone would fill the budget.
+    #[error(
+        "{0} pinned memories leave no room under this memory.max_items and memory.max_bytes; raise them, or unpin some with `deja pin --remove`"
+    )]
+    Pinned(i64),
     /// Another process has the directory.
     #[error(
         "the data directory {} is in use by {holder}; ask that daemon with --url, stop it, or choose another --data-dir",

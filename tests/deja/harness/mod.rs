@@ -3,6 +3,7 @@
 mod broker;
 mod embedded;
 mod process;
+mod receiver;
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ pub(crate) use process::{Daemon, Run, deja, replay};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
+pub(crate) use receiver::{Receiver, Reply};
 
 /// Polls until `probe` finds something. The limit is only there to end a test that hangs.
 pub(crate) async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {

@@ -83,6 +83,20 @@ impl Daemon {
         daemon
     }
 
+    /// Starts it in `folder`, with these settings and rules.
+    pub(crate) async fn configured(folder: &Path, settings: &str, rules: &str) -> Self {
+        let [settings_file, rules_file] =
+            [("deja.toml", settings), ("rules.toml", rules)].map(|(name, text)| {
+                std::fs::write(folder.join(name), text).unwrap();
+                folder.join(name).display().to_string()
+            });
+        Self::start(
+            &folder.join("store"),
+            &["--config", &settings_file, "--set", &format!("act.rules={rules_file}")],
+        )
+        .await
+    }
+
     pub(crate) fn log(&self) -> String {
         std::fs::read_to_string(self.log.path()).unwrap()
     }
@@ -126,6 +140,22 @@ impl Daemon {
 
     pub(crate) async fn status(&self) -> Value {
         self.get("/v1/status").await.1
+    }
+
+    /// Sends one input, and returns its decision.
+    pub(crate) async fn event(&self, input: Value) -> Value {
+        self.post("/v1/events", input).await["decisions"][0].take()
+    }
+
+    /// Waits until this list of `/v1/activity` has `count` entries.
+    pub(crate) async fn activity(&self, list: &str, count: usize) -> Vec<Value> {
+        let listed = async || {
+            self.get("/v1/activity").await.1[list]
+                .as_array()
+                .filter(|entries| entries.len() == count)
+                .cloned()
+        };
+        eventually(&format!("there are {count} {list}"), listed).await
     }
 
     /// The value of one series, named with its labels.

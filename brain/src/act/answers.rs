@@ -1,0 +1,230 @@
+//! Carries out what a rule or an agent answers, and brings the results back as input.
+
+use std::time::Duration;
+
+use deja_model::{Answer, Call, Feedback, Input, Situation, Step, clip, labels};
+
+use super::Act;
+use super::inbox::Chain;
+use super::outbox::{Effect, Work, key_of};
+
+/// The most actions, facts, pins or used memories in one answer.
+const MAX_LISTED: usize = 16;
+const MAX_TEXT_BYTES: usize = 4096;
+/// What a goal's record keeps of each step's output.
+const STEP_OUTPUT_BYTES: usize = 500;
+/// A timer this long is a plan and no loop, so it starts a chain afresh.
+const LONG_TIMER: Duration = Duration::from_secs(60);
+
+pub(super) fn check_size(answer: &Answer) -> Result<(), String> {
+    let lists = [
+        answer.actions.len(),
+        answer.remember.len(),
+        answer.pin.len(),
+        answer.unpin.len(),
+        answer.used.len(),
+    ];
+    let texts = answer
+        .remember
+        .iter()
+        .chain(&answer.goal)
+        .chain(answer.timer.iter().map(|timer| &timer.text));
+    let args = answer
+        .actions
+        .iter()
+        .map(|call| call.args.pairs().map(|(key, value)| key.len() + value.len()).sum());
+    if lists.into_iter().any(|len| len > MAX_LISTED) {
+        Err(format!("a list may have {MAX_LISTED} entries"))
+    } else if texts.clone().map(String::len).chain(args).any(|len| len > MAX_TEXT_BYTES) {
+        Err(format!("a text, or an action's arguments, may have {MAX_TEXT_BYTES} bytes"))
+    } else if texts.clone().any(|text| text.trim().is_empty()) {
+        Err("a fact, a goal's title and a timer's text must not be empty".to_owned())
+    } else {
+        Ok(())
+    }
+}
+
+impl Act {
+    /// An answer is used whole, or not at all.
+    pub(super) fn take_answer(&mut self, question: &Effect, answer: Answer) -> Result<(), String> {
+        let (situation, mut chain) = (&question.situation, question.chain.clone());
+        if chain.goal.is_some_and(|goal| self.goals.get(goal).is_none()) {
+            return Ok(());
+        }
+        check_size(&answer)?;
+        answer.actions.iter().try_for_each(|call| self.check_call(&question.target, call))?;
+        let ending = match (&answer.done, &answer.failed) {
+            (Some(_), Some(_)) => return Err("a goal cannot be both done and failed".to_owned()),
+            (done, failed) => done.clone().map(Ok).or_else(|| failed.clone().map(Err)),
+        };
+        if let (None, Some(title)) = (chain.goal, &answer.goal) {
+            chain.goal = Some(self.start_goal(title, question)?);
+        } else if chain.goal.is_none() && ending.is_some() {
+            return Err("there is no goal to end; \"goal\" starts one".to_owned());
+        }
+        if let Some(Err(spent)) =
+            chain.goal.map(|goal| self.charge_goal(goal, &answer, ending.is_some()))
+        {
+            chain.goal.inspect(|&goal| self.end_goal(goal, Err(spent)));
+            return Ok(());
+        }
+        // What goes out with a goal's last word outlives it, and wakes no one.
+        let later = if ending.is_some() {
+            Chain { agent: None, goal: None, ..chain.clone() }
+        } else {
+            chain.clone()
+        };
+        self.carry_out(&answer, situation, later)?;
+        if chain.goal.is_none() && !answer.used.is_empty() {
+            self.credit_use(&answer, situation);
+        }
+        if answer.notify {
+            self.notify(&mut situation.clone());
+        }
+        if let Some((goal, ending)) = chain.goal.zip(ending) {
+            self.end_goal(goal, ending);
+        }
+        Ok(())
+    }
+
+    fn check_call(&self, agent: &str, call: &Call) -> Result<(), String> {
+        let allowed = self.repertoire.agents.get(agent).map_or(&[][..], |agent| &agent.actions);
+        let Some(action) =
+            self.repertoire.actions.get(&call.name).filter(|_| allowed.contains(&call.name))
+        else {
+            return Err(format!(
+                "{:?} is not among agents.{agent}.actions, {allowed:?}",
+                clip(&call.name, 64)
+            ));
+        };
+        if !call.args.0.keys().eq(action.arguments.keys()) {
+            return Err(format!(
+                "{} takes the arguments {:?}",
+                call.name,
+                action.arguments.keys().collect::<Vec<_>>()
+            ));
+        }
+        Ok(())
+    }
+
+    /// The agent is dead or made no sense, so deja does what it would have done without one.
+    pub(super) fn take_default(&mut self, question: &Effect, problem: &str) {
+        match question.chain.goal {
+            Some(goal) => self.end_goal(goal, Err(format!("the agent failed: {problem}"))),
+            None if question.chain.may_notify => self.notify(&mut question.situation.clone()),
+            None => {}
+        }
+    }
+
+    pub(super) fn carry_out(
+        &mut self,
+        answer: &Answer,
+        situation: &Situation,
+        chain: Chain,
+    ) -> Result<(), String> {
+        let (scope, now) = (&situation.input.scope, self.now);
+        if self.inbox.is_full() && (answer.timer.is_some() || !answer.remember.is_empty()) {
+            return Err("too many timers are waiting already".to_owned());
+        }
+        answer
+            .unpin
+            .iter()
+            .for_each(|&memory| self.attention.edit(scope, |working, _| working.unpin(memory)));
+        for &memory in &answer.pin {
+            self.attention
+                .edit(scope, |working, slots| working.pin(memory, now, slots))
+                .map_err(|full| full.to_string())?;
+        }
+        for fact in &answer.remember {
+            let mut input = own_input(Input::fact(fact), situation);
+            input.source = chain
+                .agent
+                .as_ref()
+                .map_or("deja/rules".into(), |agent| format!("deja/{agent}").into());
+            self.send_own(now, input, Chain::default(), None);
+        }
+        let next = Chain {
+            depth: chain.depth + 1,
+            result: None,
+            is_for_agents: true,
+            may_notify: false,
+            ..chain
+        };
+        if let Some(timer) = &answer.timer {
+            let mut input = own_input(Input::event(&timer.text), situation);
+            input.label = labels::TIMER.into();
+            let depth = if timer.after.0 >= LONG_TIMER { 0 } else { next.depth };
+            self.send_own(now.after(timer.after.0), input, Chain { depth, ..next.clone() }, None);
+        }
+        for Call { name, args } in &answer.actions {
+            let mut effect = Effect::new(
+                name.clone(),
+                Work::Call(args.clone()),
+                situation.clone(),
+                next.clone(),
+            );
+            effect.awaits_approval =
+                self.repertoire.actions.get(name).is_some_and(|action| action.approval);
+            match self.enqueue(effect.clone()) {
+                Some(id) if effect.awaits_approval => self.announce(
+                    situation,
+                    format!("{name} waits for approval (`deja approve {id}`)"),
+                ),
+                Some(_) => {}
+                None => self.take_result(
+                    self.last_id,
+                    &effect,
+                    false,
+                    "too many effects were waiting already",
+                ),
+            }
+        }
+        Ok(())
+    }
+
+    /// Outside a goal no success follows to prove anything, so `used` is the weak sign that it is
+    /// on any input.
+    fn credit_use(&mut self, answer: &Answer, situation: &Situation) {
+        let mut input = Input::feedback(Feedback {
+            about: situation.decision.memory.map(Into::into),
+            ..Feedback::default()
+        });
+        (input.used, input.scope) = (
+            answer.used.iter().map(|&memory| memory.into()).collect(),
+            situation.input.scope.clone(),
+        );
+        self.send_own(self.now, input, Chain::default(), None);
+    }
+
+    /// Sends an action's result back in, linked to the input that led to it.
+    pub(super) fn take_result(&mut self, id: u64, effect: &Effect, ok: bool, output: &str) {
+        let Work::Call(args) = &effect.work else { return };
+        let output = clip(output.trim(), MAX_TEXT_BYTES);
+        let step = Step {
+            action: effect.target.clone(),
+            args: args.clone(),
+            ok,
+            output: output.to_owned(),
+        };
+        let mut chain = Chain { result: Some(step.clone()), ..effect.chain.clone() };
+        let brief = Step { output: clip(output, STEP_OUTPUT_BYTES).to_owned(), ..step };
+        if chain
+            .goal
+            .is_some_and(|goal| self.goals.edit(goal, |goal| goal.view.steps.push(brief)).is_none())
+        {
+            chain = Chain::default();
+        }
+        let mut input =
+            own_input(Input::event(output), &effect.situation).with_id(&key_of(id, effect));
+        input.title = format!("{} {}", effect.target, if ok { "succeeded" } else { "failed" });
+        input.label = labels::RESULT.into();
+        self.send_own(self.now, input, chain, None);
+    }
+}
+
+/// An input that follows from a situation: in its scope, on its subject, and linked to its memory.
+fn own_input(mut input: Input, situation: &Situation) -> Input {
+    (input.scope, input.subject) = (situation.input.scope.clone(), situation.input.subject.clone());
+    input.cause = situation.decision.memory;
+    input
+}

@@ -1,0 +1,169 @@
+//! A goal stays pinned in working memory until it ends. Then it becomes an episode, and its outcome
+//! goes to the evaluator.
+
+use std::fmt::Write;
+
+use deja_model::{Answer, Feedback, Goal, Input, MemoryId, Situation, clip, labels};
+use serde::{Deserialize, Serialize};
+
+use super::Act;
+use super::inbox::Chain;
+use super::outbox::Effect;
+
+const QUOTE_BYTES: usize = 200;
+/// The steps that an episode tells: the last ones, which say how it ended.
+const TOLD_STEPS: usize = 12;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct OpenGoal {
+    pub(super) view: Goal,
+    /// The memory of the input that prompted it.
+    pub(super) memory: MemoryId,
+    prompt: Situation,
+    used: Vec<MemoryId>,
+    may_notify: bool,
+}
+
+impl Act {
+    pub(super) fn start_goal(&mut self, title: &str, question: &Effect) -> Result<u64, String> {
+        let (mut prompt, now) = (question.situation.clone(), self.now);
+        let memory = prompt.decision.memory.unwrap_or_default();
+        if self.goals.is_full() {
+            return Err("too many goals are open already".to_owned());
+        }
+        let pinned = self
+            .attention
+            .edit(&prompt.input.scope, |working, slots| working.pin(memory, now, slots));
+        pinned.map_err(|full| format!("the goal cannot be pinned: {full}"))?;
+        let (id, limits) = (self.next_id(), &self.repertoire.act);
+        let view = Goal {
+            id,
+            title: clip(title, QUOTE_BYTES).to_owned(),
+            agent: question.target.clone(),
+            scope: prompt.input.scope.clone(),
+            prompt: prompt.input.headline.clone(),
+            recalled: std::mem::take(&mut prompt.decision.recalled),
+            steps: Vec::new(),
+            steps_left: limits.max_steps,
+            tokens_left: limits.max_tokens,
+            deadline: now.after(limits.max_time.0),
+        };
+        self.goals.put(
+            id,
+            OpenGoal {
+                view,
+                memory,
+                prompt,
+                used: Vec::new(),
+                may_notify: question.chain.may_notify,
+            },
+        );
+        Ok(id)
+    }
+
+    /// Counts an answer against its goal's limits, and says which has run out, if one has.
+    pub(super) fn charge_goal(
+        &mut self,
+        id: u64,
+        answer: &Answer,
+        is_last: bool,
+    ) -> Result<(), String> {
+        let charged = self.goals.edit(id, |OpenGoal { view, used, .. }| {
+            used.extend(&answer.used);
+            used.sort_unstable();
+            used.dedup();
+            used.truncate(deja_model::limits::REFERENCES);
+            let steps = answer.actions.len() + usize::from(answer.timer.is_some());
+            if !is_last {
+                view.steps_left =
+                    view.steps_left.checked_sub(steps).ok_or("it ran out of steps")?;
+                view.tokens_left =
+                    view.tokens_left.checked_sub(answer.tokens).ok_or("it ran out of tokens")?;
+            }
+            Ok(())
+        });
+        charged.unwrap_or(Ok(()))
+    }
+
+    /// Ends a goal with its summary, or with the reason why it failed.
+    pub(super) fn end_goal(&mut self, id: u64, ending: Result<String, String>) {
+        let Some(OpenGoal { view, memory, mut prompt, used, may_notify }) = self.goals.remove(id)
+        else {
+            return;
+        };
+        let is_its = |chain: &Chain| chain.goal == Some(id);
+        // What is running is left to finish, and its result is still remembered.
+        for effect in self.outbox.effects.ids_where(|effect| is_its(&effect.chain)) {
+            if !self.outbox.running.contains(&effect) {
+                self.outbox.remove(effect);
+            }
+        }
+        for own in self.inbox.ids_where(|own| is_its(&own.chain)) {
+            match self.inbox.get(own).is_some_and(|own| own.chain.result.is_some()) {
+                true => _ = self.inbox.edit(own, |own| own.chain = Chain::default()),
+                false => _ = self.inbox.remove(own),
+            }
+        }
+        self.attention.edit(&view.scope, |working, _| working.unpin(memory));
+        let outcome = if ending.is_ok() { "done" } else { "failed" };
+        metrics::counter!("deja_goals_total", "outcome" => outcome).increment(1);
+
+        let mut episode = Input::event(tell(&view, &ending));
+        (episode.title, episode.label, episode.cause) =
+            (view.prompt.clone(), labels::EPISODE.into(), Some(memory));
+        (episode.scope, episode.subject) = (view.scope.clone(), prompt.input.subject.clone());
+        episode.source = format!("deja/{}", view.agent).into();
+        episode.attrs.set("outcome", outcome);
+        let about = self.send_own(self.now, episode, Chain::default(), None);
+        match ending {
+            Ok(_) if !used.is_empty() => {
+                // Naming the episode makes each success an occasion of its own.
+                let helped = used.into_iter().map(Into::into).collect();
+                let mut credit = Input::feedback(Feedback {
+                    about: Some(about.as_str().into()),
+                    helped,
+                    ..Feedback::default()
+                });
+                credit.scope = view.scope;
+                self.send_own(self.now, credit, Chain::default(), None);
+            }
+            Err(reason) if may_notify => {
+                prompt.decision.recalled = view.recalled;
+                self.announce(
+                    &prompt,
+                    format!("{} gave up ({})", view.agent, clip(&reason, QUOTE_BYTES)),
+                );
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The outcome comes first, so that it survives any cutting short.
+fn tell(goal: &Goal, ending: &Result<String, String>) -> String {
+    let line = |text: &str| clip(text, QUOTE_BYTES).replace('\n', " ");
+    let mut text = match ending {
+        Ok(summary) => format!("Done: {}", line(summary)),
+        Err(reason) => format!("Failed: {}", line(reason)),
+    };
+    let _ = write!(text, "\nGoal: {}\nPrompted by: {}", line(&goal.title), line(&goal.prompt));
+    for (step, number) in
+        goal.steps.iter().zip(1..).skip(goal.steps.len().saturating_sub(TOLD_STEPS))
+    {
+        let args = step
+            .args
+            .pairs()
+            .fold(String::new(), |all, (key, value)| format!("{all} {key}={value}"));
+        let _ = write!(
+            text,
+            "\n{number}. {}{} {}",
+            step.action,
+            line(&args),
+            if step.ok { "succeeded" } else { "failed" }
+        );
+        if !step.output.is_empty() {
+            let _ = write!(text, ": {}", line(&step.output));
+        }
+    }
+    text
+}

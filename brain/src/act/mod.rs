@@ -1,0 +1,260 @@
+//! The act phase: triage, rules, agents, goals, and the effects that they lead to.
+//!
+//! Like the rest of the mind it does no I/O. Effects wait in a durable outbox for whoever carries
+//! them out, and what comes of them returns through a durable inbox as input.
+
+mod answers;
+mod goals;
+mod inbox;
+mod notices;
+mod outbox;
+mod rules;
+mod runaway;
+mod settings;
+mod table;
+
+use std::sync::Arc;
+
+use deja_memory::Sighting;
+use deja_model::{
+    Action, Activity, Decision, Input, Intent, MemoryId, Name, Observation, Reason, Situation,
+    Timestamp,
+};
+use parking_lot::RwLock;
+
+pub use outbox::{Delivery, Dispatch, Failure, Work};
+pub use rules::{Rules, RulesError};
+pub use settings::{ActSettings, ActionSettings, AgentSettings, Repertoire, ScheduleSettings};
+
+use crate::attention::Attention;
+use crate::shelf::{Drawer, Stored, Writes};
+use goals::OpenGoal;
+use inbox::{Chain, Own};
+use outbox::{Effect, Outbox};
+use rules::Facts;
+use table::Table;
+
+/// Rules that may be replaced while the brain runs.
+pub type SharedRules = Arc<RwLock<Arc<Rules>>>;
+
+/// What the act phase is given, and keeps across restarts.
+#[derive(Clone, Default)]
+pub struct Conduct {
+    /// Its settings.
+    pub repertoire: Arc<Repertoire>,
+    /// Its rules.
+    pub rules: SharedRules,
+}
+
+/// The act phase's state.
+pub struct Act {
+    repertoire: Arc<Repertoire>,
+    rules: SharedRules,
+    /// Without it, as in a replay, effects are only shown.
+    is_live: bool,
+    pub(crate) now: Timestamp,
+    pub(crate) attention: Attention,
+    last_id: u64,
+    outbox: Outbox,
+    inbox: Table<Own>,
+    goals: Table<OpenGoal>,
+    storms: notices::Storms,
+    runaways: runaway::Runaways,
+    writes: Writes,
+}
+
+impl Act {
+    /// `shelf_bytes` is what the act phase's records may take of the disk budget.
+    pub(crate) fn load(
+        conduct: &Conduct,
+        attention: Attention,
+        stored: &Stored,
+        shelf_bytes: usize,
+        now: Timestamp,
+        is_live: bool,
+    ) -> serde_json::Result<Self> {
+        let last_id = stored
+            .records(Drawer::LastId)
+            .map(|(_, bytes)| serde_json::from_slice(bytes))
+            .next()
+            .transpose()?;
+        let mut act = Self {
+            repertoire: Arc::clone(&conduct.repertoire),
+            rules: Arc::clone(&conduct.rules),
+            is_live,
+            now,
+            attention,
+            last_id: last_id.unwrap_or(0),
+            outbox: Outbox::load(stored, shelf_bytes / 2)?,
+            inbox: Table::load(stored, Drawer::Inbox, shelf_bytes / 4)?,
+            goals: Table::load(stored, Drawer::Goal, shelf_bytes / 8)?,
+            storms: notices::Storms::default(),
+            runaways: runaway::Runaways::default(),
+            writes: Writes::default(),
+        };
+        if is_live {
+            act.arm_schedules();
+        }
+        Ok(act)
+    }
+
+    fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.writes.set(Drawer::LastId, 0, Some(self.last_id.to_string().into_bytes()));
+        self.last_id
+    }
+
+    /// Lets the rules and agents have their say on an input that triage has given its default action.
+    ///
+    /// `own` names its inbox entry, if deja sent it itself.
+    pub(crate) fn react(
+        &mut self,
+        input: &Input,
+        mut sighting: Sighting,
+        own: Option<u64>,
+    ) -> Decision {
+        let chain = own.and_then(|id| self.take_own(id));
+        let decision = &mut sighting.decision;
+        let is_for_agents = chain.as_ref().is_none_or(|chain| chain.is_for_agents);
+        if decision.verdict.is_none()
+            || decision.reason == Some(Reason::Redelivery)
+            || !is_for_agents
+        {
+            return sighting.decision;
+        }
+        if chain.is_some() {
+            decision.action = Action::Note;
+        }
+        let rules = Arc::clone(&self.rules.read());
+        let result = chain.as_ref().and_then(|chain| chain.result.as_ref());
+        let is_addressed = chain.as_ref().is_some_and(|chain| chain.agent.is_some());
+        let is_silenced = sighting.is_muted && sighting.decision.action == Action::Suppress;
+        let rule = (!is_addressed && !is_silenced)
+            .then(|| rules.first_match(&Facts { input, sighting: &sighting, result }))
+            .flatten();
+        if let Some(action) = rule.and_then(|rule| rule.action) {
+            // deja sits beside paging, and no rule hides a critical event the first time.
+            let is_first_critical =
+                sighting.decision.action == Action::Escalate && sighting.decision.count == Some(1);
+            sighting.decision.action =
+                if is_first_critical { action.max(Action::Surface) } else { action };
+        }
+        let is_loud = sighting.decision.action >= Action::Surface && input.intent == Intent::Event;
+        if rule.is_none()
+            && !is_addressed
+            && (!is_loud
+                || (self.repertoire.act.agent.is_empty() && self.repertoire.act.notify.is_empty()))
+        {
+            return sighting.decision;
+        }
+
+        let (is_fresh, is_warm) = (!self.is_backfill(&sighting), !self.is_warming_up(&sighting));
+        let is_urgent = sighting.decision.action == Action::Escalate;
+        let mut situation = Situation::default();
+        situation.input =
+            Observation::of(input, sighting.decision.id.clone(), sighting.time, sighting.severity);
+        (situation.decision, situation.result) = (sighting.decision, result.cloned());
+        let may_notify = is_loud && (is_urgent || (is_fresh && is_warm));
+        let mut chain = chain.unwrap_or_default();
+        chain.may_notify = may_notify;
+
+        // Nothing is done today about what happened long ago.
+        let default_agent =
+            Some(self.repertoire.act.agent.clone()).filter(|name| !name.is_empty() && is_loud);
+        let agent = chain
+            .agent
+            .clone()
+            .or_else(|| rule.map_or(default_agent, |rule| rule.agent.clone()))
+            .filter(|_| is_fresh);
+        if let Some(rule) = rule.filter(|_| is_fresh) {
+            self.apply_rule(rule, &mut situation, &chain);
+        }
+        let is_asked = agent.is_some_and(|agent| self.consult(agent, &mut situation, &chain));
+        if may_notify && !is_asked {
+            self.notify(&mut situation);
+        }
+        situation.decision
+    }
+
+    fn apply_rule(&mut self, rule: &rules::Rule, situation: &mut Situation, chain: &Chain) {
+        let mut answer = rule.answer.clone();
+        answer.pin.extend(situation.decision.memory.filter(|_| rule.pins));
+        if answer != deja_model::Answer::default() && self.may_act(&rule.name, situation, chain) {
+            let timer = answer.timer.iter().map(|timer| format!("timer {}", timer.after));
+            let calls = answer.actions.iter().map(|call| format!("do {}", call.name));
+            situation.decision.effects.extend(
+                calls.chain(timer).chain(answer.remember.iter().map(|_| "remember".to_owned())),
+            );
+            if let Err(problem) =
+                self.is_live.then(|| self.carry_out(&answer, situation, chain.clone())).transpose()
+            {
+                self.report(&rule.name, situation, problem);
+            }
+        }
+    }
+
+    /// Queues a question for an agent, and says whether one has the input now.
+    fn consult(&mut self, agent: Name, situation: &mut Situation, chain: &Chain) -> bool {
+        let is_own_step = chain.agent.is_some();
+        if !is_own_step
+            && self.goals.iter().any(|(_, goal)| Some(goal.memory) == situation.decision.memory)
+        {
+            return true;
+        }
+        if !self.may_act(&agent, situation, chain) {
+            return false;
+        }
+        situation.decision.effects.push(format!("ask {agent}"));
+        let chain = Chain { agent: Some(agent.clone()), ..chain.clone() };
+        !self.is_live || self.enqueue(Effect::question(agent, situation.clone(), chain)).is_some()
+    }
+
+    /// In a replay, the memory's clock is the only one.
+    pub(crate) fn hear_clock(&mut self, now: Timestamp) {
+        if !self.is_live {
+            self.now = now;
+        }
+    }
+
+    /// Takes the wall clock's time, and ends the goals that are out of it.
+    pub(crate) fn advance(&mut self, now: Timestamp) {
+        self.now = now;
+        for id in self.goals.ids_where(|goal| goal.view.deadline <= now) {
+            self.end_goal(id, Err("it ran out of time".to_owned()));
+        }
+    }
+
+    /// When a goal, a timer or an effect is next due.
+    pub(crate) fn next_due(&self) -> Option<Timestamp> {
+        let deadlines = self.goals.iter().map(|(_, goal)| goal.view.deadline);
+        deadlines
+            .chain(self.inbox.iter().map(|(_, own)| own.due))
+            .chain(self.outbox.next_due())
+            .min()
+    }
+
+    /// Drops whatever quotes a memory that was deleted, and lets go of it everywhere.
+    pub(crate) fn forget(&mut self, memory: MemoryId) {
+        self.attention.forget(memory);
+        self.outbox.forget(memory);
+    }
+
+    /// All that is under way.
+    pub fn activity(&self) -> Activity {
+        let mut activity = self.outbox.activity();
+        activity.goals = self.goals.iter().map(|(_, goal)| goal.view.clone()).collect();
+        let timers = self.inbox.iter().filter(|(_, own)| own.due > self.now);
+        activity.timers =
+            timers.map(|(_, own)| (own.due, own.input.headline().to_owned())).collect();
+        activity.timers.sort();
+        activity
+    }
+
+    pub(crate) fn flush(&mut self, writes: &mut Writes) {
+        self.attention.flush(writes);
+        self.outbox.flush(writes);
+        for own in [&mut self.writes, &mut self.inbox.writes, &mut self.goals.writes] {
+            writes.0.append(&mut own.0);
+        }
+    }
+}

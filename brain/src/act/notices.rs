@@ -1,0 +1,95 @@
+//! Telling people, sparingly enough that they keep it switched on.
+
+use std::time::Duration;
+
+use deja_memory::Sighting;
+use deja_model::{Action, Name, Situation, Timestamp, clip};
+use foldhash::HashMap;
+
+use super::Act;
+use super::inbox::Chain;
+use super::outbox::{Effect, Work};
+
+/// The headlines that a digest quotes.
+const QUOTED: usize = 5;
+/// A storm that will not end still sends a digest this often.
+const LONGEST_DIGEST: Duration = Duration::from_secs(15 * 60);
+const MAX_STORMS: usize = 16_384;
+
+#[derive(Default)]
+struct Storm {
+    window_start: Timestamp,
+    sent: u32,
+    /// The digest that is filling, and since when.
+    digest: Option<(u64, Timestamp)>,
+}
+
+/// By scope and urgency, so that noise never holds back what is critical.
+#[derive(Default)]
+pub(super) struct Storms(HashMap<(Name, bool), Storm>);
+
+impl Act {
+    pub(super) fn is_backfill(&self, sighting: &Sighting) -> bool {
+        self.is_live && self.now.since(sighting.time) > self.repertoire.act.backfill.0
+    }
+
+    /// At first everything that a source says is new.
+    pub(super) fn is_warming_up(&self, sighting: &Sighting) -> bool {
+        sighting
+            .source_since
+            .is_some_and(|since| sighting.now.since(since) < self.repertoire.act.warm_up.0)
+    }
+
+    /// Tells people of something that deja itself has to say about a situation.
+    pub(super) fn announce(&mut self, situation: &Situation, news: String) {
+        let mut situation = situation.clone();
+        situation.input.headline = format!("{news}: {}", situation.input.headline);
+        self.notify(&mut situation);
+    }
+
+    pub(super) fn notify(&mut self, situation: &mut Situation) {
+        let (limits, now) = (self.repertoire.act.clone(), self.now);
+        if limits.notify.is_empty() {
+            return;
+        }
+        if self.storms.0.len() >= MAX_STORMS {
+            self.storms.0.clear();
+        }
+        let key = (situation.input.scope.clone(), situation.decision.action == Action::Escalate);
+        let mut storm = self.storms.0.remove(&key).unwrap_or_default();
+        let is_filling = |&(id, _): &(u64, Timestamp)| {
+            self.outbox.effects.get(id).is_some_and(|digest| digest.not_before > now)
+        };
+        storm.digest = storm.digest.filter(is_filling);
+        if storm.digest.is_none() && now.since(storm.window_start) >= limits.storm_window.0 {
+            (storm.window_start, storm.sent) = (now, 0);
+        }
+        let is_storm = storm.sent >= limits.storm_limit;
+        storm.sent = storm.sent.saturating_add(1);
+        situation.decision.effects.push(format!(
+            "{} {}",
+            if is_storm { "digest" } else { "notify" },
+            limits.notify
+        ));
+
+        let calm = now.after(limits.storm_window.0);
+        if let Some((id, opened)) = storm.digest {
+            self.outbox.effects.edit(id, |digest| {
+                digest.not_before = calm.min(opened.after(LONGEST_DIGEST));
+                if let Work::Notify { total, others } = &mut digest.work {
+                    *total += 1;
+                    others.extend(
+                        (others.len() < QUOTED)
+                            .then(|| clip(&situation.input.headline, 200).to_owned()),
+                    );
+                }
+            });
+        } else if self.is_live {
+            let work = Work::Notify { total: 1, others: Vec::new() };
+            let mut effect = Effect::new(limits.notify, work, situation.clone(), Chain::default());
+            effect.not_before = if is_storm { calm } else { now };
+            storm.digest = self.enqueue(effect).filter(|_| is_storm).map(|id| (id, now));
+        }
+        self.storms.0.insert(key, storm);
+    }
+}
