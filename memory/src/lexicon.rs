@@ -12,8 +12,8 @@ use crate::storage::{Store, StoreError, Table};
 const ACTIVE_WEIGHT: f32 = 0.45;
 /// The share of the way to full weight for a word and its abbreviation: active at once.
 const ABBREVIATION_STEP: f32 = 0.7;
-/// The same for any two words on either side of a fix: active the third time.
-const ASSOCIATION_STEP: f32 = 0.2;
+/// The same for any two words on either side of a fix: active the fourth time.
+const ASSOCIATION_STEP: f32 = 0.15;
 const MAX_WORD_BYTES: usize = 32;
 /// How much of a text is searched for definitions.
 const DEFINITION_BYTES: usize = 4096;

@@ -16,11 +16,11 @@ fn agent_at(receiver: &Receiver, more: &str) -> String {
 
 const ECHO: &str = "[actions.echo]\ncommand = ['printf', '%s|', '{{ args.word }}', '{{ input.headline }}']\narguments = { word = 'what to say' }";
 
+/// The best of the memories that the agent left.
 async fn best(daemon: &Daemon, text: &str) -> Value {
-    eventually(text, async || {
-        daemon.post("/v1/recall", json!({"text": text})).await["recalled"].get(0).cloned()
-    })
-    .await
+    let query = json!({"text": text, "filter": {"source": "deja/a"}});
+    eventually(text, async || daemon.post("/v1/recall", &query).await["recalled"].get(0).cloned())
+        .await
 }
 
 #[tokio::test]

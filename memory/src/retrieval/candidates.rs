@@ -139,12 +139,11 @@ impl Memory {
 
     fn meaning(&self, vector: Option<&Vector>, yardstick: &Yardstick, slot: Slot) -> f32 {
         let lead = vector.map_or(0.0, |vector| self.catalog.vectors.cosine(slot.index(), vector));
-        // Of many passages, one is close by chance; so they count a little less than the lead.
-        let later = yardstick
-            .passages
-            .get(&slot)
-            .map_or(f32::MIN, |&cosine| self.embedder.closeness(cosine) - 0.05);
-        self.embedder.closeness(lead).max(later)
+        let lead = self.embedder.closeness(lead);
+        // In a text that is on the subject anyway, one of its many passages is closer by chance.
+        let discounted =
+            |&cosine: &f32| self.embedder.closeness(cosine) - 0.03 - 0.2 * lead.max(0.0);
+        lead.max(yardstick.passages.get(&slot).map_or(f32::MIN, discounted))
     }
 
     pub(super) fn measure(&self, probe: &Probe, yardstick: &Yardstick, slot: Slot) -> Candidate {

@@ -59,10 +59,10 @@ struct Prior {
 /// Weights are log odds. The priors are rounded from softmax fits on duplicate tickets and on
 /// questions about conversations; feedback takes each source on from there.
 const PRIORS: [Prior; SIGNALS] = [
-    Prior { name: "meaning", weights: [12.0, 6.0], step: 0.2 },
+    Prior { name: "meaning", weights: [12.5, 6.0], step: 0.2 },
     Prior { name: "topic", weights: [0.0, 12.0], step: 0.08 },
     Prior { name: "words", weights: [3.8, 4.2], step: 0.024 },
-    Prior { name: "title", weights: [1.3, 0.5], step: 0.02 },
+    Prior { name: "title", weights: [1.3, 1.3], step: 0.02 },
     Prior { name: "commonness", weights: [-9.0, -2.0], step: 0.2 },
     Prior { name: "distance", weights: [-0.4, -0.02], step: 0.0012 },
     Prior { name: "age", weights: [-0.7, 0.0], step: 0.002 },

@@ -106,6 +106,8 @@ impl Memory {
                     }
                     _ => (seed_total - 2.0 - 4.0 * (1.0 - weight) - target.total).max(0.0),
                 };
+                // What is alike anyway has been judged by its own signals, and needs half the help.
+                let lift = if lift > 0.0 && target.is_alike() { lift / 2.0 } else { lift };
                 target.lift += lift;
                 target.total += lift;
             }

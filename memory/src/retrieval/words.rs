@@ -7,7 +7,7 @@ use super::terms::{Bag, Term};
 use crate::catalog::{ScopeId, Slot};
 
 const K1: f32 = 1.5;
-const B: f32 = 0.85;
+const B: f32 = 0.8;
 /// A word of the title counts as this many of the text.
 const TITLE_WEIGHT: u32 = 5;
 /// One search reads this many postings at most, the rarest terms first. Common terms add little.
