@@ -76,7 +76,7 @@ impl Attention {
     /// Empties the least recently used sixteenth of the scopes, those with pins last.
     fn make_room(&mut self) {
         let claim = |(name, scope): (&Name, &Scope)| {
-            (scope.working.has_pins(), scope.last_used, name.clone())
+            (!scope.working.pins().is_empty(), scope.last_used, name.clone())
         };
         let mut order: Vec<_> = self.scopes.iter().map(claim).collect();
         order.sort_unstable();

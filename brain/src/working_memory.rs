@@ -167,8 +167,8 @@ impl WorkingMemory {
         self.items.is_empty() && self.leavings.is_empty()
     }
 
-    pub(crate) fn has_pins(&self) -> bool {
-        self.items.iter().any(|item| item.pinned)
+    pub(crate) fn pins(&self) -> Vec<MemoryId> {
+        self.items.iter().filter(|item| item.pinned).map(|item| item.held.memory).collect()
     }
 
     pub(crate) fn slots_used(&self) -> usize {

@@ -1,12 +1,27 @@
 //! Runs a command that the settings name, with its arguments as a list and no shell.
 
 use std::process::Stdio;
+use std::time::Duration;
 
 use deja_brain::Failure;
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
-const KEPT_BYTES: u64 = 4096;
+const KEPT_BYTES: usize = 4096;
+/// How long its output is waited for after it has ended. A service that it started may hold the
+/// pipes open for good.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+
+/// Kills a command and all that it started, unless it has ended by itself.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        _ = self.0.map(|leader| kill_process_group(leader, Signal::KILL));
+    }
+}
 
 /// Whether it succeeded, and the start of what it printed. Dropping the future kills it.
 pub(super) async fn run(
@@ -16,48 +31,70 @@ pub(super) async fn run(
 ) -> Result<(bool, String), Failure> {
     let failed = |error| Failure::Final(format!("cannot run {}: {error}", words[0]));
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env("IDEMPOTENCY_KEY", key).kill_on_drop(true);
+    command.args(&words[1..]).env("IDEMPOTENCY_KEY", key).process_group(0);
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .map_err(failed)?;
-    let (pipe, mut stdout, mut stderr) =
-        (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let (mut out, mut err) = (Vec::new(), Vec::new());
-    let feed = async move {
-        // Most commands never read it.
-        if let Some(mut pipe) = pipe {
-            drop(pipe.write_all(stdin).await);
-        }
-    };
-    let status = {
-        let talk = async {
-            tokio::join!(feed, keep_start(&mut stdout, &mut out), keep_start(&mut stderr, &mut err))
-        };
-        let mut talk = std::pin::pin!(talk);
-        tokio::select! {
-            _ = &mut talk => child.wait().await,
-            // A service that it started may hold its pipes open for good.
-            status = child.wait() => {
-                drop(tokio::time::timeout(std::time::Duration::from_millis(100), talk).await);
-                status
-            }
-        }
-    };
-    let (status, output) =
-        (status.map_err(failed)?, String::from_utf8_lossy(&[out, err].concat()).into_owned());
+    let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+
+    let ((sender, mut printed), body) = (unbounded_channel(), stdin.to_vec());
+    // Most commands never read their input.
+    child.stdin.take().map(|mut pipe| tokio::spawn(async move { pipe.write_all(&body).await }));
+    child.stdout.take().map(|pipe| tokio::spawn(forward_start(pipe, sender.clone())));
+    child.stderr.take().map(|pipe| tokio::spawn(forward_start(pipe, sender)));
+    let status = child.wait().await.map_err(failed)?;
+    group.0 = None;
+
+    let mut output = Vec::new();
+    let deadline = tokio::time::Instant::now() + LAST_WORDS;
+    while let Ok(Some(piece)) = tokio::time::timeout_at(deadline, printed.recv()).await {
+        output.extend(piece);
+    }
+    let output = String::from_utf8_lossy(&output).into_owned();
     Ok((
         status.success(),
         if status.success() || !output.trim().is_empty() { output } else { status.to_string() },
     ))
 }
 
-/// Reads to the end, so that the command never blocks on a full pipe.
-async fn keep_start(pipe: &mut Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
-    if let Some(pipe) = pipe {
-        drop(pipe.take(KEPT_BYTES).read_to_end(kept).await);
-        drop(tokio::io::copy(pipe, &mut tokio::io::sink()).await);
+/// Reads to the end, so that nothing that writes to the pipe ever blocks or dies of it.
+async fn forward_start(mut pipe: impl AsyncRead + Unpin, start: UnboundedSender<Vec<u8>>) {
+    let (mut buffer, mut room) = ([0; KEPT_BYTES], KEPT_BYTES);
+    while let Ok(len @ 1..) = pipe.read(&mut buffer).await {
+        if room > 0 {
+            drop(start.send(buffer[..len.min(room)].to_vec()));
+            room = room.saturating_sub(len);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_time_out_kills_what_a_command_started_and_success_leaves_it_running() {
+        let folder = tempfile::tempdir().unwrap();
+        let script = |text: &str| {
+            ["sh".to_owned(), "-c".to_owned(), format!("cd {}; {text}", folder.path().display())]
+        };
+        let late = script("(sleep 1; touch late); true");
+        assert!(
+            tokio::time::timeout(Duration::from_millis(200), run(&late, "", b"")).await.is_err()
+        );
+        let started = run(&script("echo started; (sleep 1.5; echo log; touch alive) &"), "", b"")
+            .await
+            .unwrap();
+        assert_eq!(started, (true, "started\n".to_owned()));
+        for _ in 0..600 {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            if folder.path().join("alive").exists() {
+                break;
+            }
+        }
+        assert_eq!(["alive", "late"].map(|name| folder.path().join(name).exists()), [true, false]);
     }
 }

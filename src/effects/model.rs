@@ -81,7 +81,7 @@ fn request(agent: &AgentSettings, situation: &Situation) -> Value {
     let room = (agent.context_tokens * BYTES_PER_TOKEN)
         .saturating_sub(system.len() + json!(tools).to_string().len());
     json!({
-        "model": agent.model, "tools": tools, "tool_choice": "required", "max_tokens": agent.reply_tokens,
+        "model": agent.model, "tools": tools, "tool_choice": "required", "parallel_tool_calls": false, "max_tokens": agent.reply_tokens,
         "messages": [{"role": "system", "content": system.trim_end()}, {"role": "user", "content": report(situation, room)}],
     })
 }
@@ -162,7 +162,13 @@ fn read_reply(reply: &[u8], situation: &Situation) -> Result<Answer, Box<dyn std
     answer.tokens = reply["usage"]["total_tokens"].as_u64().unwrap_or(0);
     let calls =
         reply["choices"][0]["message"]["tool_calls"].as_array().filter(|calls| !calls.is_empty());
-    for function in calls.ok_or("it called no tool")?.iter().map(|call| &call["function"]) {
+    let was_cut = reply["choices"][0]["finish_reason"] == "length";
+    let problem = if was_cut {
+        "it was cut off at reply_tokens before it called a tool"
+    } else {
+        "it called no tool"
+    };
+    for function in calls.ok_or(problem)?.iter().map(|call| &call["function"]) {
         // The specification says a string of JSON; some servers send the object itself.
         let arguments = match &function["arguments"] {
             Value::String(json) if json.trim().is_empty() => json!({}),
@@ -193,6 +199,10 @@ fn read_reply(reply: &[u8], situation: &Situation) -> Result<Answer, Box<dyn std
             }
             action => answer = answer.call(action, serde_json::from_value::<Attrs>(arguments)?),
         }
+    }
+    if !answer.actions.is_empty() {
+        // It cannot know the outcome of what has not run yet.
+        (answer.done, answer.failed) = (None, None);
     }
     if answer.actions.is_empty()
         && answer.timer.is_none()

@@ -3,7 +3,7 @@
 use deja_brain::{ActionSettings, Dispatch, Work};
 use deja_model::{Decision, Verdict};
 use minijinja::value::Serde;
-use minijinja::{AutoEscape, Environment, Value};
+use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 use serde_json::json;
 
 use crate::Settings;
@@ -34,9 +34,12 @@ fn environment(escape: AutoEscape) -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_fuel(Some(FUEL));
     environment.set_auto_escape_callback(move |_| escape.clone());
-    // Slack reads `<!channel>` and `<url|text>` as commands.
+    // Slack reads `<!channel>` and `<url|text>` as commands, and a new line could pass for one of ours.
     environment.add_filter("slack", |text: String| {
-        text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+        text.replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;")
+            .replace(['\n', '\r'], " ")
     });
     environment
 }
@@ -47,11 +50,10 @@ impl Templates {
             "" => format!("http://{}", settings.http.listen),
             url => url.to_owned(),
         };
-        Self {
-            json: environment(AutoEscape::Json),
-            words: environment(AutoEscape::None),
-            public_url,
-        }
+        // A missing value must not turn `/srv/{{ dir }}` into `/srv/`.
+        let mut words = environment(AutoEscape::None);
+        words.set_undefined_behavior(UndefinedBehavior::Strict);
+        Self { json: environment(AutoEscape::Json), words, public_url }
     }
 
     pub(super) fn check(action: &ActionSettings) -> Result<(), String> {

@@ -135,17 +135,18 @@ async fn a_goal_ends_as_a_failed_episode_when_its_steps_time_or_tokens_run_out()
         (
             "max_steps = 2",
             json!({"goal": "Fix it", "timer": {"after": "0s", "text": "again"}}),
-            "steps",
+            "it ran out of steps",
         ),
         (
             "max_time = '300ms'",
             json!({"goal": "Fix it", "timer": {"after": "1h", "text": "later"}}),
-            "time",
+            "it ran out of time",
         ),
+        ("", json!({"goal": "Fix it"}), "its agent left it"),
         (
             "max_tokens = 150",
             json!({"goal": "Fix it", "tokens": 100, "timer": {"after": "0s", "text": "again"}}),
-            "tokens",
+            "it ran out of tokens",
         ),
     ] {
         let (folder, agent) = (
@@ -154,12 +155,9 @@ async fn a_goal_ends_as_a_failed_episode_when_its_steps_time_or_tokens_run_out()
         );
         let daemon = Daemon::configured(folder.path(), &agent_at(&agent, limit), "").await;
         daemon.event(json!({"text": "Disk full"})).await;
-        let episode = best(&daemon, &format!("failed, ran out of {reason}")).await;
+        let episode = best(&daemon, &format!("failed, {reason}")).await;
         assert!(
-            episode["text"]
-                .as_str()
-                .unwrap()
-                .starts_with(&format!("Failed: it ran out of {reason}")),
+            episode["text"].as_str().unwrap().starts_with(&format!("Failed: {reason}")),
             "{episode}"
         );
         assert!(
@@ -195,6 +193,60 @@ async fn approvals_and_timers_survive_sigkill() {
         || deja(&["approve", &waiting[0]["id"].to_string(), "--url", &daemon.url], b"").code;
     assert_eq!((approve(), approve()), (0, 1));
     assert_eq!(agent.bodies(4).await[3]["result"]["output"], "yes|Disk full|");
+}
+
+#[tokio::test]
+async fn a_rule_acts_once_for_one_event_and_refuses_a_command_with_a_missing_value() {
+    let folder = TempDir::new().unwrap();
+    let settings =
+        format!("{ECHO}\n[actions.wipe]\ncommand = ['echo', '/srv/{{{{ input.attrs.dir }}}}']");
+    let rules =
+        "[[rule]]\nwhen = 'subject == \"web\"'\ndo = ['echo', 'wipe']\nargs = { word = 'x' }";
+    let daemon = Daemon::configured(folder.path(), &settings, rules).await;
+    daemon.event(json!({"text": "Disk full", "subject": "web"})).await;
+    assert!(
+        daemon.activity("dead_letters", 1).await[0]["problem"]
+            .as_str()
+            .unwrap()
+            .contains("undefined")
+    );
+    eventually("both results are in", async || {
+        (daemon.status().await["inputs"] == 3).then_some(())
+    })
+    .await;
+    assert_eq!(
+        (
+            daemon.get("/v1/activity").await.1["outbox"].take(),
+            daemon.status().await["inputs"].take()
+        ),
+        (json!(0), json!(3))
+    );
+}
+
+#[tokio::test]
+async fn repeats_share_one_goal_which_hides_nothing_critical_and_goes_with_its_memory() {
+    let answer = json!({"goal": "Fix it", "actions": [{"name": "echo", "args": {"word": "now"}}]});
+    let (folder, hook) = (TempDir::new().unwrap(), Receiver::accepting().await);
+    let agent = Receiver::start(move |_, _| Reply::Json(answer.clone())).await;
+    let settings = agent_at(&agent, "notify = 'hook'")
+        + &format!("\napproval = true\n[actions.hook]\nwebhook = '{}'", hook.url);
+    let daemon =
+        Daemon::configured(folder.path(), &settings, "[[rule]]\nwhen = 'true'\nask = 'a'").await;
+    daemon
+        .post(
+            "/v1/events",
+            json!(vec![json!({"text": "Disk full", "attrs": {"severity": "critical"}}); 5]),
+        )
+        .await;
+    let told = hook.bodies(2).await;
+    assert!(
+        told[0]["headline"] == "Disk full"
+            && told[1]["headline"].as_str().unwrap().starts_with("echo word=\"now\" waits"),
+        "{told:?}"
+    );
+    assert_eq!((daemon.activity("goals", 1).await.len(), agent.bodies(0).await.len()), (1, 1));
+    daemon.send(reqwest::Method::DELETE, "/v1/memories/m1", "").await;
+    assert!(!daemon.get("/v1/activity").await.1.to_string().contains("Disk full"));
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use deja_model::{Answer, Call, Feedback, Input, Situation, Step, clip, labels};
+use deja_model::{Action, Answer, Call, Feedback, Input, Situation, Step, clip, labels};
 
 use super::Act;
 use super::inbox::Chain;
@@ -78,10 +78,13 @@ impl Act {
         if chain.goal.is_none() && !answer.used.is_empty() {
             self.credit_use(&answer, situation);
         }
-        if answer.notify {
+        if answer.notify && situation.decision.action != Action::Escalate {
             self.notify(&mut situation.clone());
         }
-        if let Some((goal, ending)) = chain.goal.zip(ending) {
+        let is_stranded = chain.goal.is_some_and(|goal| !self.has_work(goal));
+        let stranded = || Err("its agent left it with nothing to wait for".to_owned());
+        if let Some((goal, ending)) = chain.goal.zip(ending.or_else(|| is_stranded.then(stranded)))
+        {
             self.end_goal(goal, ending);
         }
         Ok(())
@@ -111,7 +114,11 @@ impl Act {
     pub(super) fn take_default(&mut self, question: &Effect, problem: &str) {
         match question.chain.goal {
             Some(goal) => self.end_goal(goal, Err(format!("the agent failed: {problem}"))),
-            None if question.chain.may_notify => self.notify(&mut question.situation.clone()),
+            None if question.chain.may_notify
+                && question.situation.decision.action != Action::Escalate =>
+            {
+                self.notify(&mut question.situation.clone())
+            }
             None => {}
         }
     }
@@ -165,11 +172,20 @@ impl Act {
             );
             effect.awaits_approval =
                 self.repertoire.actions.get(name).is_some_and(|action| action.approval);
+            let is_twin = |other: &Effect| {
+                other.awaits_approval
+                    && (&other.target, &other.work, other.chain.root, other.chain.goal)
+                        == (name, &effect.work, next.root, next.goal)
+                    && other.situation.input.subject == situation.input.subject
+            };
+            if effect.awaits_approval && self.outbox.effects.iter().any(|(_, other)| is_twin(other))
+            {
+                continue;
+            }
             match self.enqueue(effect.clone()) {
-                Some(id) if effect.awaits_approval => self.announce(
-                    situation,
-                    format!("{name} waits for approval (`deja approve {id}`)"),
-                ),
+                Some(id) if effect.awaits_approval => {
+                    self.request_approval(id, name, args, situation)
+                }
                 Some(_) => {}
                 None => self.take_result(
                     self.last_id,

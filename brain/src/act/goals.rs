@@ -19,7 +19,9 @@ pub(super) struct OpenGoal {
     pub(super) view: Goal,
     /// The memory of the input that prompted it.
     pub(super) memory: MemoryId,
-    prompt: Situation,
+    pub(super) prompt: Situation,
+    /// Whether something else had pinned that memory, and so keeps it pinned.
+    was_pinned: bool,
     used: Vec<MemoryId>,
     may_notify: bool,
 }
@@ -31,9 +33,21 @@ impl Act {
         if self.goals.is_full() {
             return Err("too many goals are open already".to_owned());
         }
-        let pinned = self
+        let of_goals: Vec<MemoryId> = self.goals.iter().map(|(_, goal)| goal.memory).collect();
+        let pins = self
             .attention
-            .edit(&prompt.input.scope, |working, slots| working.pin(memory, now, slots));
+            .get(&prompt.input.scope)
+            .map(|working| working.pins())
+            .unwrap_or_default();
+        let was_pinned = pins.contains(&memory) && !of_goals.contains(&memory);
+        let pinned = self.attention.edit(&prompt.input.scope, |working, slots| {
+            working.pin(memory, now, slots).or_else(|full| {
+                // A goal's claim is stronger than that of the oldest other pin.
+                working
+                    .unpin(*pins.iter().filter(|pin| !of_goals.contains(pin)).min().ok_or(full)?);
+                working.pin(memory, now, slots)
+            })
+        });
         pinned.map_err(|full| format!("the goal cannot be pinned: {full}"))?;
         let (id, limits) = (self.next_id(), &self.repertoire.act);
         let view = Goal {
@@ -54,11 +68,20 @@ impl Act {
                 view,
                 memory,
                 prompt,
+                was_pinned,
                 used: Vec::new(),
                 may_notify: question.chain.may_notify,
             },
         );
         Ok(id)
+    }
+
+    /// Whether an effect or an input is on its way that will wake the goal's agent.
+    pub(super) fn has_work(&self, id: u64) -> bool {
+        let chains = self.outbox.effects.iter().map(|(_, effect)| &effect.chain);
+        chains
+            .chain(self.inbox.iter().map(|(_, own)| &own.chain))
+            .any(|chain| chain.goal == Some(id))
     }
 
     /// Counts an answer against its goal's limits, and says which has run out, if one has.
@@ -87,7 +110,8 @@ impl Act {
 
     /// Ends a goal with its summary, or with the reason why it failed.
     pub(super) fn end_goal(&mut self, id: u64, ending: Result<String, String>) {
-        let Some(OpenGoal { view, memory, mut prompt, used, may_notify }) = self.goals.remove(id)
+        let Some(OpenGoal { view, memory, mut prompt, was_pinned, used, may_notify }) =
+            self.goals.remove(id)
         else {
             return;
         };
@@ -104,7 +128,12 @@ impl Act {
                 false => _ = self.inbox.remove(own),
             }
         }
-        self.attention.edit(&view.scope, |working, _| working.unpin(memory));
+        if !was_pinned && self.goals.iter().all(|(_, other)| other.memory != memory) {
+            // What is cured leaves working memory, so that the same event again is a new occurrence.
+            self.attention.edit(&view.scope, |working, _| {
+                if ending.is_ok() { _ = working.forget(memory) } else { working.unpin(memory) }
+            });
+        }
         let outcome = if ending.is_ok() { "done" } else { "failed" };
         metrics::counter!("deja_goals_total", "outcome" => outcome).increment(1);
 

@@ -2,7 +2,7 @@
 //!
 //! An entry leaves the inbox in the commit that takes it in, so each comes exactly once.
 
-use deja_model::{Input, Name, Step, Timestamp, labels};
+use deja_model::{Input, MemoryId, Name, Step, Timestamp, labels};
 use serde::{Deserialize, Serialize};
 
 use super::Act;
@@ -16,6 +16,8 @@ pub(super) struct Chain {
     /// The agent that hears what comes of it; the rules if none.
     pub(super) agent: Option<Name>,
     pub(super) goal: Option<u64>,
+    /// The memory of the input that began it.
+    pub(super) root: MemoryId,
     /// How many actions and timers lie between it and an input from outside.
     pub(super) depth: usize,
     /// What it is the result of.

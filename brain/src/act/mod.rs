@@ -130,7 +130,14 @@ impl Act {
         let is_addressed = chain.as_ref().is_some_and(|chain| chain.agent.is_some());
         let is_silenced = sighting.is_muted && sighting.decision.action == Action::Suppress;
         let rule = (!is_addressed && !is_silenced)
-            .then(|| rules.first_match(&Facts { input, sighting: &sighting, result }))
+            .then(|| {
+                rules.first_match(&Facts {
+                    input,
+                    sighting: &sighting,
+                    result,
+                    is_own: chain.is_some(),
+                })
+            })
             .flatten();
         if let Some(action) = rule.and_then(|rule| rule.action) {
             // deja sits beside paging, and no rule hides a critical event the first time.
@@ -157,6 +164,9 @@ impl Act {
         let may_notify = is_loud && (is_urgent || (is_fresh && is_warm));
         let mut chain = chain.unwrap_or_default();
         chain.may_notify = may_notify;
+        if chain.depth == 0 {
+            chain.root = situation.decision.memory.unwrap_or_default();
+        }
 
         // Nothing is done today about what happened long ago.
         let default_agent =
@@ -170,7 +180,8 @@ impl Act {
             self.apply_rule(rule, &mut situation, &chain);
         }
         let is_asked = agent.is_some_and(|agent| self.consult(agent, &mut situation, &chain));
-        if may_notify && !is_asked {
+        // An agent stands in for a notification, but never for a critical one.
+        if may_notify && (is_urgent || !is_asked) {
             self.notify(&mut situation);
         }
         situation.decision
@@ -195,9 +206,16 @@ impl Act {
 
     /// Queues a question for an agent, and says whether one has the input now.
     fn consult(&mut self, agent: Name, situation: &mut Situation, chain: &Chain) -> bool {
-        let is_own_step = chain.agent.is_some();
-        if !is_own_step
-            && self.goals.iter().any(|(_, goal)| Some(goal.memory) == situation.decision.memory)
+        let is_same = |other: &Situation| {
+            (other.decision.memory, &other.input.subject)
+                == (situation.decision.memory, &situation.input.subject)
+        };
+        let is_queued = |effect: &Effect| {
+            effect.work == Work::Ask && effect.target == agent && is_same(&effect.situation)
+        };
+        if chain.depth == 0
+            && (self.goals.iter().any(|(_, goal)| is_same(&goal.prompt))
+                || self.outbox.effects.iter().any(|(_, effect)| is_queued(effect)))
         {
             return true;
         }
@@ -237,6 +255,21 @@ impl Act {
     pub(crate) fn forget(&mut self, memory: MemoryId) {
         self.attention.forget(memory);
         self.outbox.forget(memory);
+        for id in self.goals.ids_where(|goal| goal.memory == memory) {
+            self.goals.remove(id);
+        }
+        for id in self
+            .goals
+            .ids_where(|goal| goal.view.recalled.iter().any(|recalled| recalled.memory == memory))
+        {
+            self.goals
+                .edit(id, |goal| goal.view.recalled.retain(|recalled| recalled.memory != memory));
+        }
+        for id in
+            self.inbox.ids_where(|own| own.input.cause == Some(memory) || own.chain.root == memory)
+        {
+            self.inbox.remove(id);
+        }
     }
 
     /// All that is under way.

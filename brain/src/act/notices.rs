@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use deja_memory::Sighting;
-use deja_model::{Action, Name, Situation, Timestamp, clip};
+use deja_model::{Action, Attrs, Name, Situation, Timestamp, clip};
 use foldhash::HashMap;
 
 use super::Act;
@@ -45,6 +45,32 @@ impl Act {
         let mut situation = situation.clone();
         situation.input.headline = format!("{news}: {}", situation.input.headline);
         self.notify(&mut situation);
+    }
+
+    /// A request for approval never waits in a digest, where it might not be quoted.
+    pub(super) fn request_approval(
+        &mut self,
+        id: u64,
+        action: &str,
+        args: &Attrs,
+        situation: &Situation,
+    ) {
+        let (channel, mut situation) = (self.repertoire.act.notify.clone(), situation.clone());
+        let call = args
+            .pairs()
+            .fold(action.to_owned(), |call, (key, value)| format!("{call} {key}={value:?}"));
+        situation.input.headline = format!(
+            "{call} waits for approval (`deja approve {id}`): {}",
+            situation.input.headline
+        );
+        if !channel.is_empty() {
+            self.enqueue(Effect::new(
+                channel,
+                Work::Notify { total: 1, others: Vec::new() },
+                situation,
+                Chain::default(),
+            ));
+        }
     }
 
     pub(super) fn notify(&mut self, situation: &mut Situation) {

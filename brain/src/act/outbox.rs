@@ -192,8 +192,14 @@ impl Outbox {
                 });
             }
         }
-        for id in self.dead.ids_where(|effect| effect.situation.decision.memory == Some(memory)) {
+        let is_about = |effect: &Effect| {
+            effect.situation.decision.memory == Some(memory) || effect.chain.root == memory
+        };
+        for id in self.dead.ids_where(is_about) {
             self.dead.remove(id);
+        }
+        for id in self.effects.ids_where(is_about) {
+            self.remove(id);
         }
     }
 

@@ -21,6 +21,8 @@ pub(super) struct Facts<'a> {
     pub(super) input: &'a Input,
     pub(super) sighting: &'a Sighting,
     pub(super) result: Option<&'a Step>,
+    /// Whether deja sent the input itself.
+    pub(super) is_own: bool,
 }
 
 fn text(value: &str) -> Value {
@@ -108,6 +110,9 @@ pub(super) struct Rule {
     condition: Program,
     /// Indexes into [`VARIABLES`].
     needs: Vec<usize>,
+    /// A result has its cause's subject and scope, and would set off the same rule again. So only
+    /// a condition that names `kind` or `result` is offered deja's own inputs.
+    hears_own: bool,
     pub(super) action: Option<Action>,
     pub(super) agent: Option<Name>,
     pub(super) answer: Answer,
@@ -162,7 +167,7 @@ impl Rules {
         FUNCTIONS.with(|functions| {
             let (mut context, mut is_bound) =
                 (functions.new_inner_scope(), [false; VARIABLES.len()]);
-            self.0.iter().find(|rule| {
+            self.0.iter().filter(|rule| rule.hears_own || !facts.is_own).find(|rule| {
                 for &index in rule
                     .needs
                     .iter()
@@ -187,9 +192,13 @@ impl Rule {
         repertoire: &Repertoire,
     ) -> Result<Self, RulesError> {
         let at = |span: Range<usize>| move |message: String| RulesError { span, message };
-        written.calls.iter().try_for_each(|name| {
-            repertoire.require_action(name.get_ref()).map_err(at(name.span()))
-        })?;
+        for name in &written.calls {
+            repertoire.require_action(name.get_ref()).map_err(at(name.span()))?;
+            let mut needed = repertoire.actions[name.get_ref()].arguments.keys();
+            if let Some(missing) = needed.find(|key| !written.args.0.contains_key(*key)) {
+                return Err(at(name.span())(format!("{} needs args.{missing}", name.get_ref())));
+            }
+        }
         written.ask.iter().try_for_each(|name| {
             repertoire.require_agent(name.get_ref()).map_err(at(name.span()))
         })?;
@@ -204,10 +213,12 @@ impl Rule {
         (answer.timer, answer.remember) = (written.timer, written.remember);
         super::answers::check_size(&answer).map_err(at(written.when.span()))?;
         let name = written.name.unwrap_or_else(|| format!("rule {number}").into());
+        let hears_own = needs.iter().any(|&index| matches!(VARIABLES[index].0, "kind" | "result"));
         Ok(Self {
             name,
             condition,
             needs,
+            hears_own,
             action: written.action,
             agent: written.ask.map(Spanned::into_inner),
             answer,
@@ -238,7 +249,12 @@ fn compile_condition(source: &str) -> Result<(Program, Vec<usize>), String> {
         (0..VARIABLES.len()).filter(|&index| references.has_variable(VARIABLES[index].0)).collect();
     let (mut context, blank) = (
         Context::default(),
-        Facts { input: &Input::default(), sighting: &Sighting::default(), result: None },
+        Facts {
+            input: &Input::default(),
+            sighting: &Sighting::default(),
+            result: None,
+            is_own: false,
+        },
     );
     VARIABLES
         .iter()
@@ -271,7 +287,7 @@ mod tests {
             (r#"attrs.missing == "x""#, false),
             (r#"attrs.missing == "x" || count == 0"#, true),
         ] {
-            let facts = Facts { input: &input, sighting: &sighting, result: None };
+            let facts = Facts { input: &input, sighting: &sighting, result: None, is_own: false };
             assert_eq!(
                 parse(condition).unwrap().first_match(&facts).is_some(),
                 holds,

@@ -33,9 +33,7 @@ impl Act {
             watched.retain(|_, (until, count)| *until > now && *count > 1);
             watched.extract_if(|_, (_, count)| *count <= limit).take(MAX_WATCHED / 2).count();
         }
-        // Results differ from step to step, so all of a chain's count as one.
-        let memory = situation.decision.memory.filter(|_| chain.depth == 0).unwrap_or_default();
-        let key = stable_hash([&**actor, &situation.input.scope]) ^ memory.0;
+        let key = stable_hash([&**actor]) ^ chain.root.0;
         let (until, count) = watched.entry(key).or_default();
         if *until <= now {
             (*until, *count) = (now.after(WINDOW), 0);
@@ -55,7 +53,7 @@ impl Act {
         };
         metrics::counter!("deja_runaways_total").increment(1);
         if self.is_live {
-            self.announce(situation, format!("{actor} was stopped for triggering itself"));
+            self.announce(situation, format!("{actor} is held back ({problem})"));
             self.report(actor, situation, problem);
         }
         false
