@@ -15,7 +15,7 @@ pub fn stable_hash<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
         .fold(0, |seed, part| xxhash_rust::xxh3::xxh3_64_with_seed(part.as_bytes(), seed))
 }
 
-/// The id of a memory, written `m42`. Ids rise with time and are never reused.
+/// The id of a memory, written `m42`. Ids rise with time and are never reused. `m0` is no memory's.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MemoryId(pub u64);
 
@@ -30,7 +30,7 @@ impl FromStr for MemoryId {
 
     fn from_str(text: &str) -> Result<Self, String> {
         text.strip_prefix('m')
-            .filter(|digits| !digits.starts_with(['+', '0']))
+            .filter(|digits| *digits == "0" || !digits.starts_with(['+', '0']))
             .and_then(|digits| digits.parse().ok())
             .map(Self)
             .ok_or_else(|| format!("{text:?} is not a memory id; those look like \"m42\""))
@@ -90,6 +90,11 @@ mod tests {
     #[test]
     fn a_memory_id_has_one_spelling() {
         assert_eq!("m42".parse(), Ok(MemoryId(42)));
+        assert_eq!(
+            MemoryId::default().to_string().parse(),
+            Ok(MemoryId::default()),
+            "it is stored so"
+        );
         for other in ["42", "m", "m042", "m+42", "M42", "m-1"] {
             assert!(other.parse::<MemoryId>().is_err(), "{other}");
         }

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use deja_bus::format::{Decoder, Trust, read_typed};
+use deja_bus::format::{Decoder, Record, Trust, read_typed};
 use deja_memory::Batch;
 use deja_model::limits::INPUT_BYTES;
 use deja_model::{Decision, Outcome};
@@ -33,8 +33,8 @@ fn read_batch(bytes: &[u8]) -> Result<(Batch, Vec<usize>, Vec<Refusal>), Problem
         return Err(Problem::new(axum::http::StatusCode::PAYLOAD_TOO_LARGE, detail));
     };
     let (mut inputs, mut indexes, mut refused) = (Vec::new(), Vec::new(), Vec::new());
-    for (index, record) in records.into_iter().enumerate() {
-        match record.input {
+    for Record { item: index, input, .. } in records {
+        match input {
             Ok(input) => {
                 inputs.push(input);
                 indexes.push(index);

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers should fail as loudly as the test")]
 
 mod agents;
+mod alertmanager;
 mod cases;
 mod cli;
 mod crashes;

@@ -4,10 +4,12 @@ mod encoding;
 mod fields;
 mod frames;
 mod multiline;
+mod payloads;
 #[cfg(test)]
 mod tests;
 
 use deja_model::{Input, Name};
+use serde_json::Value;
 
 use encoding::Transcoder;
 use frames::{Frame, Framer, Kind};
@@ -24,6 +26,8 @@ pub enum Trust {
 /// One record of a stream.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Record {
+    /// Which line or JSON value of the stream it is from, from 0. A payload may hold several.
+    pub item: usize,
     /// The line on which it starts, from 1.
     pub line: u64,
     /// A hash of its bytes.
@@ -44,6 +48,7 @@ pub struct Decoder {
 struct Reader {
     source: Name,
     trust: Trust,
+    items: usize,
     has_warned: bool,
 }
 
@@ -54,7 +59,7 @@ impl Decoder {
         Self {
             transcoder: Transcoder::default(),
             framer: Framer::default(),
-            reader: Reader { source, trust, has_warned: false },
+            reader: Reader { source, trust, items: 0, has_warned: false },
         }
     }
 
@@ -93,56 +98,73 @@ impl Decoder {
     /// Takes the next piece, and appends the records that it completes.
     pub fn feed(&mut self, bytes: &[u8], records: &mut Vec<Record>) {
         let bytes = self.transcoder.feed(bytes, false);
-        self.framer.feed(&bytes, &mut |frame| records.push(self.reader.read(frame)));
+        self.framer.feed(&bytes, &mut |frame| self.reader.read(frame, records));
     }
 
     /// Gives up waiting for more lines of a stack trace. For when the stream has gone quiet.
     pub fn pause(&mut self, records: &mut Vec<Record>) {
-        self.framer.release_text(&mut |frame| records.push(self.reader.read(frame)));
+        self.framer.release_text(&mut |frame| self.reader.read(frame, records));
     }
 
     /// Ends the stream.
     pub fn finish(&mut self, records: &mut Vec<Record>) {
         let bytes = self.transcoder.feed(&[], true);
-        let mut emit = |frame: Frame| records.push(self.reader.read(frame));
+        let mut emit = |frame: Frame| self.reader.read(frame, records);
         self.framer.feed(&bytes, &mut emit);
         self.framer.finish(&mut emit);
     }
 }
 
 impl Reader {
-    fn read(&mut self, frame: Frame) -> Record {
-        let text = encoding::to_text(frame.bytes);
-        let input = match frame.kind {
-            Kind::Refused(reason) => Err(reason),
-            Kind::Text => Ok(Input::event(text)),
-            Kind::Json => self.read_json(&text),
+    fn read(&mut self, frame: Frame, records: &mut Vec<Record>) {
+        let (text, hash, item) =
+            (encoding::to_text(frame.bytes), xxhash_rust::xxh3::xxh3_64(frame.bytes), self.items);
+        self.items += 1;
+        let (source, line) = (self.source.clone(), frame.line);
+        let mut add = |input: Result<Input, String>| {
+            let input = input.and_then(|input| with_source(input, &source));
+            records.push(Record { item, line, hash, input });
         };
-        let input = input.and_then(|mut input| {
-            if input.source.is_empty() {
-                input.source = self.source.clone();
+        match frame.kind {
+            Kind::Refused(reason) => add(Err(reason)),
+            Kind::Text => add(Ok(Input::event(text))),
+            Kind::Json => {
+                let parsed = fields::parse_object(&text).map(Value::Object);
+                match parsed.as_ref().ok().and_then(payloads::recognise) {
+                    Some(events) => events.into_iter().map(Ok).for_each(add),
+                    None => add(self.read_own(parsed, &text)),
+                }
             }
-            input.check().map(|()| input)
-        });
-        Record { line: frame.line, hash: xxhash_rust::xxh3::xxh3_64(frame.bytes), input }
+        }
     }
 
-    fn read_json(&mut self, text: &str) -> Result<Input, String> {
-        let object = fields::parse_object(text);
-        if self.trust == Trust::Trusted {
-            return fields::read_input(object?, self.trust);
+    /// JSON that is no other tool's payload.
+    fn read_own(&mut self, parsed: Result<Value, String>, text: &str) -> Result<Input, String> {
+        match parsed {
+            Ok(Value::Object(object)) if self.trust == Trust::Trusted => {
+                fields::read_input(object, self.trust)
+            }
+            Err(reason) if self.trust == Trust::Trusted => Err(reason),
+            Ok(Value::Object(object)) if fields::has_deja_type(&object) => {
+                if !std::mem::replace(&mut self.has_warned, true) {
+                    tracing::warn!(source = %self.source, "a line with a deja. type is read as plain text here; pass --trust to honour it");
+                }
+                Ok(Input::event(text))
+            }
+            Ok(Value::Object(object)) if fields::has_text(&object) => {
+                fields::read_input(object, self.trust)
+            }
+            _ => Ok(Input::event(text)),
         }
-        let Some(object) = object.ok().filter(fields::has_text) else {
-            return Ok(Input::event(text));
-        };
-        if !fields::has_deja_type(&object) {
-            return fields::read_input(object, self.trust);
-        }
-        if !std::mem::replace(&mut self.has_warned, true) {
-            tracing::warn!(source = %self.source, "a line with a deja. type is read as plain text here; pass --trust to honour it");
-        }
-        Ok(Input::event(text))
     }
+}
+
+/// Gives an input its default source, and checks it against the limits.
+fn with_source(mut input: Input, source: &str) -> Result<Input, String> {
+    if input.source.is_empty() {
+        input.source = source.into();
+    }
+    input.check().map(|()| input)
 }
 
 /// A whole file's text, whatever its encoding.
@@ -155,9 +177,5 @@ pub fn read_typed(source: &str, type_name: &str, bytes: &[u8]) -> Result<Input, 
     let mut object = fields::parse_object(&decode_text(bytes))?;
     object.retain(|key, _| !key.eq_ignore_ascii_case("type"));
     object.insert("type".to_owned(), type_name.into());
-    let mut input = fields::read_input(object, Trust::Trusted)?;
-    if input.source.is_empty() {
-        input.source = source.into();
-    }
-    input.check().map(|()| input)
+    with_source(fields::read_input(object, Trust::Trusted)?, source)
 }

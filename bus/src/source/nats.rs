@@ -298,7 +298,13 @@ impl Cursor {
             }
             self.sequence = info.stream_sequence;
             let records = Decoder::read_all(&message.subject, Trust::Trusted, &message.payload);
-            refused.extend(records.is_empty().then(|| (origin, "the message is empty".to_owned())));
+            refused.extend(
+                message
+                    .payload
+                    .trim_ascii()
+                    .is_empty()
+                    .then(|| (origin, "the message is empty".to_owned())),
+            );
             let last = records.len().saturating_sub(1);
             for (index, record) in records.into_iter().enumerate() {
                 let part = if index == last {

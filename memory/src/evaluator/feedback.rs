@@ -65,7 +65,14 @@ impl Memory {
                     .of_input(&reference.id)
                     .map(|ghost| Named::Forgotten(ghost.id))
             })
-            .or_else(|| reference.id.parse().ok().filter(|&id| id <= self.newest_id()).map(by_id));
+            .or_else(|| {
+                reference
+                    .id
+                    .parse()
+                    .ok()
+                    .filter(|id| (MemoryId(1)..=self.newest_id()).contains(id))
+                    .map(by_id)
+            });
         named.filter(in_scope).unwrap_or(Named::Unknown)
     }
 
