@@ -206,12 +206,10 @@ impl Memory {
         }
         let vector = self.catalog.vectors.get(slot.index());
         let (body, mut life) = self.catalog.remove(&mut self.store, slot)?;
-        let attrs_bytes: usize =
-            body.attrs.pairs().map(|(key, value)| key.len() + value.len()).sum();
         let gist = Body {
             title: clip(&body.title, GIST_BYTES).to_owned(),
             text: clip(&body.text, GIST_BYTES).to_owned(),
-            attrs: if attrs_bytes <= GIST_BYTES { body.attrs } else { Attrs::default() },
+            attrs: if body.attrs.size() <= GIST_BYTES { body.attrs } else { Attrs::default() },
             is_gist: true,
             ..body
         };

@@ -37,8 +37,6 @@ impl Observation {
     /// The view of an input that got this id, time and severity.
     pub fn of(input: &Input, id: Name, time: Timestamp, severity: Severity) -> Self {
         const MAX_BYTES: usize = 8 << 10;
-        let attrs_bytes: usize =
-            input.attrs.pairs().map(|(key, value)| key.len() + value.len()).sum();
         Self {
             id,
             label: input.label.clone(),
@@ -48,7 +46,11 @@ impl Observation {
             scope: input.scope.clone(),
             headline: input.headline().to_owned(),
             text: clip(&input.text, MAX_BYTES).to_owned(),
-            attrs: if attrs_bytes <= MAX_BYTES { input.attrs.clone() } else { Attrs::default() },
+            attrs: if input.attrs.size() <= MAX_BYTES {
+                input.attrs.clone()
+            } else {
+                Attrs::default()
+            },
             severity,
         }
     }

@@ -30,6 +30,11 @@ impl Attrs {
         self.0.iter().map(|(key, value)| (key.as_str(), as_text(value)))
     }
 
+    /// The bytes of all keys and values, as text.
+    pub fn size(&self) -> usize {
+        self.pairs().map(|(key, value)| key.len() + value.len()).sum()
+    }
+
     /// What `severity` or `level` says.
     pub fn severity(&self) -> Option<Severity> {
         ["severity", "level"].iter().find_map(|key| Severity::from_word(&self.text(key)?))

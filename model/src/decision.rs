@@ -137,6 +137,14 @@ pub struct Recalled {
     pub explain: Vec<ScorePart>,
 }
 
+impl Recalled {
+    /// Whether it fits well enough to be shown to a person as a precedent.
+    pub fn is_close(&self) -> bool {
+        const PRECEDENT_SCORE: f32 = 0.6;
+        self.score >= PRECEDENT_SCORE
+    }
+}
+
 /// One signal's share of a score.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ScorePart {

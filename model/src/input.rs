@@ -162,12 +162,11 @@ impl Input {
 
     /// About how many bytes it holds.
     pub fn size(&self) -> usize {
-        let attrs: usize = self.attrs.pairs().map(|(key, value)| key.len() + value.len()).sum();
         let note = match &self.intent {
             Intent::Feedback(feedback) => feedback.note.as_ref().map_or(0, String::len),
             _ => 0,
         };
-        self.title.len() + self.text.len() + attrs + note
+        self.title.len() + self.text.len() + self.attrs.size() + note
     }
 
     /// Says what is missing or past a [limit](limits), if anything is.

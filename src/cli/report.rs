@@ -7,8 +7,6 @@ use deja_model::{Action, Decision, Input, Reason, Recalled, Verdict};
 
 use super::screen::{fitted, minute};
 
-/// A recalled memory below this score is not shown to a person as a precedent.
-const PRECEDENT_SCORE: f32 = 0.6;
 const MARGIN: usize = 12;
 
 #[derive(Default)]
@@ -82,8 +80,7 @@ impl Report {
         };
 
         let dated = |memory: &Recalled| format!("{}  {}", minute(memory.time), memory.text);
-        let close =
-            |memory: &&Recalled| memory.score >= PRECEDENT_SCORE && !memory.kind.is_derived();
+        let close = |memory: &&Recalled| memory.is_close() && !memory.kind.is_derived();
         let mut helps: Vec<&str> = Vec::new();
         match (decision.verdict, &decision.recalled[..]) {
             (None, found) => found.iter().take(3).for_each(|memory| line("found", &dated(memory))),

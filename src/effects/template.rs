@@ -12,8 +12,6 @@ const PLAIN: &str = include_str!("../../config/templates/plain.json.j2");
 const SLACK: &str = include_str!("../../config/templates/slack.json.j2");
 /// Bounds a template's loops.
 const FUEL: u64 = 100_000;
-/// A memory below this score is not offered as the fix.
-const PRECEDENT_SCORE: f32 = 0.6;
 
 pub(super) struct Templates {
     /// Every `{{ … }}` becomes a JSON value, quotes and all.
@@ -82,10 +80,8 @@ impl Templates {
     pub(super) fn values(&self, dispatch: &Dispatch) -> Value {
         let (input, decision) = (&dispatch.situation.input, &dispatch.situation.decision);
         let is_repeat = decision.verdict == Some(Verdict::Repeat);
-        let precedent = decision
-            .recalled
-            .iter()
-            .find(|memory| !memory.kind.is_derived() && memory.score >= PRECEDENT_SCORE);
+        let precedent =
+            decision.recalled.iter().find(|memory| !memory.kind.is_derived() && memory.is_close());
         let mut link = reqwest::Url::parse(&format!("{}/feedback", self.public_url)).ok();
         if let Some(link) = &mut link {
             link.query_pairs_mut()
@@ -140,8 +136,7 @@ impl Templates {
 
 /// The newest note on a close precedent or, for a repeat, what helped with it.
 fn fix_of(decision: &Decision) -> Option<&str> {
-    let mut close =
-        decision.recalled.iter().take(3).filter(|memory| memory.score >= PRECEDENT_SCORE);
+    let mut close = decision.recalled.iter().take(3).filter(|memory| memory.is_close());
     let linked = decision.recalled.get(1).filter(|_| decision.verdict == Some(Verdict::Repeat));
     close
         .find_map(|memory| memory.fixes.first())

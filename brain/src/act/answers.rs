@@ -29,10 +29,7 @@ pub(super) fn check_size(answer: &Answer) -> Result<(), String> {
         .iter()
         .chain(&answer.goal)
         .chain(answer.timer.iter().map(|timer| &timer.text));
-    let args = answer
-        .actions
-        .iter()
-        .map(|call| call.args.pairs().map(|(key, value)| key.len() + value.len()).sum());
+    let args = answer.actions.iter().map(|call| call.args.size());
     if lists.into_iter().any(|len| len > MAX_LISTED) {
         Err(format!("a list may have {MAX_LISTED} entries"))
     } else if texts.clone().map(String::len).chain(args).any(|len| len > MAX_TEXT_BYTES) {
