@@ -17,7 +17,12 @@ pub(crate) const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) enum Phase {
     Starting(&'static str),
     Running,
-    Restarting { cause: String, is_disk: bool },
+    /// Running, but only to answer queries.
+    DiskFull,
+    Restarting {
+        cause: String,
+        is_disk: bool,
+    },
     Ended(Option<RuntimeError>),
 }
 
@@ -69,10 +74,14 @@ impl Health {
         }
     }
 
+    pub(crate) fn is_disk_full(&self) -> bool {
+        matches!(*self.phase.borrow(), Phase::DiskFull)
+    }
+
     /// Why the actors are not running, if they are not.
     pub(crate) fn outage(&self) -> Option<String> {
         match &*self.phase.borrow() {
-            Phase::Running => None,
+            Phase::Running | Phase::DiskFull => None,
             Phase::Starting(step) => Some(format!("recovery: {step}")),
             Phase::Restarting { cause, is_disk: true } => Some(format!("disk: {cause}")),
             Phase::Restarting { cause, is_disk: false } => {
@@ -85,8 +94,9 @@ impl Health {
     /// Fails when work waits and nothing has progressed for `health.stall_after`.
     pub(crate) fn liveness(&self, pulse: Pulse) -> Result<(), String> {
         // A first recovery takes as long as the store is large, and a restart would only repeat it.
-        let is_starting = matches!(*self.phase.borrow(), Phase::Starting(_));
-        let is_waiting = (pulse.waiting_bytes > 0 || pulse.waiting_reads > 0) && !is_starting;
+        // Nor would it make room on the disk.
+        let is_excused = matches!(*self.phase.borrow(), Phase::Starting(_) | Phase::DiskFull);
+        let is_waiting = (pulse.waiting_bytes > 0 || pulse.waiting_reads > 0) && !is_excused;
         let stuck = &mut self.watched().stuck;
         let since = stuck
             .filter(|&(_, progress)| progress == pulse.progress)
@@ -113,6 +123,10 @@ impl Health {
             problems.insert(0, outage);
             return problems;
         }
+        problems.extend(
+            self.is_disk_full()
+                .then(|| "disk: it is full, so only queries are answered".to_owned()),
+        );
         let asked = intake
             .ask_memory(|memory| Ok((memory.status().embedding_backlog, memory.checkpoint_age())));
         let Ok(Ok((lag, checkpoint))) = tokio::time::timeout(PROBE_TIMEOUT, asked).await else {

@@ -14,11 +14,14 @@
 //! # Ok(()) }
 //! ```
 
+mod access;
 #[doc(hidden)]
 pub mod cli;
+mod cluster;
 mod effects;
 mod health;
 mod http;
+mod node;
 mod runtime;
 mod service;
 mod settings;
@@ -27,9 +30,9 @@ mod telemetry;
 
 pub use deja_memory::Edit;
 pub use deja_model::{
-    Action, Activity, Answer, Attrs, Call, Decision, Feedback, Filter, Goal, Input, Intent, Kind,
-    MemoryId, MemoryView, Observation, Outcome, Period, Query, Reason, Recalled, Receipt,
-    Reference, Severity, Situation, Step, Timer, Timestamp, Verdict, Why,
+    Action, Activity, Answer, Attachment, Attrs, Call, Decision, Feedback, Filter, Goal, Input,
+    Intent, Kind, Media, MemoryId, MemoryView, Observation, Outcome, Period, Query, Reason,
+    Recalled, Receipt, Reference, Severity, Situation, Step, Timer, Timestamp, Verdict, Why,
 };
 pub use effects::{Agent, AgentError};
 pub use runtime::{Builder, Runtime, RuntimeError};

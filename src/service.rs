@@ -1,8 +1,11 @@
 //! The one typed service. HTTP and the CLI are thin views of it.
 
-use deja_brain::{Handled, Intake, Lane, Unavailable};
+use std::time::Duration;
+
+use deja_brain::{Intake, Lane, Ticket, Unavailable};
+use deja_bus::masking::Masker;
 use deja_bus::{Closed, Delivery, Inlet};
-use deja_memory::{Batch, Edit, EditError};
+use deja_memory::{Batch, Edit, EditError, Logged, Selection, Snapshot};
 use deja_model::{
     Activity, Alias, Input, Learned, MemoryId, MemoryStatus, MemoryView, Name, Outcome, Position,
     Reference, SlotView, StreamId, Why,
@@ -24,6 +27,15 @@ pub enum ServiceError {
     /// Too much input is waiting. It may be sent again.
     #[error("{}", Unavailable::Overloaded)]
     Overloaded,
+    /// The tenant is past its rate. It may be sent again after this long.
+    #[error("this tenant is past its per_second; try again shortly")]
+    OverRate(Duration),
+    /// Nothing can be written until there is room.
+    #[error("{}", Unavailable::DiskFull)]
+    DiskFull,
+    /// It is durable and will be taken in, but no answer came in time. It must not be sent again.
+    #[error("the cluster has stored this and will take it in, but cannot say yet what came of it")]
+    Pending,
     /// The runtime is starting, recovering or stopping. It may be sent again.
     #[error("{0}")]
     Unavailable(String),
@@ -58,13 +70,21 @@ pub struct Status {
 pub struct Service {
     intake: Intake,
     health: Health,
+    masker: Masker,
 }
+
+/// A larger batch is made ready off the threads that serve other requests.
+const INLINE_BYTES: usize = 64 << 10;
 
 type Result<T> = std::result::Result<T, ServiceError>;
 
 impl Service {
-    pub(crate) fn new(intake: Intake, health: Health) -> Self {
-        Self { intake, health }
+    pub(crate) fn new(intake: Intake, health: Health, masker: Masker) -> Self {
+        Self { intake, health, masker }
+    }
+
+    pub(crate) fn masker(&self) -> &Masker {
+        &self.masker
     }
 
     pub(crate) fn intake(&self) -> &Intake {
@@ -82,18 +102,69 @@ impl Service {
 
     /// Takes in inputs in order, and returns what became of each.
     pub async fn observe_all(&self, inputs: Vec<Input>) -> Result<Vec<Outcome>> {
-        let batch = batch_of(Delivery {
+        self.observe_logged(inputs, None).await
+    }
+
+    /// The same for inputs that may have a place in a cluster's log.
+    pub(crate) async fn observe_logged(
+        &self,
+        inputs: Vec<Input>,
+        logged: Option<Logged>,
+    ) -> Result<Vec<Outcome>> {
+        let mut batch = self.batch_of(Delivery {
             inputs,
             start: std::time::SystemTime::now().into(),
             ..Delivery::default()
         });
+        batch.logged = logged;
         Ok(self.intake.submit(self.intake.lane(), batch).await?.wait().await?.outcomes)
     }
 
     /// The same for a sender who must not be kept waiting: it is refused at once instead.
-    pub(crate) async fn try_observe(&self, batch: Batch) -> Result<Handled> {
+    pub(crate) async fn try_observe(&self, inputs: Vec<Input>) -> Result<Vec<Outcome>> {
         self.check_running()?;
-        Ok(self.intake.try_submit(self.intake.lane(), batch)?.wait().await?)
+        let is_small = inputs.iter().map(Input::size).sum::<usize>() < INLINE_BYTES;
+        let delivery =
+            Delivery { inputs, start: std::time::SystemTime::now().into(), ..Delivery::default() };
+        let batch = if is_small {
+            self.batch_of(delivery)
+        } else {
+            let service = self.clone();
+            tokio::task::spawn_blocking(move || service.batch_of(delivery))
+                .await
+                .map_err(|crash| ServiceError::Unavailable(crash.to_string()))?
+        };
+        let outcomes = self.intake.try_submit(self.intake.lane(), batch)?.wait().await?.outcomes;
+        match outcomes.first() {
+            Some(Outcome::Refused(reason)) if *reason == Unavailable::DiskFull.to_string() => {
+                Err(ServiceError::DiskFull)
+            }
+            _ => Ok(outcomes),
+        }
+    }
+
+    /// The one way from a delivery to a batch, so that nothing gets in unmasked.
+    fn batch_of(&self, mut delivery: Delivery) -> Batch {
+        self.masker.mask_inputs(&mut delivery.inputs);
+        let mut batch = Batch::new(delivery.inputs);
+        (batch.stream, batch.redelivered, batch.start) =
+            (delivery.stream, delivery.redelivered, delivery.start);
+        batch
+    }
+
+    /// Whether a batch has a chance of being taken now.
+    pub(crate) fn check_room(&self) -> Result<()> {
+        let pulse = self.intake.pulse();
+        self.check_running()?;
+        if pulse.waiting_bytes >= pulse.max_waiting_bytes / 8 * 7 {
+            Err(ServiceError::Overloaded)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        if self.health.is_disk_full() { Err(ServiceError::DiskFull) } else { self.check_running() }
     }
 
     pub(crate) fn check_running(&self) -> Result<()> {
@@ -119,8 +190,7 @@ impl Service {
 
     /// Deletes, pins or mutes a memory, or changes what was learned.
     pub async fn edit(&self, edit: Edit) -> Result<()> {
-        let deleted = if let Edit::Delete(id) = edit { Some(id) } else { None };
-        let edited = self.intake.ask_memory(|memory| match memory.edit(edit) {
+        let edited = self.intake.change_memory(|memory| match memory.edit(edit) {
             Ok(()) => Ok(Ok(())),
             Err(EditError::Store(error)) => Err(error),
             Err(missing @ EditError::NotFound(_)) => {
@@ -128,11 +198,34 @@ impl Service {
             }
             Err(EditError::Refused(reason)) => Ok(Err(ServiceError::Refused(reason))),
         });
-        edited.await??;
-        if let Some(id) = deleted {
-            self.intake.ask_mind(move |mind| mind.forget(id)).await?;
+        edited.await?
+    }
+
+    /// Deletes the selected memories a slice at a time, or with `is_dry` only counts them.
+    pub(crate) async fn forget(&self, selection: Selection, is_dry: bool) -> Result<usize> {
+        let (mut total, mut next) = (0, Some(0));
+        while let Some(from) = next {
+            let selection = selection.clone();
+            let (found, after) = self
+                .intake
+                .change_memory(move |memory| memory.forget_slice(&selection, from, is_dry))
+                .await?;
+            (total, next) = (total + found, after);
         }
-        Ok(())
+        Ok(total)
+    }
+
+    pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
+        Ok(self.intake.snapshot().await?)
+    }
+
+    /// The content of an image or file that a memory holds.
+    pub async fn media(&self, sha256: &str) -> Result<Vec<u8>> {
+        let sha256 = sha256.to_owned();
+        let found = self.intake.ask_memory(move |memory| memory.media(&sha256)).await?;
+        found.ok_or_else(|| {
+            ServiceError::NotFound("no memory holds an image or file with this SHA-256".to_owned())
+        })
     }
 
     /// How the runtime stands.
@@ -153,7 +246,7 @@ impl Service {
     /// Lets an action that waits for approval go ahead, or rejects it.
     pub async fn approve(&self, id: u64, is_approved: bool) -> Result<()> {
         let was_waiting =
-            self.intake.ask_mind(move |mind| mind.act.approve(id, is_approved)).await?;
+            self.intake.change_mind(move |mind| mind.act.approve(id, is_approved)).await?;
         was_waiting.then_some(()).ok_or_else(|| {
             ServiceError::NotFound(format!(
                 "no action {id} waits for approval; `deja activity` lists those that do"
@@ -164,7 +257,7 @@ impl Service {
     /// Drops a dead letter or, with `retry`, tries it afresh.
     pub(crate) async fn clear_dead_letter(&self, id: u64, retry: bool) -> Result<()> {
         let was_there =
-            self.intake.ask_mind(move |mind| mind.act.clear_dead_letter(id, retry)).await?;
+            self.intake.change_mind(move |mind| mind.act.clear_dead_letter(id, retry)).await?;
         was_there.then_some(()).ok_or_else(|| {
             ServiceError::NotFound(format!(
                 "there is no dead letter {id}; `deja activity` lists them"
@@ -202,39 +295,61 @@ impl Service {
     /// Holds a memory in its scope's working memory, or lets it go.
     pub(crate) async fn hold_in_mind(&self, id: MemoryId, pinned: bool) -> Result<()> {
         if !pinned {
-            return Ok(self.intake.ask_mind(move |mind| mind.release(id)).await?);
+            return Ok(self.intake.change_mind(move |mind| mind.release(id)).await?);
         }
         let MemoryView { id, scope, .. } = self.memory(id).await?;
-        let pinned = self.intake.ask_mind(move |mind| mind.pin(&scope, id)).await?;
+        let pinned = self.intake.change_mind(move |mind| mind.pin(&scope, id)).await?;
         pinned.map_err(|full| ServiceError::Refused(full.to_string()))
     }
 
     /// A way in for one source, whose deliveries stay in order.
     pub(crate) fn inlet(&self) -> SourceInlet {
-        SourceInlet { intake: self.intake.clone(), lane: self.intake.lane() }
+        SourceInlet { service: self.clone(), lane: self.intake.lane() }
     }
 }
 
-pub(crate) fn batch_of(delivery: Delivery) -> Batch {
-    let mut batch = Batch::new(delivery.inputs);
-    (batch.stream, batch.redelivered, batch.start) =
-        (delivery.stream, delivery.redelivered, delivery.start);
-    batch
+pub(crate) struct SourceInlet {
+    service: Service,
+    lane: Lane,
 }
 
-pub(crate) struct SourceInlet {
-    pub(crate) intake: Intake,
-    pub(crate) lane: Lane,
+impl SourceInlet {
+    pub(crate) async fn hand_over(
+        &self,
+        delivery: Delivery,
+    ) -> std::result::Result<Ticket, Closed> {
+        self.service
+            .intake
+            .submit(self.lane, self.service.batch_of(delivery))
+            .await
+            .map_err(|_| Closed)
+    }
+}
+
+/// Asks again for as long as a restart or a full disk is in the way.
+async fn persist<T, F: Future<Output = std::result::Result<T, Unavailable>>>(
+    ask: impl Fn() -> F,
+) -> std::result::Result<T, Closed> {
+    loop {
+        match ask().await {
+            Err(Unavailable::Interrupted) => {}
+            answer => return answer.map_err(|_| Closed),
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
 }
 
 impl Inlet for SourceInlet {
     async fn position(&self, stream: StreamId) -> std::result::Result<Option<Position>, Closed> {
-        loop {
-            match self.intake.ask_memory(move |memory| Ok(memory.position(stream))).await {
-                Err(Unavailable::Interrupted) => {}
-                answer => return answer.map_err(|_| Closed),
-            }
-        }
+        persist(|| self.service.intake.ask_memory(move |memory| Ok(memory.position(stream)))).await
+    }
+
+    async fn rewind(&self, stream: StreamId) -> std::result::Result<(), Closed> {
+        let rewind = move |memory: &mut deja_memory::Memory| {
+            memory.rewind(stream);
+            Ok(())
+        };
+        persist(|| self.service.intake.change_memory(rewind)).await
     }
 
     async fn submit(
@@ -244,7 +359,7 @@ impl Inlet for SourceInlet {
         impl Future<Output = std::result::Result<Vec<Outcome>, Closed>> + Send + use<>,
         Closed,
     > {
-        let ticket = self.intake.submit(self.lane, batch_of(delivery)).await.map_err(|_| Closed)?;
+        let ticket = self.hand_over(delivery).await?;
         Ok(async move { ticket.wait().await.map(|handled| handled.outcomes).map_err(|_| Closed) })
     }
 }

@@ -2,6 +2,8 @@
 
 use std::io::IsTerminal;
 
+use deja_brain::Pulse;
+use deja_model::{Activity, MemoryStatus};
 use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tracing::level_filters::LevelFilter;
@@ -13,15 +15,12 @@ use crate::Service;
 use crate::health::PROBE_TIMEOUT;
 use crate::settings::{LogFormat, LogLevel, LogSettings};
 
+const WAYS_IN: &[&str] = &["file", "http", "kafka", "mqtt", "nats", "syslog"];
+
 /// Each counter with its help, and its label with the values that start at zero.
 const COUNTERS: &[(&str, &str, &str, &[&str])] = &[
-    ("deja_inputs_total", "Inputs read.", "via", &["file", "http", "nats"]),
-    (
-        "deja_refused_total",
-        "Inputs refused as broken or past a limit.",
-        "via",
-        &["file", "http", "nats"],
-    ),
+    ("deja_inputs_total", "Inputs read.", "via", WAYS_IN),
+    ("deja_refused_total", "Inputs refused as broken or past a limit.", "via", WAYS_IN),
     (
         "deja_verdicts_total",
         "Durable decisions on events and facts.",
@@ -56,7 +55,11 @@ const COUNTERS: &[(&str, &str, &str, &[&str])] = &[
     ("deja_runaways_total", "Rules and agents stopped for triggering themselves.", "", &[]),
     ("deja_goals_total", "Goals that have ended.", "outcome", &["done", "failed"]),
     ("deja_overloads_total", "Requests answered with 429.", "", &[]),
-    ("deja_source_reconnects_total", "Attempts to connect to a source again.", "via", &["nats"]),
+    ("deja_source_reconnects_total", "Attempts to connect to a source again.", "via", WAYS_IN),
+    ("deja_masked_total", "Inputs in which something was masked.", "", &[]),
+    ("deja_denied_total", "Requests refused for their token, signature, host or origin.", "", &[]),
+    ("deja_audit_failures_total", "Entries that the audit log could not take.", "", &[]),
+    ("deja_cluster_takeovers_total", "Partitions that this worker has taken up.", "", &[]),
 ];
 
 const SECONDS: [f64; 12] =
@@ -102,79 +105,120 @@ pub(crate) fn start_metrics() -> anyhow::Result<PrometheusHandle> {
     );
     describe_histogram!("deja_checkpoint_seconds", "Time to move the WAL into the store.");
     describe_counter!("deja_effects_total", "Attempts to ask an agent or call an action.");
+    describe_gauge!("deja_cluster_partitions", "Partitions that this worker holds.");
+    gauge!("deja_cluster_partitions").set(0);
     describe_gauge!("deja_source_up", "Whether a source is connected.");
     Ok(handle)
 }
 
-/// Reads the gauges afresh. While the memory does not answer, its own keep their last values.
-pub(crate) async fn refresh_gauges(service: &Service) {
+/// Reads the gauges afresh, as totals over the runtimes. While one does not answer, those of the
+/// memory and the mind keep their last values.
+pub(crate) async fn refresh_gauges(services: &[Service]) {
     let set = |name: &'static str, help: &'static str, value: f64| {
         describe_gauge!(name, help);
         gauge!(name).set(value);
     };
-    let (intake, pulse) = (service.intake(), service.intake().pulse());
-    set("deja_intake_bytes", "Input that waits for the brain.", pulse.waiting_bytes as f64);
-    set("deja_intake_max_bytes", "The most input that may wait.", pulse.max_waiting_bytes as f64);
+    let all = |holds: fn(&Service) -> bool| f64::from(services.iter().all(holds));
+    let pulse = |part: fn(Pulse) -> usize| {
+        services.iter().map(|service| part(service.intake().pulse()) as f64).sum()
+    };
+    set("deja_intake_bytes", "Input that waits for the brain.", pulse(|pulse| pulse.waiting_bytes));
+    set(
+        "deja_intake_max_bytes",
+        "The most input that may wait.",
+        pulse(|pulse| pulse.max_waiting_bytes),
+    );
     set(
         "deja_intake_reads",
         "Queries and look-ups that wait for the brain.",
-        pulse.waiting_reads as f64,
+        pulse(|pulse| pulse.waiting_reads),
     );
-    set("deja_live", "Whether /healthz passes.", service.health().liveness(pulse).is_ok().into());
+    set(
+        "deja_live",
+        "Whether /healthz passes.",
+        all(|service| service.health().liveness(service.intake().pulse()).is_ok()),
+    );
     set(
         "deja_running",
         "Whether the brain and memory are running.",
-        service.check_running().is_ok().into(),
+        all(|service| service.check_running().is_ok()),
     );
-    if service.check_running().is_err() {
-        return;
-    }
-    let asked = async {
-        let memory = intake
-            .ask_memory(|memory| {
-                Ok((memory.status(), memory.calibration(), memory.embedder_queue()))
-            })
-            .await;
-        memory.ok().zip(
-            intake.ask_mind(|mind| (mind.working_memory_size(), mind.act.activity())).await.ok(),
-        )
-    };
-    let Ok(Some(((status, calibration, queued), ((scopes, slots), activity)))) =
-        tokio::time::timeout(PROBE_TIMEOUT, asked).await
+    set(
+        "deja_disk_full",
+        "Whether a full disk keeps deja from writing.",
+        1.0 - all(|service| !service.health().is_disk_full()),
+    );
+
+    let asked = futures_util::future::join_all(services.iter().map(Reading::of));
+    let Some(readings) =
+        tokio::time::timeout(PROBE_TIMEOUT, asked).await.ok().and_then(Option::<Vec<_>>::from_iter)
     else {
         return;
     };
-    set("deja_memory_items", "Memories held.", status.items as f64);
-    set("deja_memory_max_items", "memory.max_items.", status.max_items as f64);
-    set("deja_memory_bytes", "Bytes in the data directory.", status.disk_bytes as f64);
-    set("deja_memory_max_bytes", "memory.max_bytes.", status.max_bytes as f64);
-    set(
-        "deja_evaluations_pending",
-        "Stores that wait for their evaluation.",
-        status.pending_evaluations as f64,
-    );
+    for &(name, help, part) in GAUGES {
+        set(name, help, readings.iter().fold(0.0, |total, reading| total + part(reading) as f64));
+    }
+    let calibration = readings.iter().map(|reading| f64::from(reading.calibration)).sum::<f64>()
+        / readings.len().max(1) as f64;
     set(
         "deja_calibration",
         "How often a used memory was rated above a random one; 0.5 is chance.",
-        calibration.into(),
-    );
-    set("deja_embedder_queue", "Texts that wait for the embedder.", queued as f64);
-    set(
-        "deja_embedding_backlog",
-        "Memories that lack some of their vectors.",
-        status.embedding_backlog as f64,
+        calibration,
     );
     set(
-        "deja_outbox_effects",
-        "Effects that are under way or wait to be tried.",
-        activity.outbox as f64,
+        "deja_embedder_queue",
+        "Texts that wait for the embedder.",
+        readings.first().map_or(0, |reading| reading.queued) as f64,
     );
-    set(
-        "deja_approvals_waiting",
-        "Actions that wait for a person.",
-        activity.approvals.len() as f64,
-    );
-    set("deja_goals_open", "Goals under way.", activity.goals.len() as f64);
-    set("deja_working_memory_scopes", "Scopes that have a working memory.", scopes as f64);
-    set("deja_working_memory_slots", "Slots of working memory in use.", slots as f64);
 }
+
+/// How one runtime stands.
+struct Reading {
+    status: MemoryStatus,
+    calibration: f32,
+    queued: usize,
+    /// Scopes and slots.
+    working_memory: (usize, usize),
+    activity: Activity,
+}
+
+impl Reading {
+    async fn of(service: &Service) -> Option<Self> {
+        service.check_running().ok()?;
+        let (status, calibration, queued) = service
+            .intake()
+            .ask_memory(|memory| {
+                Ok((memory.status(), memory.calibration(), memory.embedder_queue()))
+            })
+            .await
+            .ok()?;
+        let (working_memory, activity) = service
+            .intake()
+            .ask_mind(|mind| (mind.working_memory_size(), mind.act.activity()))
+            .await
+            .ok()?;
+        Some(Self { status, calibration, queued, working_memory, activity })
+    }
+}
+
+type Part = fn(&Reading) -> usize;
+
+const GAUGES: &[(&str, &str, Part)] = &[
+    ("deja_memory_items", "Memories held.", |r| r.status.items),
+    ("deja_memory_max_items", "memory.max_items.", |r| r.status.max_items),
+    ("deja_memory_bytes", "Bytes in the data directory.", |r| r.status.disk_bytes as usize),
+    ("deja_memory_max_bytes", "memory.max_bytes.", |r| r.status.max_bytes as usize),
+    ("deja_evaluations_pending", "Stores that wait for their evaluation.", |r| {
+        r.status.pending_evaluations
+    }),
+    ("deja_embedding_backlog", "Memories that lack some of their vectors.", |r| {
+        r.status.embedding_backlog
+    }),
+    ("deja_outbox_effects", "Effects that are under way or wait to be tried.", |r| {
+        r.activity.outbox
+    }),
+    ("deja_approvals_waiting", "Actions that wait for a person.", |r| r.activity.approvals.len()),
+    ("deja_goals_open", "Goals under way.", |r| r.activity.goals.len()),
+    ("deja_working_memory_scopes", "Scopes that have a working memory.", |r| r.working_memory.0),
+    ("deja_working_memory_slots", "Slots of working memory in use.", |r| r.working_memory.1),
+];

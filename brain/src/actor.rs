@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use crate::attention::Attention;
 use crate::desk::{Desk, Job, is_lone_query};
-use crate::intake::{Arrival, Reply};
+use crate::intake::{Arrival, MemoryRequest, Reply, Request};
 use crate::shelf::Stored;
 use crate::{Act, BrainSettings, Conduct, Dispatch, Intake, Mind};
 
@@ -64,6 +64,8 @@ pub struct BrainParts {
     pub clock: Clock,
     /// Whether to checkpoint on stopping. A throwaway store has no next start.
     pub checkpoints_at_end: bool,
+    /// Whether the disk is full. It then answers queries, and changes and sets off nothing.
+    pub is_read_only: bool,
 }
 
 /// The brain actor. It stops by itself once its intake is closed and drained.
@@ -79,6 +81,7 @@ pub struct Cycle {
     desk: OwnedMutexGuard<Desk>,
     /// Answers that wait for the next commit.
     replies: Vec<Reply>,
+    at_commit: Vec<MemoryRequest>,
     has_backlog: bool,
     /// When the brain will have had no input for long enough to consolidate. Reads do not move it.
     idle_at: Instant,
@@ -120,6 +123,7 @@ impl Actor for Brain {
             mind,
             desk,
             replies: Vec::new(),
+            at_commit: Vec::new(),
             has_backlog: false,
             idle_at: Instant::now(),
         })
@@ -135,7 +139,10 @@ impl Actor for Brain {
         let is_closing = cycle.parts.intake.is_closed();
         let is_busy = cycle.turn().await?;
         // What has a position will be read again from there, so it need not hold up the end.
-        if is_closing && cycle.desk.jobs.iter().all(|job| job.batch.stream.is_some()) {
+        if is_closing
+            && (cycle.parts.is_read_only
+                || cycle.desk.jobs.iter().all(|job| job.batch.stream.is_some()))
+        {
             cycle.close().await?;
             myself.stop(None);
             return Ok(());
@@ -150,18 +157,26 @@ impl Actor for Brain {
 impl Cycle {
     /// Gives every lane a slice, commits if anyone waits for that, and says whether work got done.
     async fn turn(&mut self) -> Result<bool, Gone> {
-        let now = self.parts.clock.now();
+        let now = self.parts.clock.now().filter(|_| !self.parts.is_read_only);
         now.inspect(|&now| self.mind.act.advance(now));
         let mut is_busy = self.admit().await?;
+        if self.parts.is_read_only {
+            self.desk.turn_away_writes();
+        }
         let mut lanes = HashSet::default();
         for index in 0..self.desk.jobs.len() {
-            if lanes.insert(self.desk.jobs[index].lane) {
+            let job = &self.desk.jobs[index];
+            if lanes.insert(job.lane) && (!self.parts.is_read_only || is_lone_query(&job.batch)) {
                 is_busy |= self.work_on(index).await?;
             }
         }
         let is_due = now.is_some_and(|now| self.mind.act.next_due().is_some_and(|due| due <= now))
             && !self.has_own_job();
-        if self.desk.has_finished_job() || !self.replies.is_empty() || is_due {
+        if self.desk.has_finished_job()
+            || !self.replies.is_empty()
+            || !self.at_commit.is_empty()
+            || is_due
+        {
             is_busy |= self.commit().await?;
         }
         self.parts.intake.0.progress.fetch_add(is_busy.into(), Ordering::Relaxed);
@@ -221,6 +236,7 @@ impl Cycle {
             .get(start)
             .map(|input| self.mind.context(&input.scope))
             .unwrap_or_default();
+        let is_read_only = self.parts.is_read_only;
         let request = Observe {
             batch,
             range: start..end,
@@ -228,7 +244,14 @@ impl Cycle {
             context,
             now: self.parts.clock.now(),
         };
-        self.parts.daemon.ask(move |memory| timed("perceive", || memory.observe(&request))).await
+        let observe = move |memory: &mut deja_memory::Memory| {
+            // Under constant load there is no idle time to leave the backlog to.
+            if memory.defers() && request.now.is_some() && !is_read_only {
+                memory.embed_backlog(SLICE_BACKLOG)?;
+            }
+            timed("perceive", || memory.observe(&request))
+        };
+        self.parts.daemon.ask(observe).await
     }
 
     /// Hands what has left working memory to the memory, for one slice of consolidation.
@@ -246,7 +269,7 @@ impl Cycle {
 
     /// Uses idle time, then waits for work or for the embedder.
     async fn rest(&mut self) -> Result<(), Gone> {
-        let is_idle = self.desk.jobs.is_empty() && matches!(self.parts.clock, Clock::Wall(_));
+        let is_idle = self.desk.jobs.is_empty() && self.is_live();
         if is_idle && self.idle_at <= Instant::now() {
             self.idle_at = Instant::now() + IDLE_AFTER;
             self.consolidate(true).await?;
@@ -256,8 +279,12 @@ impl Cycle {
         if is_idle && self.has_backlog && !self.embed_backlog().await? {
             return Ok(());
         }
-        let due =
-            self.parts.clock.now().zip(self.mind.act.next_due()).filter(|_| !self.has_own_job());
+        let due = self
+            .parts
+            .clock
+            .now()
+            .zip(self.mind.act.next_due())
+            .filter(|_| self.is_live() && !self.has_own_job());
         let until_due = due.map(|(now, due)| due.since(now).min(IDLE_AFTER));
         tokio::select! {
             biased;
@@ -297,14 +324,23 @@ impl Cycle {
                     self.idle_at = Instant::now() + IDLE_AFTER;
                     self.desk.jobs.push(job);
                 }
-                request => requests.push(request),
+                Arrival::Change(_) if self.parts.is_read_only => {}
+                Arrival::Read(request) | Arrival::Change(request) => requests.push(request),
             }
         }
         for request in requests {
             match request {
-                Arrival::OfMemory(work) => self.replies.push(self.parts.daemon.ask(work).await?),
-                Arrival::OfMind(work) => self.replies.push(work(&mut self.mind)),
-                Arrival::Job(_) => {}
+                Request::OfMemory(work) => {
+                    let (reply, erased) = self
+                        .parts
+                        .daemon
+                        .ask(|memory| Ok((work(memory)?, memory.take_erased())))
+                        .await?;
+                    self.mind.erase(&erased);
+                    self.replies.push(reply);
+                }
+                Request::OfMind(work) => self.replies.push(work(&mut self.mind)),
+                Request::AtCommit(work) => self.at_commit.push(work),
             }
         }
         Ok(has_arrivals)
@@ -316,8 +352,11 @@ impl Cycle {
     async fn commit(&mut self) -> Result<bool, Gone> {
         self.commit_keeping_jobs().await?;
         self.desk.answer();
+        for work in std::mem::take(&mut self.at_commit) {
+            self.replies.push(self.parts.daemon.ask(work).await?);
+        }
         self.replies.drain(..).for_each(|reply| reply());
-        if matches!(self.parts.clock, Clock::Input) || self.parts.intake.is_closed() {
+        if !self.is_live() || self.parts.intake.is_closed() {
             return Ok(false);
         }
         self.mind.act.dispatches().into_iter().for_each(&*self.parts.dispatch);
@@ -332,11 +371,20 @@ impl Cycle {
         Ok(true)
     }
 
+    /// Whether it does things by itself as time passes.
+    fn is_live(&self) -> bool {
+        matches!(self.parts.clock, Clock::Wall(_)) && !self.parts.is_read_only
+    }
+
     fn has_own_job(&self) -> bool {
         self.desk.jobs.iter().any(|job| !job.own.is_empty())
     }
 
     async fn commit_keeping_jobs(&mut self) -> Result<(), Gone> {
+        if self.parts.is_read_only {
+            // What queries change is not worth keeping, and goes when there is room again.
+            return Ok(());
+        }
         let writes = self.mind.take_writes();
         let staged = self.parts.daemon.ask(move |memory| {
             writes.0.iter().for_each(|(&key, record)| memory.shelve(key, record.as_deref()));
@@ -352,7 +400,7 @@ impl Cycle {
 
     async fn close(&mut self) -> Result<(), Gone> {
         self.commit().await?;
-        match self.parts.checkpoints_at_end {
+        match self.parts.checkpoints_at_end && !self.parts.is_read_only {
             true => self.parts.daemon.ask(deja_memory::Memory::close).await,
             false => Ok(()),
         }

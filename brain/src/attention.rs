@@ -94,9 +94,14 @@ impl Attention {
         }
     }
 
-    pub(crate) fn forget(&mut self, memory: MemoryId) {
+    pub(crate) fn drop_scopes(&mut self, goes: impl Fn(&Name) -> bool) {
+        self.changed.extend(self.scopes.extract_if(.., |name, _| goes(name)).map(|(name, _)| name));
+        self.episodes.retain(|episode| !goes(&episode.scope));
+    }
+
+    pub(crate) fn forget(&mut self, goes: impl Fn(MemoryId) -> bool) {
         for (name, scope) in &mut self.scopes {
-            if scope.working.forget(memory) {
+            if scope.working.forget(&goes) {
                 self.changed.push(name.clone());
             }
         }

@@ -9,7 +9,7 @@ use deja_memory::{Batch, CommitId};
 use deja_model::{Action, Intent, Outcome, Verdict};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use crate::{Handled, Lane};
+use crate::{Handled, Lane, Unavailable};
 
 /// An input that was alone in hand for this many crashes is refused.
 const MAX_STRIKES: u8 = 3;
@@ -34,6 +34,8 @@ pub(crate) struct Job {
     strikes: u8,
     /// After a crash its inputs go one to a commit, so that the guilty one can be told.
     pub(crate) is_suspect: bool,
+    /// Whether its sender would wait out a full disk.
+    pub(crate) is_patient: bool,
     /// For deja's own inputs, the entry of each in the inbox.
     pub(crate) own: Vec<u64>,
     /// Who waits for it, and the room that it takes. deja's own inputs have neither.
@@ -52,6 +54,7 @@ impl Job {
             is_in_hand: false,
             strikes: 0,
             is_suspect: false,
+            is_patient: true,
             own: Vec::new(),
             sender,
         }
@@ -94,6 +97,17 @@ impl Desk {
         for job in self.jobs.iter_mut().filter(is_involved) {
             (job.strikes, job.is_suspect, job.is_in_hand) =
                 (job.strikes.saturating_add(1), true, false);
+        }
+    }
+
+    /// Refuses the rest of each batch whose sender would not wait for room on the disk.
+    pub(crate) fn turn_away_writes(&mut self) {
+        for job in self.jobs.iter_mut().filter(|job| !job.is_patient && !is_lone_query(&job.batch))
+        {
+            job.outcomes.resize(
+                job.batch.inputs().len(),
+                Outcome::Refused(Unavailable::DiskFull.to_string()),
+            );
         }
     }
 

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use deja_memory::{Batch, Memory, StoreError};
+use deja_memory::{Batch, Memory, Snapshot, StoreError};
 use deja_model::Outcome;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
@@ -30,6 +30,11 @@ pub enum Unavailable {
     /// The brain restarted while it was on this request.
     #[error("deja is recovering from a failure; try again shortly")]
     Interrupted,
+    /// Nothing can be written.
+    #[error(
+        "the disk is full, so deja only answers queries; it goes on by itself when there is room"
+    )]
+    DiskFull,
     /// The runtime is shutting down, or has.
     #[error("deja has stopped")]
     Stopped,
@@ -61,12 +66,19 @@ impl Ticket {
 
 /// Sends a request's result, once all that it may have seen is durable.
 pub(crate) type Reply = Box<dyn FnOnce() + Send>;
-type MemoryRequest = Box<dyn FnOnce(&mut Memory) -> Result<Reply, StoreError> + Send>;
+pub(crate) type MemoryRequest = Box<dyn FnOnce(&mut Memory) -> Result<Reply, StoreError> + Send>;
+
+pub(crate) enum Request {
+    OfMemory(MemoryRequest),
+    OfMind(Box<dyn FnOnce(&mut Mind) -> Reply + Send>),
+    /// Of the memory, at a moment when all is committed.
+    AtCommit(MemoryRequest),
+}
 
 pub(crate) enum Arrival {
     Job(Job),
-    OfMemory(MemoryRequest),
-    OfMind(Box<dyn FnOnce(&mut Mind) -> Reply + Send>),
+    Read(Request),
+    Change(Request),
 }
 
 /// What a health check needs to know, readable while the brain is stuck.
@@ -136,6 +148,7 @@ impl Intake {
             lane,
             batch,
             room.acquire_many_owned(size).await.map_err(|_| Unavailable::Stopped)?,
+            true,
         )
     }
 
@@ -143,7 +156,7 @@ impl Intake {
     pub fn try_submit(&self, lane: Lane, batch: Batch) -> Result<Ticket, Unavailable> {
         let (room, size) = self.room_for(&batch);
         let refusal = if room.is_closed() { Unavailable::Stopped } else { Unavailable::Overloaded };
-        self.accept(lane, batch, room.try_acquire_many_owned(size).map_err(|_| refusal)?)
+        self.accept(lane, batch, room.try_acquire_many_owned(size).map_err(|_| refusal)?, false)
     }
 
     fn accept(
@@ -151,9 +164,12 @@ impl Intake {
         lane: Lane,
         batch: Batch,
         permit: OwnedSemaphorePermit,
+        is_patient: bool,
     ) -> Result<Ticket, Unavailable> {
         let (reply, handled) = oneshot::channel();
-        self.arrive(Arrival::Job(Job::new(lane, batch, Some((reply, permit)))))?;
+        let mut job = Job::new(lane, batch, Some((reply, permit)));
+        job.is_patient = is_patient;
+        self.arrive(Arrival::Job(job))?;
         Ok(Ticket(handled))
     }
 
@@ -167,20 +183,52 @@ impl Intake {
         Ok(())
     }
 
-    /// Reads or changes the memory between two inputs.
+    /// Reads the memory between two inputs.
     pub async fn ask_memory<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Memory) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, Unavailable> {
-        self.ask(|reply| Arrival::OfMemory(Box::new(move |memory| work(memory).map(reply)))).await
+        self.ask(|reply| {
+            Arrival::Read(Request::OfMemory(Box::new(move |memory| work(memory).map(reply))))
+        })
+        .await
     }
 
-    /// Reads or changes the mind between two inputs.
+    /// Changes the memory between two inputs.
+    pub async fn change_memory<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Memory) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, Unavailable> {
+        self.ask(|reply| {
+            Arrival::Change(Request::OfMemory(Box::new(move |memory| work(memory).map(reply))))
+        })
+        .await
+    }
+
+    /// Reads the mind between two inputs.
     pub async fn ask_mind<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Mind) -> T + Send + 'static,
+    ) -> Result<T, Unavailable> {
+        self.ask(|reply| Arrival::Read(Request::OfMind(Box::new(move |mind| reply(work(mind))))))
+            .await
+    }
+
+    /// Changes the mind between two inputs.
+    pub async fn change_mind<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Mind) -> T + Send + 'static,
     ) -> Result<T, Unavailable> {
-        self.ask(|reply| Arrival::OfMind(Box::new(move |mind| reply(work(mind))))).await
+        self.ask(|reply| Arrival::Change(Request::OfMind(Box::new(move |mind| reply(work(mind))))))
+            .await
+    }
+
+    /// All that is stored, the brain's own state included, as of one commit.
+    pub async fn snapshot(&self) -> Result<Snapshot, Unavailable> {
+        self.ask(|reply| {
+            Arrival::Read(Request::AtCommit(Box::new(move |memory| memory.snapshot().map(reply))))
+        })
+        .await
     }
 
     async fn ask<T: Send + 'static>(

@@ -139,9 +139,9 @@ impl WorkingMemory {
             .for_each(|item| item.pinned = false);
     }
 
-    /// Drops a memory, and says whether it was here.
-    pub(crate) fn forget(&mut self, memory: MemoryId) -> bool {
-        self.items.extract_if(.., |item| item.held.memory == memory).count() > 0
+    /// Drops the memories that `goes` picks, and says whether any was here.
+    pub(crate) fn forget(&mut self, goes: impl Fn(MemoryId) -> bool) -> bool {
+        self.items.extract_if(.., |item| goes(item.held.memory)).count() > 0
     }
 
     /// Each item with its salience now, the most salient first. A pin never fades.

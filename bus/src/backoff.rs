@@ -19,7 +19,12 @@ impl Backoff {
     /// Counts a failure, and returns how long to wait after it.
     pub fn fail(&mut self) -> Duration {
         self.failures = self.failures.saturating_add(1);
-        self.first.saturating_mul(1 << (self.failures - 1).min(20)).min(self.longest)
+        self.wait()
+    }
+
+    /// How long to wait after the last failure.
+    pub fn wait(&self) -> Duration {
+        self.first.saturating_mul(1 << self.failures.saturating_sub(1).min(20)).min(self.longest)
     }
 
     /// The failures since the last success.

@@ -30,6 +30,9 @@ pub trait Inlet: Send + Sync {
         stream: StreamId,
     ) -> impl Future<Output = Result<Option<Position>, Closed>> + Send;
 
+    /// Takes a stream's position back to its start.
+    fn rewind(&self, stream: StreamId) -> impl Future<Output = Result<(), Closed>> + Send;
+
     /// Waits for room and hands the inputs over. The inner future ends when they are durable.
     fn submit(
         &self,
@@ -67,7 +70,8 @@ impl Link {
         self.problem.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub(crate) fn set(&self, problem: Option<String>) {
+    /// Says that it is up, or why it is not.
+    pub fn set(&self, problem: Option<String>) {
         metrics::gauge!("deja_source_up", "via" => self.name).set(u8::from(problem.is_none()));
         *self.problem.lock().unwrap_or_else(PoisonError::into_inner) = problem;
     }

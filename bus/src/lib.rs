@@ -3,6 +3,7 @@
 mod backoff;
 pub mod format;
 mod inlet;
+pub mod masking;
 pub mod source;
 
 pub use backoff::Backoff;

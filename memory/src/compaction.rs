@@ -71,7 +71,8 @@ impl Memory {
         if self.catalog.len() > self.settings.max_items {
             Some(Pressure::Items)
         } else {
-            (self.catalog.usage.total.bytes > self.byte_limit()).then_some(Pressure::Bytes)
+            (self.catalog.usage.total.bytes + self.catalog.blobs.bytes > self.byte_limit())
+                .then_some(Pressure::Bytes)
         }
     }
 
@@ -105,8 +106,11 @@ impl Memory {
                     (entry.id.0 ^ self.settings.seed).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
                 let explores = self.settings.has(Mechanism::Exploration)
                     && luck.is_multiple_of(EXPLORE_ONE_IN);
-                let size =
-                    if pressure == Pressure::Bytes { (entry.cost() as f32).ln() } else { 0.0 };
+                let size = if pressure == Pressure::Bytes {
+                    (entry.cost_with_media() as f32).ln()
+                } else {
+                    0.0
+                };
                 let rate = self.evaluator.hazard.log_rate(&self.profile(slot));
                 f64::from(rate - size + if explores { EXPLORATION_BONUS } else { 0.0 })
             }
@@ -200,7 +204,7 @@ impl Memory {
         let may_fade = !entry.is_gist && matches!(entry.class, Class::Ordinary | Class::Proven);
         if !may_fade
             || self.settings.policy != Policy::Learned
-            || (entry.costs[0] + entry.costs[2]) < 1500
+            || (entry.costs[0] + entry.costs[2] + entry.media_cost) < 1500
         {
             return Ok(false);
         }
@@ -214,6 +218,7 @@ impl Memory {
             ..body
         };
         life.examples.clear();
+        life.media.clear();
         life.trace(Change::Faded, self.now(), self.moment());
         let bag = Bag::of(&gist.title, &gist.text);
         let slot = self.catalog.insert(&mut self.store, entry.id, gist, life, &bag);

@@ -19,7 +19,7 @@ const MAX_WORD_BYTES: usize = 32;
 const DEFINITION_BYTES: usize = 4096;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Pair {
+pub(crate) struct Pair {
     alias: Alias,
     /// The memories that it was first learned from, so that it can be erased with them.
     origins: [MemoryId; 2],
@@ -203,6 +203,14 @@ impl Lexicon {
             |pair: &Pair| !pair.alias.manual && origin.is_none_or(|id| pair.origins.contains(&id));
         self.pairs
             .extract_if(|_, pair| goes(pair))
+            .for_each(|(key, _)| store.delete(Table::Alias.key(key)));
+        self.reindex();
+    }
+
+    /// Removes every pair of one scope, or of all, whoever entered it.
+    pub(crate) fn drop_scope(&mut self, store: &mut Store, scope: Option<&str>) {
+        self.pairs
+            .extract_if(|_, pair| scope.is_none_or(|scope| pair.alias.scope == scope))
             .for_each(|(key, _)| store.delete(Table::Alias.key(key)));
         self.reindex();
     }

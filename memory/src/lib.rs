@@ -16,6 +16,7 @@ mod lexicon;
 mod links;
 mod novelty;
 mod record;
+mod repair;
 mod retrieval;
 mod ring;
 mod seen;
@@ -23,15 +24,24 @@ mod settings;
 mod sources;
 mod storage;
 mod strength;
+mod transfer;
 
+pub use catalog::media::image_type;
 pub use consolidation::{Episode, Leaving};
 pub use daemon::{Daemon, DaemonHandle, Gone, Message};
 pub use embedder::{CatalogueEntry, EmbedError, Embedder, ModelFiles, TOKENIZER_FILES, catalogue};
 pub use engine::{
-    Batch, Cue, Edit, EditError, Memory, Observe, Observed, Pause, Perception, Sighting,
+    Batch, Cue, Edit, EditError, Erased, Logged, Memory, Observe, Observed, Pause, Perception,
+    Selection, Sighting,
 };
+pub use repair::{Repaired, repair};
 pub use settings::{Mechanism, MemorySettings, Policy};
-pub use storage::{CommitId, Directory, Disk, DiskFile, StoreError};
+#[cfg(feature = "simulation")]
+pub use storage::sim_disk::SimDisk;
+pub use storage::{
+    CommitId, Directory, Disk, DiskFile, Frozen, Keys, Snapshot, StoreError, is_store_file, restore,
+};
+pub use transfer::import;
 
 /// Runs `work`, and records how long that took as one of the loop's phases.
 #[expect(clippy::disallowed_methods, reason = "the time goes to metrics and decides nothing")]

@@ -4,7 +4,8 @@
 //! small [`Life`], and a new embedder only the [`Vectors`].
 
 use deja_model::{
-    Attrs, Change, Evaluation, Fix, Input, Kind, MemoryId, Name, Severity, Timestamp, Trace, clip,
+    Attrs, Change, Evaluation, Fix, Input, Kind, Media, MemoryId, Name, Severity, Timestamp, Trace,
+    clip,
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -94,6 +95,8 @@ pub(crate) struct Life {
     pub(crate) misled: u16,
     /// The newest first.
     pub(crate) fixes: Vec<Fix>,
+    /// The newest first.
+    pub(crate) media: Vec<Media>,
     pub(crate) links: Links,
     /// Whether it has happened since it was last resolved.
     pub(crate) is_open: bool,
@@ -188,10 +191,12 @@ impl Life {
         let events: usize = self.events.iter().map(|id| id.len() + 2).sum();
         let examples: usize = self.examples.iter().map(|text| text.len() + 2).sum();
         let fixes: usize = self.fixes.iter().map(|fix| fix.text.len() + 10).sum();
+        let media: usize =
+            self.media.iter().map(|media| media.name.len() + media.caption.len() + 76).sum();
         let lists =
             self.links.len() + self.history.len() + self.absorbed.len() + self.relied_on.len();
         let rhythm = if self.rhythm.is_some() { 24 } else { 0 };
-        64 + rhythm + events + examples + fixes + 15 * lists + 5 * self.subjects.len()
+        64 + rhythm + events + examples + fixes + media + 15 * lists + 5 * self.subjects.len()
     }
 }
 

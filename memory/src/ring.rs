@@ -7,6 +7,19 @@ use serde::de::DeserializeOwned;
 
 use crate::storage::{Store, StoreError, Table};
 
+/// Drops what lies before a missing or incomplete chunk, so that the rest is a ring again.
+pub(crate) fn mend(store: &mut Store, table: Table, chunk: usize) -> Result<(), StoreError> {
+    // A stored list starts with its length.
+    let mut chunks = Vec::new();
+    store.scan(table, |number, len: usize, _| chunks.push((number, len)))?;
+    chunks.sort_unstable();
+    let gap = chunks.windows(2).rposition(|pair| pair[0] != (pair[1].0 - 1, chunk));
+    chunks[..gap.map_or(0, |gap| gap + 1)]
+        .iter()
+        .for_each(|&(number, _)| store.delete(table.key(number)));
+    Ok(())
+}
+
 /// Entries are numbered from zero in the order of their pushes. `CHUNK` is part of the format.
 pub(crate) struct Ring<T, const CHUNK: usize> {
     table: Table,
@@ -16,6 +29,8 @@ pub(crate) struct Ring<T, const CHUNK: usize> {
     first: u64,
     /// The numbers of the oldest entry in the store, and of the first that is not yet there.
     stored: (u64, u64),
+    /// Stored entries that have been changed.
+    edited: Vec<u64>,
 }
 
 impl<T: Serialize + DeserializeOwned, const CHUNK: usize> Ring<T, CHUNK> {
@@ -26,7 +41,7 @@ impl<T: Serialize + DeserializeOwned, const CHUNK: usize> Ring<T, CHUNK> {
         let first = chunks.first().map_or(0, |(number, _)| number * CHUNK as u64);
         let entries: VecDeque<T> = chunks.into_iter().flat_map(|(_, entries)| entries).collect();
         let stored = (first, first + entries.len() as u64);
-        Ok(Self { table, capacity, entries, first, stored })
+        Ok(Self { table, capacity, entries, first, stored, edited: Vec::new() })
     }
 
     /// The number that the next entry will get.
@@ -41,6 +56,12 @@ impl<T: Serialize + DeserializeOwned, const CHUNK: usize> Ring<T, CHUNK> {
             (self.first..).zip(self.entries.drain(..CHUNK)).for_each(|(n, old)| dropped(n, old));
             self.first += CHUNK as u64;
         }
+    }
+
+    /// Offers every entry to `change`, which says whether it changed it.
+    pub(crate) fn edit(&mut self, mut change: impl FnMut(&mut T) -> bool) {
+        let numbered = (self.first..).zip(&mut self.entries);
+        self.edited.extend(numbered.filter_map(|(number, entry)| change(entry).then_some(number)));
     }
 
     pub(crate) fn get(&self, number: u64) -> Option<&T> {
@@ -67,12 +88,13 @@ impl<T: Serialize + DeserializeOwned, const CHUNK: usize> Ring<T, CHUNK> {
         for chunk in chunk_of(stored_first)..chunk_of(self.first).min(chunk_of(stored_next) + 1) {
             store.delete(self.table.key(chunk));
         }
-        if self.unflushed() > 0 {
-            for chunk in chunk_of(stored_next.max(self.first))..=chunk_of(self.next_number() - 1) {
-                let start = (chunk * CHUNK as u64 - self.first) as usize;
-                let entries: Vec<&T> = self.entries.range(start..).take(CHUNK).collect();
-                store.put(self.table.key(chunk), &entries);
-            }
+        let fresh = (self.unflushed() > 0)
+            .then(|| chunk_of(stored_next.max(self.first))..=chunk_of(self.next_number() - 1));
+        let edited = self.edited.drain(..).filter(|&number| number >= self.first).map(chunk_of);
+        for chunk in edited.chain(fresh.into_iter().flatten()) {
+            let start = (chunk * CHUNK as u64 - self.first) as usize;
+            let entries: Vec<&T> = self.entries.range(start..).take(CHUNK).collect();
+            store.put(self.table.key(chunk), &entries);
         }
         self.stored = (self.first, self.next_number());
     }
@@ -88,7 +110,9 @@ mod tests {
     #[test]
     fn it_holds_the_latest_entries_however_flushes_fall() {
         for flush_every in [1, 3, 7, 100] {
-            let mut store = Store::open(Arc::new(SimDisk::default()), DiskBudget(1 << 30)).unwrap();
+            let mut store =
+                Store::open(Arc::new(SimDisk::default()), &Default::default(), DiskBudget(1 << 30))
+                    .unwrap();
             let mut ring = Ring::<u64, 4>::load(&store, Table::Seen, 10).unwrap();
             for number in 0..203 {
                 ring.push(number, |number, entry| assert_eq!(number, entry));

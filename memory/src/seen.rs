@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::ring::Ring;
 use crate::storage::{Store, StoreError, Table};
 
+pub(crate) const CHUNK: usize = 48;
+
 /// The hashes that identify one input.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Identity {
@@ -33,8 +35,16 @@ impl Identity {
         }
         content ^=
             input.time.map_or(0, |time| time.millis().cast_unsigned().wrapping_mul(ODD) >> 32);
+        for media in &input.media {
+            content ^= xxhash_rust::xxh3::xxh3_64(&media.data);
+        }
         let id = input.id.as_ref().map_or(0, |id| stable_hash([&**id]).max(1));
         Self { id, source: name_hash(&input.source), content: content as u32 }
+    }
+
+    /// The same input under a further id.
+    pub(crate) fn known_as(self, alias: &str) -> Self {
+        Self { id: stable_hash([alias]).max(1), ..self }
     }
 
     /// The keys of its id alone, of its id in its source, and of the whole delivery.
@@ -55,7 +65,7 @@ fn sourced(id: u64, source: u32) -> u64 {
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Entry {
+pub(crate) struct Entry {
     identity: Identity,
     /// Zero for a query.
     memory: MemoryId,
@@ -70,14 +80,14 @@ pub(crate) struct Sighted {
 }
 
 pub(crate) struct Seen {
-    ring: Ring<Entry, 48>,
+    ring: Ring<Entry, CHUNK>,
     /// The newest entry for each of [`Identity::keys`].
     newest: HashMap<u64, u64>,
 }
 
 impl Seen {
     pub(crate) fn load(store: &Store, capacity: usize) -> Result<Self, StoreError> {
-        let ring = Ring::<Entry, 48>::load(store, Table::Seen, capacity)?;
+        let ring = Ring::<Entry, CHUNK>::load(store, Table::Seen, capacity)?;
         let named = ring.iter().filter(|(_, entry)| entry.identity.id != 0);
         let newest = named
             .flat_map(|(number, entry)| entry.identity.keys().map(|key| (key, number)))

@@ -21,6 +21,10 @@ pub struct MemorySettings {
     pub evaluation_window: Period,
     /// How long an unused memory takes to lose half its strength.
     pub half_life: Period,
+    /// How long after a deletion the files are rewritten without its bytes.
+    pub erase_after: Period,
+    /// How many memories may wait for the model, so that a new event need not; 0 for none.
+    pub max_deferred: usize,
     /// Seeds every random choice.
     pub seed: u64,
     /// Mechanisms to switch off, for comparison.
@@ -35,6 +39,8 @@ impl Default for MemorySettings {
             policy: Policy::Learned,
             evaluation_window: Period::days(7),
             half_life: Period::days(14),
+            erase_after: Period::minutes(1),
+            max_deferred: 0,
             seed: 0,
             off: Vec::new(),
         }
@@ -90,6 +96,8 @@ pub enum Mechanism {
     Header,
     /// Joining a template by alignment.
     Alignment,
+    /// Searching a large store by sign bits and by its rarer words first.
+    Shortcuts,
 }
 
 impl MemorySettings {

@@ -52,9 +52,17 @@ impl Sources {
 
     /// Makes room, once it is short, when a source's last memory goes.
     pub(crate) fn retire(&mut self, id: u32) {
-        if self.known.len() > self.capacity / 2 && self.known.remove(&id).is_some() {
-            self.changed.insert(id);
+        if self.known.len() > self.capacity / 2 {
+            self.remove(id);
         }
+    }
+
+    pub(crate) fn remove(&mut self, id: u32) {
+        self.changed.extend(self.known.remove(&id).map(|_| id));
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.changed.extend(self.known.drain().map(|(id, _)| id));
     }
 
     pub(crate) fn weights(&self, id: u32, mode: Mode) -> Signals {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, MemoryId, Name, Timestamp};
+use crate::{Kind, Media, MemoryId, Name, Timestamp};
 
 /// What became of one input.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     /// It was an event, fact or query.
     Decided(Decision),
@@ -132,6 +132,9 @@ pub struct Recalled {
     pub source: Name,
     /// When it was last seen.
     pub time: Timestamp,
+    /// Its images and files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub media: Vec<Media>,
     /// What made the score, when a query asked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub explain: Vec<ScorePart>,

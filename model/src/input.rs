@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Attrs, MemoryId, Name, Reference, Timestamp, headline};
+use crate::{Attachment, Attrs, MemoryId, Name, Reference, Timestamp, headline};
 
 /// The limits past which an input is refused.
 pub mod limits {
@@ -18,6 +18,10 @@ pub mod limits {
     pub const NOTE_BYTES: usize = 8 << 10;
     /// The references in `used`, `helped` or `misled`.
     pub const REFERENCES: usize = 100;
+    /// The images and files of one input, and of one memory.
+    pub const MEDIA: usize = 8;
+    /// The size of a caption.
+    pub const CAPTION_BYTES: usize = 1024;
     /// The memories that one query may ask for.
     pub const RECALLED: usize = 1000;
 }
@@ -63,6 +67,10 @@ pub struct Input {
     pub used: Vec<Reference>,
     /// The earlier event that this one declares over.
     pub resolves: Option<Box<Reference>>,
+    /// A further id, which it may share with others, by which a later event can resolve it.
+    pub alias: Option<Name>,
+    /// The images and files that come with it.
+    pub media: Vec<Attachment>,
     /// The memory that led to it, which will link to it.
     pub cause: Option<MemoryId>,
     /// The most memories to recall for it; 10 when missing.
@@ -96,6 +104,7 @@ pub struct Query {
 
 /// Conditions on a memory. Every one that is given applies.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Filter {
     /// It first came from this source.
     pub source: Option<Name>,
@@ -166,7 +175,8 @@ impl Input {
             Intent::Feedback(feedback) => feedback.note.as_ref().map_or(0, String::len),
             _ => 0,
         };
-        self.title.len() + self.text.len() + self.attrs.size() + note
+        let media: usize = self.media.iter().map(|media| media.data.len()).sum();
+        self.title.len() + self.text.len() + self.attrs.size() + note + media
     }
 
     /// Says what is missing or past a [limit](limits), if anything is.
@@ -186,6 +196,14 @@ impl Input {
             ("\"type\"", &self.label),
         ] {
             within(what, name.len(), limits::NAME_BYTES, "bytes")?;
+        }
+        within("\"media\"", self.media.len(), limits::MEDIA, "entries")?;
+        for Attachment { name, caption, .. } in &self.media {
+            within("a name in \"media\"", name.len(), limits::NAME_BYTES, "bytes")?;
+            within("a caption", caption.len(), limits::CAPTION_BYTES, "bytes")?;
+            if !matches!(self.intent, Intent::Event | Intent::Fact) {
+                return Err("only an event or a fact may have \"media\"".to_owned());
+            }
         }
         let Intent::Feedback(feedback) = &self.intent else {
             return match self.title.trim().is_empty() && self.text.trim().is_empty() {

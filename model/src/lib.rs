@@ -7,6 +7,7 @@ mod attrs;
 mod decision;
 mod id;
 mod input;
+mod media;
 mod memory;
 mod position;
 mod quantity;
@@ -21,6 +22,7 @@ pub use attrs::{Attrs, Severity};
 pub use decision::{Action, Decision, Outcome, Reason, Recalled, Receipt, ScorePart, Verdict};
 pub use id::{MemoryId, Name, Reference, stable_hash};
 pub use input::{Feedback, Filter, Input, Intent, Query, labels, limits};
+pub use media::{Attachment, Media};
 pub use memory::{
     Change, Evaluation, Fix, Kind, LinkKind, LinkView, MemoryView, Retention, Trace, Why,
 };

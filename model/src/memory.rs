@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Attrs, MemoryId, Name, Severity, Timestamp};
+use crate::{Attrs, Media, MemoryId, Name, Severity, Timestamp};
 
 /// What sort of thing a memory holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -200,6 +200,8 @@ pub struct MemoryView {
     pub examples: Vec<String>,
     /// The notes recorded for it, the newest first.
     pub fixes: Vec<Fix>,
+    /// Its images and files, the newest first.
+    pub media: Vec<Media>,
     /// From 0 to 1; it decays with time and grows with useful use.
     pub strength: f32,
     /// Whether storing it paid off.

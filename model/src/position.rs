@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub struct StreamId(pub u64);
 
 impl StreamId {
-    /// The id of the stream of this kind (`"file"`, `"nats"`) with this name.
+    /// The id of the stream of this kind (`"file"`, `"nats"`, …) with this name.
     pub fn new(kind: &str, name: &str) -> Self {
         Self(crate::stable_hash([kind, name]))
     }

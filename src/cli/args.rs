@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use deja_model::{MemoryId, Timestamp};
 
+use crate::access::Right;
 use crate::{Settings, SettingsError};
 
 /// Is this new, have we seen it before, and what helped last time?
@@ -22,6 +23,9 @@ pub(super) struct Cli {
     /// Change one setting, such as memory.max_items=500
     #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = key_and_value)]
     set: Vec<(String, String)>,
+    /// Work on this tenant's memory, not the default one's
+    #[arg(long, global = true, value_name = "NAME")]
+    pub(super) tenant: Option<String>,
     /// Print JSON, for scripts
     #[arg(long, global = true)]
     pub(super) json: bool,
@@ -39,6 +43,9 @@ pub(super) enum Command {
         /// Read from this NATS server's JetStream
         #[arg(long, value_name = "URL")]
         nats: Option<String>,
+        /// Follow the files that match this pattern, or a folder of runbooks
+        #[arg(long, value_name = "GLOB")]
+        follow: Vec<String>,
     },
     /// Run the same loop over recorded input, on its own clock, and exit
     #[command(mut_arg("paths", |paths| paths.required(true)))]
@@ -48,8 +55,27 @@ pub(super) enum Command {
     },
     #[command(flatten)]
     Ask(Question),
+    #[command(flatten)]
+    Data(DataCommand),
+    /// Exit with 0 if the daemon at http.listen is alive
+    Health {
+        /// Ask whether it is ready instead
+        #[arg(long)]
+        ready: bool,
+    },
+    /// Make a token: its entry for access.tokens_file goes to standard output, the token to standard error
+    Token {
+        /// Whose it is, for the audit log
+        name: String,
+        /// What it allows
+        #[arg(long, required = true, value_delimiter = ',')]
+        rights: Vec<Right>,
+    },
     /// Check the settings, the model, the store and the bus
     Doctor {
+        /// Save what can be saved of a damaged store, and keep the original
+        #[arg(long, conflicts_with = "url")]
+        repair: bool,
         #[command(flatten)]
         daemon: Daemon,
     },
@@ -63,7 +89,7 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct Files {
-    /// JSON Lines or plain log lines, gzipped or not; - is standard input
+    /// JSON, logs, CSV or JUnit XML, gzipped or not, or a folder of runbooks; - is standard input
     #[arg(value_name = "FILE")]
     pub(super) paths: Vec<PathBuf>,
     /// Honour deja. types in every file, not only in .jsonl and .json
@@ -76,6 +102,46 @@ pub(super) struct Daemon {
     /// Ask the daemon at this address, not the store in the data directory
     #[arg(long, value_name = "URL")]
     pub(super) url: Option<String>,
+}
+
+/// The commands on a store as a whole.
+#[derive(Subcommand)]
+pub(super) enum DataCommand {
+    /// Save the store as one file, while it runs or not
+    Backup {
+        /// Where to; - is standard output
+        file: PathBuf,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Make a store from a backup, in a data directory that has none
+    Restore {
+        /// The backup; - is standard input
+        file: PathBuf,
+    },
+    /// Save every memory and all that was learned as JSON Lines, unencrypted
+    Export {
+        /// Where to; - is standard output
+        file: PathBuf,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Make a store from an export, in a data directory that has none
+    Import {
+        /// The export; - is standard input
+        file: PathBuf,
+    },
+    /// Save a snapshot, then forget everything
+    Reset {
+        /// Only say what would happen
+        #[arg(long)]
+        dry_run: bool,
+        /// Where the snapshot goes [default: deja-TIME.backup]
+        #[arg(long, value_name = "FILE")]
+        snapshot: Option<PathBuf>,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
 }
 
 /// The commands that ask a running daemon, or a stopped one's store.
@@ -160,6 +226,33 @@ pub(super) enum Question {
         #[command(flatten)]
         daemon: Daemon,
     },
+    /// Delete one memory, or all that match, down to the bytes on disk
+    Forget {
+        /// The memory's id
+        #[arg(conflicts_with_all = ["Conditions", "everything", "dry_run"], required_unless_present_any = ["Conditions", "everything"])]
+        id: Option<MemoryId>,
+        #[command(flatten)]
+        conditions: Conditions,
+        /// All of the tenant's memories, and all that was learned
+        #[arg(long, conflicts_with = "Conditions")]
+        everything: bool,
+        /// Only count them
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Show who read, changed, approved and deleted
+    Audit {
+        /// The most entries to show
+        #[arg(long, default_value_t = 50)]
+        limit: usize,
+        /// Leave out reads and input
+        #[arg(long)]
+        changes: bool,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
     /// Exempt a memory from forgetting
     Pin {
         /// The memory's id
@@ -180,30 +273,45 @@ pub(super) struct Recall {
     /// The most memories to show
     #[arg(long, default_value_t = 10)]
     pub(super) limit: usize,
-    /// Whose memory to search
-    #[arg(long)]
-    pub(super) scope: Option<String>,
-    /// Only memories from this source
-    #[arg(long)]
-    pub(super) source: Option<String>,
-    /// Only memories about this subject
-    #[arg(long)]
-    pub(super) subject: Option<String>,
-    /// Only memories with this attribute
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
-    pub(super) attr: Vec<(String, String)>,
-    /// Only memories seen at or after this time
-    #[arg(long, value_name = "TIME")]
-    pub(super) since: Option<Timestamp>,
-    /// Only memories seen at or before this time
-    #[arg(long, value_name = "TIME")]
-    pub(super) until: Option<Timestamp>,
+    #[command(flatten)]
+    pub(super) conditions: Conditions,
     /// Recall what was known and current at this time
     #[arg(long, value_name = "TIME")]
     pub(super) as_of: Option<Timestamp>,
     /// Show what made each score
     #[arg(long)]
     pub(super) explain: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Conditions {
+    /// Only memories of this scope
+    #[arg(long)]
+    scope: Option<String>,
+    /// Only memories from this source
+    #[arg(long)]
+    source: Option<String>,
+    /// Only memories about this subject
+    #[arg(long)]
+    subject: Option<String>,
+    /// Only memories with this attribute
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    attr: Vec<(String, String)>,
+    /// Only memories seen at or after this time
+    #[arg(long, value_name = "TIME")]
+    since: Option<Timestamp>,
+    /// Only memories seen at or before this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<Timestamp>,
+}
+
+impl Conditions {
+    /// As the `scope` and `filter` of a request.
+    pub(super) fn into_json(self) -> serde_json::Value {
+        let Self { scope, source, subject, attr, since, until } = self;
+        let attrs = std::collections::BTreeMap::from_iter(attr);
+        serde_json::json!({"scope": scope, "filter": {"source": source, "subject": subject, "attrs": attrs, "since": since, "until": until}})
+    }
 }
 
 fn time_or_period(text: &str) -> Result<Timestamp, deja_model::BadTime> {
@@ -232,7 +340,10 @@ impl Cli {
             settings.set(key, value)?;
         }
         self.data_dir.iter().for_each(|folder| settings.data_dir = folder.into());
-        if let Command::Run { listen, nats, .. } = &self.command {
+        if let Command::Run { listen, nats, follow, files } = &self.command {
+            settings.files.follow.extend_from_slice(follow);
+            settings.files.trust |= files.trust;
+            self.tenant.iter().for_each(|tenant| settings.files.tenant = tenant.into());
             listen.iter().for_each(|address| settings.http.listen.clone_from(address));
             nats.iter().for_each(|url| settings.nats.url.clone_from(url));
         }

@@ -129,6 +129,41 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
                 ),
             )
         }
+        Question::Forget { id: Some(id), daemon, .. } => (
+            daemon,
+            Exchange::change(
+                Method::DELETE,
+                format!("/v1/memories/{id}"),
+                None,
+                format!("{id} is forgotten."),
+            ),
+        ),
+        Question::Forget { conditions, everything, dry_run, daemon, .. } => {
+            let body = Some(with(
+                conditions.into_json(),
+                json!({"everything": everything, "dry_run": dry_run}),
+            ));
+            let view = move |answer: Value| {
+                Ok(format!(
+                    "Memories {}: {}\n",
+                    if dry_run { "that would be forgotten" } else { "forgotten" },
+                    answer["memories"]
+                ))
+            };
+            (
+                daemon,
+                Exchange {
+                    method: Method::POST,
+                    path: "/v1/forget".into(),
+                    body,
+                    view: Box::new(view),
+                },
+            )
+        }
+        Question::Audit { limit, changes, daemon } => (
+            daemon,
+            Exchange::get(format!("/v1/audit?limit={limit}&changes={changes}"), views::audit),
+        ),
         Question::Pin { id, remove, daemon } => {
             let done = format!("{id} is {}.", if remove { "no longer pinned" } else { "pinned" });
             (
@@ -144,12 +179,15 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
     })
 }
 
-fn query(recall: Recall) -> Value {
-    let Recall { text, limit, scope, source, subject, attr, since, until, as_of, explain } = recall;
-    let attrs: serde_json::Map<_, _> =
-        attr.into_iter().map(|(key, value)| (key, value.into())).collect();
-    json!({
-        "text": text.join(" "), "limit": limit, "scope": scope, "as_of": as_of, "explain": explain,
-        "filter": {"source": source, "subject": subject, "attrs": attrs, "since": since, "until": until},
-    })
+fn query(Recall { text, limit, conditions, as_of, explain }: Recall) -> Value {
+    with(
+        conditions.into_json(),
+        json!({"text": text.join(" "), "limit": limit, "as_of": as_of, "explain": explain}),
+    )
+}
+
+/// The fields of both objects.
+fn with(mut object: Value, more: Value) -> Value {
+    more.as_object().into_iter().flatten().for_each(|(key, value)| object[key] = value.clone());
+    object
 }

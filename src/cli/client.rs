@@ -1,46 +1,54 @@
 //! Asks a running daemon over HTTP, or a stopped one's store through the very same routes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use axum::Router;
 use axum::body::{Body, to_bytes};
-use axum::http::{Method, Request, StatusCode, header};
+use axum::http::{Method, Request, Response, header};
 use deja_memory::Directory;
 use serde_json::Value;
 use tower::ServiceExt;
 
+use crate::access::TENANT_HEADER;
+use crate::node::Node;
 use crate::{Runtime, RuntimeError, Settings, SettingsError, http, setup};
+
+const TOKEN_VARIABLE: &str = "DEJA_TOKEN";
+/// Forgetting a large store says nothing for a while.
+const SILENCE: Duration = Duration::from_secs(600);
 
 pub(super) enum Client {
     Remote { http: reqwest::Client, url: String },
-    Local(Box<Runtime>),
+    Local(Box<Runtime>, Router),
 }
 
 impl Client {
     /// Without a URL: the store in the data directory or, if a daemon has it, that daemon.
     pub(super) async fn connect(settings: &Settings, url: Option<&str>) -> Result<Self> {
         if let Some(url) = url {
-            return Self::remote(url);
+            return Self::remote(settings, url);
         }
         let folder = settings.data_dir()?;
-        if !Directory::holds_store(&folder) {
-            bail!(
+        match Directory::daemon_url(&folder) {
+            Some(url) => return Self::remote(settings, &url),
+            None if Directory::holds_store(&folder) => {}
+            None => bail!(
                 "there is no store in {}; name one with --data-dir, or a running daemon with --url",
                 folder.display()
-            );
+            ),
         }
-        let runtime = match Runtime::builder(settings.clone()).visit().start() {
-            Err(RuntimeError::InUse(refusal)) => {
-                return Directory::daemon_url(&folder)
-                    .map_or(Err(anyhow!(refusal)), |url| Self::remote(&url));
-            }
-            started => started?,
-        };
-        runtime.ready().await?;
-        Ok(Self::Local(runtime.into()))
+        Ok(Self::local(settings, Runtime::builder(settings.clone()).visit().start()?).await?)
     }
 
-    fn remote(url: &str) -> Result<Self> {
+    async fn local(settings: &Settings, runtime: Runtime) -> Result<Self, RuntimeError> {
+        runtime.ready().await?;
+        let router = http::router(Arc::new(Node::around(settings, runtime.service())?), None);
+        Ok(Self::Local(runtime.into(), router))
+    }
+
+    fn remote(settings: &Settings, url: &str) -> Result<Self> {
         let url = if url.contains("://") {
             url.trim_end_matches('/').to_owned()
         } else {
@@ -48,20 +56,30 @@ impl Client {
         };
         let parsed = reqwest::Url::parse(&url)
             .map_err(|error| SettingsError(format!("--url {url:?}: {error}")))?;
-        let builder = setup::http_client().timeout(Duration::from_secs(60));
+        let mut headers = header::HeaderMap::new();
+        if let Ok(token) = std::env::var(TOKEN_VARIABLE) {
+            let value = format!("Bearer {}", token.trim())
+                .parse()
+                .map_err(|_| SettingsError(format!("{TOKEN_VARIABLE} is not a token")))?;
+            headers.insert(header::AUTHORIZATION, value);
+        }
+        if !settings.tenant.is_empty() {
+            headers.insert(TENANT_HEADER, settings.tenant.parse()?);
+        }
+        let builder = setup::http_client().read_timeout(SILENCE).default_headers(headers);
         let is_local = matches!(parsed.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
         Ok(Self::Remote { http: if is_local { builder.no_proxy() } else { builder }.build()?, url })
     }
 
-    /// The answer's JSON, or null if it has no body. A problem document becomes the error.
-    pub(super) async fn request(
+    /// The body of a successful answer. A problem document becomes the error.
+    pub(super) async fn open(
         &self,
         method: Method,
         path: &str,
         body: Option<Value>,
-    ) -> Result<Value> {
+    ) -> Result<Body> {
         let body = body.map(|body| body.to_string()).unwrap_or_default();
-        let (status, bytes): (StatusCode, _) = match self {
+        let response = match self {
             Self::Remote { http, url } => {
                 let request = http
                     .request(method, format!("{url}{path}"))
@@ -72,36 +90,45 @@ impl Client {
                         anyhow!(error).root_cause()
                     )
                 };
-                let response = request.body(body).send().await.map_err(unreachable)?;
-                (response.status(), response.bytes().await?)
+                Response::from(request.body(body).send().await.map_err(unreachable)?).map(Body::new)
             }
-            Self::Local(runtime) => {
+            Self::Local(_, router) => {
                 let request = Request::builder()
                     .method(method)
                     .uri(path)
                     .header(header::CONTENT_TYPE, "application/json");
-                let response = http::router(runtime.service(), None)
-                    .oneshot(request.body(Body::from(body))?)
-                    .await?;
-                (response.status(), to_bytes(response.into_body(), usize::MAX).await?)
+                router.clone().oneshot(request.body(Body::from(body))?).await?
             }
         };
-        let answer = if bytes.is_empty() {
-            Ok(Value::Null)
-        } else {
-            serde_json::from_slice::<Value>(&bytes)
-        };
-        let answer = answer.with_context(|| format!("the answer ({status}) is not from deja"))?;
+        let status = response.status();
         if !status.is_success() {
-            bail!("{}", answer["detail"].as_str().unwrap_or(status.as_str()));
+            let problem = json_of(response.into_body())
+                .await
+                .with_context(|| format!("the answer ({status}) is not from deja"))?;
+            bail!("{}", problem["detail"].as_str().unwrap_or(status.as_str()));
         }
-        Ok(answer)
+        Ok(response.into_body())
+    }
+
+    /// The answer's JSON, or null if it has no body.
+    pub(super) async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<Value>,
+    ) -> Result<Value> {
+        json_of(self.open(method, path, body).await?).await.context("the answer is not from deja")
     }
 
     pub(super) async fn close(self) -> Result<()> {
-        if let Self::Local(runtime) = self {
+        if let Self::Local(runtime, _) = self {
             runtime.stop().await?;
         }
         Ok(())
     }
+}
+
+async fn json_of(body: Body) -> Result<Value> {
+    let bytes = to_bytes(body, usize::MAX).await?;
+    Ok(if bytes.is_empty() { Value::Null } else { serde_json::from_slice(&bytes)? })
 }

@@ -82,6 +82,30 @@ async fn check_store(settings: &Settings, url: Option<&str>) -> Result<String> {
     ))
 }
 
+/// Asks this machine's daemon, for a container that has no other HTTP client.
+pub(super) async fn health(settings: &Settings, ready: bool) -> Result<ExitCode> {
+    let url = format!(
+        "{}/{}",
+        settings.http.local_url(settings.http.address()?),
+        if ready { "readyz" } else { "healthz" }
+    );
+    // The certificate names the daemon as others see it, and nothing secret is sent.
+    let client = setup::http_client()
+        .no_proxy()
+        .tls_danger_accept_invalid_certs(true)
+        .timeout(std::time::Duration::from_secs(5));
+    let response = client.build()?.get(&url).send().await.map_err(|error| {
+        anyhow::anyhow!("no answer from {url}: {}", anyhow::anyhow!(error).root_cause())
+    })?;
+    let (is_well, answer) =
+        (response.status().is_success(), response.json::<serde_json::Value>().await?);
+    if !is_well {
+        bail!("{}", answer["detail"].as_str().unwrap_or_default());
+    }
+    writeln!(std::io::stdout(), "{}", answer["status"].as_str().unwrap_or_default())?;
+    Ok(ExitCode::SUCCESS)
+}
+
 pub(super) async fn setup(settings: Settings, list: bool) -> Result<ExitCode> {
     let text = if list {
         catalogue()

@@ -9,7 +9,6 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use deja_brain::Ticket;
 use deja_bus::Inlet;
-use deja_bus::format::Trust;
 use deja_bus::source::file::{FileSource, Piece};
 use deja_model::Outcome;
 use tokio::runtime::Handle;
@@ -18,19 +17,21 @@ use tokio_util::sync::CancellationToken;
 use super::args::Files;
 use super::report::{Report, counted};
 use super::screen::Screen;
-use crate::Service;
-use crate::service::batch_of;
+use crate::{Service, Settings};
 
 /// Pieces that may be with the brain at once: enough that it never waits for the reader.
 const PIECES_IN_FLIGHT: usize = 2;
 
 /// Every file, or the first reason why one cannot be read.
-pub(super) fn open(files: &Files) -> Result<Vec<FileSource>> {
-    let trust = if files.trust { Trust::Trusted } else { Trust::Untrusted };
-    let open = |path: &std::path::PathBuf| {
-        FileSource::open(path, trust).with_context(|| format!("cannot read {}", path.display()))
-    };
-    files.paths.iter().map(open).collect()
+pub(super) fn open(files: &Files, settings: &Settings) -> Result<Vec<FileSource>> {
+    let mut sources = Vec::new();
+    for path in &files.paths {
+        sources.extend(
+            FileSource::open(path, files.trust.into(), &settings.mappings)
+                .with_context(|| format!("cannot read {}", path.display()))?,
+        );
+    }
+    Ok(sources)
 }
 
 pub(super) struct Ingest {
@@ -83,8 +84,7 @@ impl Ingest {
                 {
                     let Piece { delivery, lines, refused } = piece?;
                     if !lines.is_empty() || !refused.is_empty() {
-                        let ticket =
-                            tokio.block_on(inlet.intake.submit(inlet.lane, batch_of(delivery)))?;
+                        let ticket = tokio.block_on(inlet.hand_over(delivery))?;
                         let bytes_read = progress.load(Ordering::Relaxed);
                         sender
                             .send(Submitted {
@@ -100,7 +100,7 @@ impl Ingest {
                 Ok(())
             };
             match read_one() {
-                _ if self.stop.is_cancelled() || inlet.intake.is_closed() => return false,
+                _ if self.stop.is_cancelled() || self.service.intake().is_closed() => return false,
                 Ok(()) => {}
                 Err(error) => {
                     tracing::error!("cannot read all of {file}: {error}");
@@ -130,9 +130,10 @@ impl Ingest {
             self.screen.print(&report.pending)?;
             report.pending.clear();
             refused.sort();
-            refused.iter().for_each(|(line, reason)| {
-                tracing::warn!("{file}:{line}: {}", deja_model::printable(reason))
-            });
+            for (line, reason) in &mut refused {
+                self.service.masker().mask(reason);
+                tracing::warn!("{file}:{line}: {}", deja_model::printable(reason));
+            }
             report.tally.refused += refused.len() as u64;
             metrics::counter!("deja_refused_total", "via" => "file")
                 .increment(refused.len() as u64);

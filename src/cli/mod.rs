@@ -3,6 +3,7 @@
 mod args;
 mod ask;
 mod client;
+mod data;
 mod doctor;
 mod ingest;
 mod report;
@@ -10,13 +11,14 @@ mod run;
 mod screen;
 mod views;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 
-use crate::{RuntimeError, SettingsError};
+use crate::settings::tenant_or_default;
+use crate::{RuntimeError, Settings, SettingsError};
 use args::{Cli, Command};
 use screen::Screen;
 
@@ -45,18 +47,43 @@ fn execute(cli: Cli) -> Result<ExitCode> {
     let (settings, screen) = (cli.settings()?, Screen::new());
     let log_screen = screen.clone();
     crate::telemetry::start_logging(&settings.log, move || log_screen.clone());
+    crate::setup::choose_tls_provider();
     let tokio = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let status = tokio.block_on(async {
-        match cli.command {
-            Command::Run { files, .. } => run::run(settings, files, screen, cli.json).await,
-            Command::Replay { files } => {
-                run::replay(settings, files, screen, cli.json, cli.data_dir.is_none()).await
-            }
-            Command::Ask(question) => ask::ask(settings, question, cli.json).await,
-            Command::Doctor { daemon } => doctor::doctor(settings, daemon, cli.json).await,
-            Command::Setup { list } => doctor::setup(settings, list).await,
-        }
-    });
+    let status = tokio.block_on(dispatch(cli, settings, screen));
     tokio.shutdown_background();
     status
+}
+
+async fn dispatch(cli: Cli, settings: Settings, screen: Screen) -> Result<ExitCode> {
+    let tenant = tenant_or_default(cli.tenant.as_deref().unwrap_or_default());
+    let own = || settings.of_tenant(tenant);
+    // A daemon at a URL knows its tenants, whether or not these settings do.
+    let for_asking = || {
+        own().unwrap_or_else(|_| Settings {
+            tenant: tenant.into(),
+            data_dir: settings.tenant_dir(tenant).unwrap_or_default(),
+            ..settings.clone()
+        })
+    };
+    let done = |text: String| writeln!(std::io::stderr(), "{text}").map(|()| ExitCode::SUCCESS);
+    match cli.command {
+        Command::Run { files, .. } => {
+            own().map(|_| run::run(settings.clone(), tenant, files, screen, cli.json))?.await
+        }
+        Command::Replay { files } => {
+            run::replay(own()?, files, screen, cli.json, cli.data_dir.is_none()).await
+        }
+        Command::Ask(question) => ask::ask(for_asking(), question, cli.json).await,
+        Command::Data(command) => Ok(done(data::execute(&for_asking(), command).await?)?),
+        Command::Doctor { repair: true, .. } => Ok(done(data::repair(&for_asking())?)?),
+        Command::Doctor { daemon, .. } => doctor::doctor(for_asking(), daemon, cli.json).await,
+        Command::Health { ready } => doctor::health(&settings, ready).await,
+        Command::Setup { list } => doctor::setup(settings, list).await,
+        Command::Token { name, rights } => {
+            let (token, entry) =
+                crate::access::new_token(&name, rights, cli.tenant.as_deref().unwrap_or_default())?;
+            std::io::stdout().write_all(entry.as_bytes())?;
+            Ok(done(token)?)
+        }
+    }
 }

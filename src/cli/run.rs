@@ -2,13 +2,11 @@
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::serve::ListenerExt;
-use deja_bus::source::nats;
 use metrics_exporter_prometheus::PrometheusHandle;
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -16,14 +14,16 @@ use tokio_util::task::TaskTracker;
 use super::args::Files;
 use super::ingest::{self, Ingest};
 use super::screen::Screen;
-use crate::{Runtime, Service, Settings, http, telemetry};
+use crate::http::{self, Server};
+use crate::node::{Node, Sources};
+use crate::{Runtime, Settings, SettingsError, telemetry};
 
 /// How long sources get to finish what they have begun, and then clients to read their answers.
 const GRACE: Duration = Duration::from_secs(3);
 const UPKEEP_PERIOD: Duration = Duration::from_secs(5);
 
 /// A token that SIGTERM or SIGINT cancels.
-fn stop_on_signal() -> Result<CancellationToken> {
+pub(super) fn stop_on_signal() -> Result<CancellationToken> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop = CancellationToken::new();
@@ -43,78 +43,97 @@ fn stop_on_signal() -> Result<CancellationToken> {
 
 pub(super) async fn run(
     settings: Settings,
+    tenant: &str,
     files: Files,
     screen: Screen,
     is_json: bool,
 ) -> Result<ExitCode> {
     let (files, stop, metrics) =
-        (ingest::open(&files)?, stop_on_signal()?, telemetry::start_metrics()?);
+        (ingest::open(&files, &settings)?, stop_on_signal()?, telemetry::start_metrics()?);
+    if settings.cluster.is_on() && !files.is_empty() {
+        return Err(SettingsError(
+            "a cluster takes its input by HTTP and NATS, not from files".to_owned(),
+        )
+        .into());
+    }
     let mut hangups = signal(SignalKind::hangup())?;
-    let address = settings.http.address()?;
-    let runtime = Runtime::builder(settings.clone()).start()?;
-    let (service, tasks) = (runtime.service(), TaskTracker::new());
-
-    let nats_link = (!settings.nats.url.is_empty()).then(|| service.health().link("nats"));
+    let (running, tasks) = (Node::start(&settings)?, TaskTracker::new());
+    let sources = Sources::plan(&running.node, &settings, &stop)?;
 
     // HTTP comes first, so that the probes are answered during recovery.
-    let listener = TcpListener::bind(address)
-        .await
-        .with_context(|| format!("cannot listen on {address}; --listen chooses another address"))?;
-    let (url, folder) = (format!("http://{}", listener.local_addr()?), settings.data_dir()?);
-    tracing::info!("listening on {url}, with data in {}", folder.display());
-    // This lets `deja recall --data-dir` find the daemon. Without it, --url still does.
-    drop(deja_memory::Directory::announce(&folder, &url));
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let server = axum::serve(listener, http::router(service.clone(), Some(metrics.clone())));
-    tasks.spawn(server.with_graceful_shutdown(stop.clone().cancelled_owned()).into_future());
-    tokio::spawn(upkeep(service.clone(), metrics));
+    let server = Server::bind(&settings.http).await?;
+    announce(&settings, &server)?;
+    tasks.spawn(server.serve(
+        http::router(Arc::clone(&running.node), Some(metrics.clone())),
+        tasks.clone(),
+        stop.clone(),
+    ));
+    tokio::spawn(upkeep(Arc::clone(&running.node), metrics));
 
-    if let Some(Ok(())) = stop.run_until_cancelled(runtime.ready()).await {
-        if let Some(link) = nats_link {
-            tasks.spawn(nats::run(settings.nats.clone(), service.inlet(), link, stop.clone()));
+    let mut result = stop.run_until_cancelled(running.ready()).await.unwrap_or(Ok(()));
+    if result.is_ok() && !stop.is_cancelled() {
+        sources.start(&tasks);
+        if let Some(service) = running.node.homes[tenant].service().filter(|_| !files.is_empty()) {
+            tasks.spawn(read_files(Ingest {
+                service: service.clone(),
+                files,
+                screen,
+                is_json,
+                stop: stop.clone(),
+            }));
         }
-        if !files.is_empty() {
-            let (stop, ingest) = (
-                stop.clone(),
-                Ingest { service: service.clone(), files, screen, is_json, stop: stop.clone() },
-            );
-            tasks.spawn(async move {
-                match ingest.run().await {
-                    Ok(_) if stop.is_cancelled() => {}
-                    Ok(_) => tracing::info!(
-                        "still running; ask with `deja recall TEXT`, and stop with Ctrl-C"
-                    ),
-                    Err(error) => tracing::error!("cannot print decisions, so stopping: {error}"),
-                }
-            });
-        }
-        loop {
-            tokio::select! {
-                () = stop.cancelled() => break,
-                _ = service.health().wait_until(|_| false) => break,
-                _ = hangups.recv() => match runtime.reload_rules() {
-                    Ok(rules) => tracing::info!(rules, "read the rules again"),
-                    Err(error) => tracing::error!("keeping the old rules: {error}"),
-                },
+        let reload = async {
+            while hangups.recv().await.is_some() {
+                running.reload(&settings);
             }
+        };
+        tokio::select! {
+            ended = running.run(&stop) => result = ended,
+            () = reload => {}
         }
     }
 
     stop.cancel();
     tasks.close();
     let _ = tokio::time::timeout(GRACE, tasks.wait()).await;
-    runtime.stop().await?;
+    result.and(running.stop().await)?;
     let _ = tokio::time::timeout(GRACE, tasks.wait()).await;
     tracing::info!("stopped; everything acknowledged is stored");
     Ok(ExitCode::SUCCESS)
 }
 
-async fn upkeep(service: Service, metrics: PrometheusHandle) {
+fn announce(settings: &Settings, server: &Server) -> Result<()> {
+    let (address, folder) = (server.address()?, settings.data_dir()?);
+    tracing::info!(
+        "listening on {}://{address}, with data in {}",
+        settings.http.scheme(),
+        folder.display()
+    );
+    // This lets `deja recall --data-dir` find the daemon. Without it, --url still does.
+    for tenant in settings.tenant_names() {
+        drop(deja_memory::Directory::announce(
+            &settings.of_tenant(tenant)?.data_dir()?,
+            &settings.http.local_url(address),
+        ));
+    }
+    Ok(())
+}
+
+async fn read_files(ingest: Ingest) {
+    let stop = ingest.stop.clone();
+    match ingest.run().await {
+        Ok(_) if stop.is_cancelled() => {}
+        Ok(_) => tracing::info!("still running; ask with `deja recall TEXT`, and stop with Ctrl-C"),
+        Err(error) => tracing::error!("cannot print decisions, so stopping: {error}"),
+    }
+}
+
+async fn upkeep(node: Arc<Node>, metrics: PrometheusHandle) {
     loop {
         tokio::time::sleep(UPKEEP_PERIOD).await;
         metrics.run_upkeep();
         // Also notices a stall between two probes that are far apart.
-        if let Err(stall) = service.health().liveness(service.intake().pulse()) {
+        if let Err(stall) = node.liveness() {
             tracing::error!("{stall}");
         }
     }
@@ -127,7 +146,7 @@ pub(super) async fn replay(
     json: bool,
     is_throwaway: bool,
 ) -> Result<ExitCode> {
-    let (files, stop) = (ingest::open(&files)?, stop_on_signal()?);
+    let (files, stop) = (ingest::open(&files, &settings)?, stop_on_signal()?);
     let builder = Runtime::builder(settings).replay();
     let runtime = if is_throwaway { builder.throwaway() } else { builder }.start()?;
     let (service, is_json) = (runtime.service(), json || !std::io::stdout().is_terminal());

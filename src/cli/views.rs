@@ -11,6 +11,7 @@ use deja_model::{
 use super::report::counted;
 use super::screen::{fitted, minute};
 use crate::Status;
+use crate::access::AuditEntry;
 
 /// Lines of a name and a value.
 #[derive(Default)]
@@ -99,6 +100,10 @@ fn describe(sheet: &mut Sheet, memory: &MemoryView, retention: &Retention) {
     sheet.row("latest", memory.events.join(", "));
     memory.examples.iter().for_each(|example| _ = sheet.row("also as", example));
     memory.fixes.iter().for_each(|fix| _ = sheet.row("fix", &fix.text));
+    for media in &memory.media {
+        sheet
+            .row("media", format!("{} {} (/v1/media/{})", media.name, media.caption, media.sha256));
+    }
     let links = memory
         .links
         .iter()
@@ -217,6 +222,13 @@ pub(super) fn activity(activity: Activity) -> String {
     }
     sheet.row("outbox", counted(activity.outbox as u64, "effect"));
     sheet.0
+}
+
+pub(super) fn audit(entries: Vec<AuditEntry>) -> String {
+    let line = |AuditEntry { time, who, did, status }| {
+        deja_model::printable(&format!("{:24}  {who}  {did}  {status}", time.to_string())) + "\n"
+    };
+    entries.into_iter().map(line).collect()
 }
 
 pub(super) fn lexicon(aliases: Vec<Alias>) -> String {

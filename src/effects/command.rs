@@ -32,6 +32,7 @@ pub(super) async fn run(
     let failed = |error| Failure::Final(format!("cannot run {}: {error}", words[0]));
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env("IDEMPOTENCY_KEY", key).process_group(0);
+    crate::settings::KEY_VARIABLES.iter().for_each(|variable| _ = command.env_remove(variable));
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

@@ -60,10 +60,14 @@ pub(crate) fn check(settings: &Settings, embedded: &Agents) -> Result<(), String
     Ok(())
 }
 
+/// Ends once this process may act, and never if another has taken its place.
+pub(crate) type Fence = Arc<dyn Fn() -> futures_util::future::BoxFuture<'static, ()> + Send + Sync>;
+
 struct Worker {
     settings: Settings,
     agents: Agents,
     service: Service,
+    fence: Option<Fence>,
     transport: Transport,
     templates: Templates,
     /// A restarted brain hands out again what may still be running.
@@ -82,17 +86,19 @@ impl Dispatcher {
         settings: &Settings,
         agents: Agents,
         service: Service,
+        fence: Option<Fence>,
     ) -> std::io::Result<Self> {
         let threads = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
             .thread_name("deja-effects")
             .enable_all()
             .build()?;
-        let (transport, templates) = (Transport::new(&settings.nats.url), Templates::new(settings));
+        let (transport, templates) = (Transport::new(&settings.nats), Templates::new(settings));
         let worker = Worker {
             settings: settings.clone(),
             agents,
             service,
+            fence,
             transport,
             templates,
             running: Mutex::default(),
@@ -122,20 +128,45 @@ impl Drop for Dispatcher {
 impl Worker {
     async fn run(self: Arc<Self>, dispatch: Dispatch) {
         let (id, worker) = (dispatch.id, Arc::clone(&self));
+        if let Some(fence) = &self.fence {
+            fence().await;
+        }
         // In a task of its own, so that a panic in an embedded agent is only a failed attempt.
         let attempt = tokio::spawn(async move { worker.attempt(dispatch).await }).await;
-        let result =
+        let mut result =
             attempt.unwrap_or_else(|crash| Err(Failure::Final(format!("it crashed: {crash}"))));
+        self.mask(&mut result);
         loop {
             let (result, worker) = (result.clone(), Arc::clone(&self));
-            let settled = self.service.intake().ask_mind(move |mind| {
+            let settled = self.service.intake().change_mind(move |mind| {
                 worker.running.lock().unwrap_or_else(PoisonError::into_inner).remove(&id);
                 mind.act.settle(id, result);
             });
             if settled.await != Err(Unavailable::Interrupted) {
                 return;
             }
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
+    }
+
+    /// What comes back is stored, like any input.
+    fn mask(&self, result: &mut Result<Delivery, Failure>) {
+        let texts: Vec<&mut String> = match result {
+            Ok(Delivery::Ran(_, text)) | Err(Failure::Passing(text, _) | Failure::Final(text)) => {
+                vec![text]
+            }
+            Ok(Delivery::Answered(answer)) => {
+                let Answer { remember, timer, goal, done, failed, .. } = &mut **answer;
+                remember
+                    .iter_mut()
+                    .chain(timer.as_mut().map(|timer| &mut timer.text))
+                    .chain(goal)
+                    .chain(done)
+                    .chain(failed)
+                    .collect()
+            }
+        };
+        texts.into_iter().for_each(|text| _ = self.service.masker().mask(text));
     }
 
     async fn attempt(&self, dispatch: Dispatch) -> Result<Delivery, Failure> {

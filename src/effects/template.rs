@@ -45,7 +45,7 @@ fn environment(escape: AutoEscape) -> Environment<'static> {
 impl Templates {
     pub(super) fn new(settings: &Settings) -> Self {
         let public_url = match settings.act.public_url.trim_end_matches('/') {
-            "" => format!("http://{}", settings.http.listen),
+            "" => format!("{}://{}", settings.http.scheme(), settings.http.listen),
             url => url.to_owned(),
         };
         // A missing value must not turn `/srv/{{ dir }}` into `/srv/`.
@@ -87,6 +87,8 @@ impl Templates {
             link.query_pairs_mut()
                 .append_pair("about", &input.id)
                 .append_pair("source", &input.source);
+            link.query_pairs_mut()
+                .extend_pairs((!input.scope.is_empty()).then_some(("scope", &input.scope)));
             link.query_pairs_mut()
                 .extend_pairs(precedent.map(|memory| ("memory", memory.memory.to_string())));
         }

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use deja_brain::{ActionSettings, Failure};
+use deja_bus::source::nats::NatsSettings;
 use deja_model::{Timestamp, clip};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{StatusCode, redirect};
@@ -13,7 +14,7 @@ const MAX_REPLY_BYTES: usize = 256 << 10;
 /// Connections are made when they are first needed.
 pub(super) struct Transport {
     http: OnceCell<reqwest::Client>,
-    nats_url: String,
+    nats_settings: NatsSettings,
     nats: OnceCell<async_nats::Client>,
 }
 
@@ -42,8 +43,8 @@ fn retry_after(value: &str) -> Option<Duration> {
 }
 
 impl Transport {
-    pub(super) fn new(nats_url: &str) -> Self {
-        Self { http: OnceCell::new(), nats_url: nats_url.to_owned(), nats: OnceCell::new() }
+    pub(super) fn new(nats: &NatsSettings) -> Self {
+        Self { http: OnceCell::new(), nats_settings: nats.clone(), nats: OnceCell::new() }
     }
 
     /// The body of a successful answer.
@@ -90,8 +91,9 @@ impl Transport {
         key: &str,
     ) -> Result<(&async_nats::Client, async_nats::HeaderMap), Failure> {
         let options = async_nats::ConnectOptions::new().request_timeout(None);
-        let client =
-            self.nats.get_or_try_init(|| deja_bus::source::nats::connect(&self.nats_url, options));
+        let client = self
+            .nats
+            .get_or_try_init(|| deja_bus::source::nats::connect(&self.nats_settings, options));
         let mut headers = async_nats::HeaderMap::new();
         headers.insert("Nats-Msg-Id", key);
         Ok((client.await.map_err(passing)?, headers))

@@ -1,15 +1,17 @@
 //! The routes for what the act phase has under way.
 
-use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use axum::http::{Method, StatusCode};
+use axum::{Extension, Json};
 use deja_model::Activity;
 use serde::Deserialize;
 
 use super::problem::Problem;
 use crate::Service;
 
-pub(super) async fn show(State(service): State<Service>) -> Result<Json<Activity>, Problem> {
+pub(super) async fn show(
+    Extension(service): Extension<Service>,
+) -> Result<Json<Activity>, Problem> {
     Ok(Json(service.activity().await?))
 }
 
@@ -20,7 +22,7 @@ pub(super) struct Approval {
 }
 
 pub(super) async fn approve(
-    State(service): State<Service>,
+    Extension(service): Extension<Service>,
     Path(id): Path<u64>,
     Json(approval): Json<Approval>,
 ) -> Result<StatusCode, Problem> {
@@ -30,7 +32,7 @@ pub(super) async fn approve(
 
 /// `POST` tries a dead letter again, and `DELETE` drops it.
 pub(super) async fn retry(
-    State(service): State<Service>,
+    Extension(service): Extension<Service>,
     method: Method,
     Path(id): Path<u64>,
 ) -> Result<StatusCode, Problem> {

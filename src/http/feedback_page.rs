@@ -1,11 +1,13 @@
 //! The page behind a notification's feedback link. Opening it changes nothing, since chat programs
 //! fetch every link that they show.
 
-use axum::Form;
-use axum::extract::{Query, State};
+use std::sync::Arc;
+
+use axum::extract::Query;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
-use deja_model::{Feedback, Input, MemoryId, Name, Outcome, Reference};
+use axum::{Extension, Form};
+use deja_model::{Feedback, Input, MemoryId, Name, Reference};
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment};
 use serde::Deserialize;
@@ -13,6 +15,7 @@ use serde_json::json;
 
 use super::problem::Problem;
 use crate::Service;
+use crate::node::Home;
 
 const PAGE: &str = include_str!("feedback_page.html");
 const POLICY: &str =
@@ -22,6 +25,8 @@ const POLICY: &str =
 pub(super) struct Link {
     about: Name,
     source: Option<Name>,
+    #[serde(default)]
+    scope: Name,
     /// The precedent that the notification showed.
     memory: Option<MemoryId>,
 }
@@ -44,10 +49,9 @@ fn page(values: serde_json::Value) -> Result<Response, Problem> {
 }
 
 pub(super) async fn show(
-    State(service): State<Service>,
+    Extension(service): Extension<Service>,
     Query(link): Query<Link>,
 ) -> Result<Response, Problem> {
-    service.check_running()?;
     let about = service.why(Reference { source: link.source, id: link.about }).await?.memory;
     let precedent = match link.memory {
         Some(id) => service.memory(id).await.ok(),
@@ -57,7 +61,7 @@ pub(super) async fn show(
 }
 
 pub(super) async fn submit(
-    State(service): State<Service>,
+    Extension(home): Extension<Arc<Home>>,
     Query(link): Query<Link>,
     Form(filled): Form<Filled>,
 ) -> Result<Response, Problem> {
@@ -67,9 +71,7 @@ pub(super) async fn submit(
     let (helped, misled) = (named("helped"), named("misled"));
     let about = Some(Reference { source: link.source, id: link.about });
     let mut input = Input::feedback(Feedback { about, helped, misled, note: Some(filled.note) });
-    input.source = "/feedback".into();
-    match service.try_observe(deja_memory::Batch::new(vec![input])).await?.outcomes.remove(0) {
-        Outcome::Refused(detail) => Err(Problem::bad_input(detail)),
-        _ => page(json!({"is_done": true})),
-    }
+    (input.source, input.scope) = ("/feedback".into(), link.scope);
+    super::inputs::take_one(&home, Ok(input)).await?;
+    page(json!({"is_done": true}))
 }

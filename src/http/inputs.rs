@@ -1,106 +1,235 @@
 //! The routes that take input.
 
-use axum::Json;
-use axum::extract::State;
+use std::sync::{Arc, LazyLock};
+use std::time::SystemTime;
+
+use axum::extract::{Path, Request};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use deja_bus::format::{Decoder, Record, Trust, read_typed};
-use deja_memory::Batch;
+use axum::{Extension, Json};
+use deja_bus::format::{
+    Decoder, OtlpEncoding, Record, Trust, read_otlp, read_typed, structured_cloud_event,
+};
 use deja_model::limits::INPUT_BYTES;
-use deja_model::{Decision, Outcome};
+use deja_model::{Decision, Input, Intent, Name, Outcome};
 use serde::Serialize;
+use tokio::sync::Semaphore;
 
 use super::body::Limited;
+use super::guard::count_denial;
 use super::problem::{Problem, Refusal};
-use crate::Service;
+use crate::access::{AuditEntry, Caller, Right};
+use crate::node::{Home, Node};
 
 const BATCH_BYTES: usize = 16 << 20;
 const BATCH_INPUTS: usize = 50_000;
 /// A larger body is parsed off the threads that serve the other requests.
 const INLINE_BYTES: usize = 64 << 10;
 
-#[derive(Serialize)]
-struct Answer {
+/// What is parsed takes many times the room of its body, so only a few are parsed at once.
+static PARSERS: Semaphore = Semaphore::const_new(2);
+/// Anyone can send a body to a webhook, so those must not take a tenant's room before they are verified.
+static UNVERIFIED_ROOM: LazyLock<Arc<Semaphore>> =
+    LazyLock::new(|| Arc::new(Semaphore::new(BATCH_BYTES)));
+
+/// What became of a batch.
+#[derive(Default, Serialize)]
+pub(super) struct Answer {
     decisions: Vec<Decision>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     refused: Vec<Refusal>,
 }
 
-/// The inputs of a body, the index of each, and the items that could not be read.
-fn read_batch(bytes: &[u8]) -> Result<(Batch, Vec<usize>, Vec<Refusal>), Problem> {
-    let Some(records) = Decoder::read_up_to(BATCH_INPUTS, "/v1/events", Trust::Trusted, bytes)
-    else {
-        let detail = format!("the batch has more than {BATCH_INPUTS} inputs; send it in parts");
-        return Err(Problem::new(axum::http::StatusCode::PAYLOAD_TOO_LARGE, detail));
+/// Each input with its index in the body, or why that item is refused.
+type Items = Vec<(usize, Result<Input, String>)>;
+
+fn too_many() -> Problem {
+    Problem::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("the batch has more than {BATCH_INPUTS} inputs; send it in parts"),
+    )
+}
+
+/// Reads a body's items and takes them in. The body's room is held until they are decided.
+async fn take_batch<const LIMIT: usize>(
+    home: &Home,
+    may_read: bool,
+    body: Limited<LIMIT>,
+    read: impl FnOnce(&[u8]) -> Result<Items, Problem> + Send + 'static,
+) -> Result<(Answer, usize), Problem> {
+    home.check_room()?;
+    let (items, _body) = match body.bytes.len() {
+        ..INLINE_BYTES => (read(&body.bytes)?, body),
+        _ => {
+            let parser = PARSERS.acquire().await;
+            home.check_room()?;
+            let parsed = tokio::task::spawn_blocking(move || {
+                read(&body.bytes).map(|items| (items, body)).inspect(|_| drop(parser))
+            });
+            parsed.await.map_err(|crash| Problem::bad_input(crash.to_string()))??
+        }
     };
-    let (mut inputs, mut indexes, mut refused) = (Vec::new(), Vec::new(), Vec::new());
-    for Record { item: index, input, .. } in records {
-        match input {
+    let (total, mut answer) = (items.len(), Answer::default());
+    let (mut inputs, mut indexes) = (Vec::with_capacity(total), Vec::with_capacity(total));
+    for (index, item) in items {
+        match item {
+            Ok(input) if !may_read && matches!(input.intent, Intent::Query(_)) => {
+                answer.refused.push(Refusal {
+                    index,
+                    detail: "a query needs a token with the right read".to_owned(),
+                })
+            }
             Ok(input) => {
                 inputs.push(input);
                 indexes.push(index);
             }
-            Err(detail) => refused.push(Refusal { index, detail }),
+            Err(detail) => answer.refused.push(Refusal { index, detail }),
         }
     }
-    Ok((Batch::new(inputs), indexes, refused))
+    answer.decisions.reserve(inputs.len());
+    for (index, outcome) in indexes.into_iter().zip(home.observe(inputs).await?) {
+        match outcome {
+            Outcome::Decided(decision) if may_read => answer.decisions.push(decision),
+            Outcome::Decided(decision) => {
+                answer.decisions.push(Decision { recalled: Vec::new(), ..decision })
+            }
+            Outcome::Accepted(_) => {}
+            Outcome::Refused(detail) => answer.refused.push(Refusal { index, detail }),
+        }
+    }
+    count(total, answer.refused.len());
+    answer.refused.sort_by_key(|refusal| refusal.index);
+    Ok((answer, total))
 }
 
-pub(super) async fn events(
-    State(service): State<Service>,
-    body: Limited<BATCH_BYTES>,
-) -> Result<Json<impl Serialize>, Problem> {
+async fn take_events<const LIMIT: usize>(
+    home: &Home,
+    may_read: bool,
+    decoder: Decoder,
+    body: Limited<LIMIT>,
+) -> Result<Json<Answer>, Problem> {
     if body.bytes.trim_ascii().is_empty() {
         return Err(Problem::bad_input(
             "the body is empty; send one input, a JSON array of them, or JSON Lines".to_owned(),
         ));
     }
-    let (batch, indexes, mut refused) = match body.bytes.len() {
-        ..INLINE_BYTES => read_batch(&body.bytes),
-        _ => tokio::task::spawn_blocking(move || read_batch(&body.bytes))
-            .await
-            .map_err(|error| Problem::bad_input(error.to_string()))?,
-    }?;
-    let (items, mut decisions) = (indexes.len() + refused.len(), Vec::with_capacity(indexes.len()));
-    for (index, outcome) in indexes.into_iter().zip(service.try_observe(batch).await?.outcomes) {
-        match outcome {
-            Outcome::Decided(decision) => decisions.push(decision),
-            Outcome::Accepted(_) => {}
-            Outcome::Refused(detail) => refused.push(Refusal { index, detail }),
-        }
-    }
-    count(items, refused.len());
-    refused.sort_by_key(|refusal| refusal.index);
-    match refused.first().filter(|_| refused.len() == items) {
+    let read = |bytes: &[u8]| {
+        let records = decoder.read_up_to(BATCH_INPUTS, bytes).ok_or_else(too_many)?;
+        Ok(records.into_iter().map(|Record { item, input, .. }| (item, input)).collect())
+    };
+    let (answer, total) = take_batch(home, may_read, body, read).await?;
+    match answer.refused.first().filter(|_| answer.refused.len() == total) {
         Some(Refusal { index, detail }) => {
             let problem = Problem::bad_input(format!("item {index}: {detail}"));
-            Err(Problem { refused, ..problem })
+            Err(Problem { refused: answer.refused, ..problem })
         }
-        None => Ok(Json(Answer { decisions, refused })),
+        None => Ok(Json(answer)),
     }
+}
+
+pub(super) async fn events(
+    Extension(node): Extension<Arc<Node>>,
+    Extension(home): Extension<Arc<Home>>,
+    Extension(caller): Extension<Caller>,
+    headers: HeaderMap,
+    mut body: Limited<BATCH_BYTES>,
+) -> Result<Json<Answer>, Problem> {
+    if let Some(event) = structured_cloud_event(
+        headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())),
+        &body.bytes,
+    ) {
+        body.bytes = event;
+    }
+    take_events(
+        &home,
+        caller.may(Right::Read),
+        Decoder::new("/v1/events", Trust::Trusted, &node.mappings),
+        body,
+    )
+    .await
+}
+
+/// Input that is signed instead of carrying a token. It is another tool's, and so not trusted.
+pub(super) async fn webhook(
+    Extension(node): Extension<Arc<Node>>,
+    Path(name): Path<Name>,
+    request: Request,
+) -> Result<Json<Answer>, Problem> {
+    let missing =
+        || Problem::new(StatusCode::NOT_FOUND, "the settings have no [webhooks.NAME] of this name");
+    let webhook = node.gate.webhooks.get(&name).ok_or_else(missing)?;
+    let (home, headers) =
+        (node.homes.get(&webhook.tenant).ok_or_else(missing)?, request.headers().clone());
+    let unsigned = |detail: String| {
+        count_denial();
+        Problem::new(StatusCode::UNAUTHORIZED, detail)
+    };
+    webhook.signature(&headers).map_err(unsigned)?;
+    let body = Limited::<INPUT_BYTES>::read(request, &UNVERIFIED_ROOM).await?;
+    webhook.verify(&headers, &body.bytes).map_err(unsigned)?;
+
+    let answer =
+        take_events(home, false, Decoder::new(&name, Trust::Untrusted, &node.mappings), body).await;
+    let status = answer.as_ref().map_or_else(|problem| problem.status, |_| StatusCode::OK).as_u16();
+    home.audit.record(
+        &AuditEntry {
+            time: SystemTime::now().into(),
+            did: format!("POST /v1/webhooks/{name}"),
+            who: name,
+            status,
+        },
+        false,
+    );
+    answer
+}
+
+/// OTLP's export of logs, answered as its exporters expect.
+pub(super) async fn logs(
+    Extension(home): Extension<Arc<Home>>,
+    headers: HeaderMap,
+    body: Limited<BATCH_BYTES>,
+) -> Result<Response, Problem> {
+    let is_protobuf = headers
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.to_str().is_ok_and(|kind| kind.contains("protobuf")));
+    let (encoding, content_type) = if is_protobuf {
+        (OtlpEncoding::Protobuf, "application/x-protobuf")
+    } else {
+        (OtlpEncoding::Json, "application/json")
+    };
+    let read = move |bytes: &[u8]| match read_otlp(encoding, bytes).map_err(Problem::bad_input)? {
+        events if events.len() > BATCH_INPUTS => Err(too_many()),
+        events => Ok(events.into_iter().map(Ok).enumerate().collect()),
+    };
+    let (Answer { refused, .. }, _) = take_batch(&home, false, body, read).await?;
+    let reason = refused
+        .first()
+        .map(|Refusal { index, detail }| format!("record {index}: {detail}"))
+        .unwrap_or_default();
+    Ok(([(header::CONTENT_TYPE, content_type)], encoding.answer(refused.len(), reason))
+        .into_response())
 }
 
 pub(super) async fn recall(
-    State(service): State<Service>,
+    Extension(home): Extension<Arc<Home>>,
     body: Limited<INPUT_BYTES>,
 ) -> Result<Response, Problem> {
-    take_one(&service, "/v1/recall", "deja.query", &body.bytes).await
+    take_one(&home, read_typed("/v1/recall", "deja.query", &body.bytes)).await
 }
 
 pub(super) async fn feedback(
-    State(service): State<Service>,
+    Extension(home): Extension<Arc<Home>>,
     body: Limited<INPUT_BYTES>,
 ) -> Result<Response, Problem> {
-    take_one(&service, "/v1/feedback", "deja.feedback", &body.bytes).await
+    take_one(&home, read_typed("/v1/feedback", "deja.feedback", &body.bytes)).await
 }
 
-async fn take_one(
-    service: &Service,
-    route: &str,
-    type_name: &str,
-    bytes: &[u8],
+pub(super) async fn take_one(
+    home: &Home,
+    input: Result<Input, String>,
 ) -> Result<Response, Problem> {
-    let outcome = match read_typed(route, type_name, bytes) {
-        Ok(input) => service.try_observe(Batch::new(vec![input])).await?.outcomes.remove(0),
+    let outcome = match input {
+        Ok(input) => home.observe(vec![input]).await?.remove(0),
         Err(detail) => Outcome::Refused(detail),
     };
     count(1, matches!(outcome, Outcome::Refused(_)).into());

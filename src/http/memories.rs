@@ -1,8 +1,9 @@
 //! The routes that show and edit what is remembered.
 
-use axum::Json;
-use axum::extract::{Path, Query, State};
-use axum::http::{Method, StatusCode};
+use axum::extract::{Path, Query};
+use axum::http::{Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use deja_memory::Edit;
 use deja_model::{Alias, Learned, MemoryId, MemoryView, Name, Reference, SlotView, Timestamp, Why};
 use serde::Deserialize;
@@ -23,18 +24,29 @@ async fn edit(service: &Service, edit: Edit) -> Done {
 }
 
 pub(super) async fn show(
-    State(service): State<Service>,
+    Extension(service): Extension<Service>,
     Path(id): Path<String>,
 ) -> Answer<MemoryView> {
     Ok(Json(service.memory(memory_id(&id)?).await?))
 }
 
-pub(super) async fn delete(State(service): State<Service>, Path(id): Path<String>) -> Done {
+/// A stranger's file is never shown as anything that could run a script.
+pub(super) async fn media(
+    Extension(service): Extension<Service>,
+    Path(sha256): Path<String>,
+) -> Result<Response, Problem> {
+    let data = service.media(&sha256).await?;
+    let content_type = deja_memory::image_type(&data).unwrap_or("application/octet-stream");
+    Ok(([(header::CONTENT_TYPE, content_type), (header::CONTENT_SECURITY_POLICY, "sandbox")], data)
+        .into_response())
+}
+
+pub(super) async fn delete(Extension(service): Extension<Service>, Path(id): Path<String>) -> Done {
     edit(&service, Edit::Delete(memory_id(&id)?)).await
 }
 
 pub(super) async fn pin(
-    State(service): State<Service>,
+    Extension(service): Extension<Service>,
     method: Method,
     Path(id): Path<String>,
 ) -> Done {
@@ -48,14 +60,14 @@ pub(super) struct Mute {
 }
 
 pub(super) async fn mute(
-    State(service): State<Service>,
+    Extension(service): Extension<Service>,
     Path(id): Path<String>,
     Json(mute): Json<Mute>,
 ) -> Done {
     edit(&service, Edit::Mute(memory_id(&id)?, Some(mute.until))).await
 }
 
-pub(super) async fn unmute(State(service): State<Service>, Path(id): Path<String>) -> Done {
+pub(super) async fn unmute(Extension(service): Extension<Service>, Path(id): Path<String>) -> Done {
     edit(&service, Edit::Mute(memory_id(&id)?, None)).await
 }
 
@@ -67,25 +79,25 @@ pub(super) struct Asked {
 }
 
 pub(super) async fn why(
-    State(service): State<Service>,
+    Extension(service): Extension<Service>,
     Query(Asked { id, source }): Query<Asked>,
 ) -> Answer<Why> {
     Ok(Json(service.why(Reference { source, id }).await?))
 }
 
-pub(super) async fn status(State(service): State<Service>) -> Answer<Status> {
+pub(super) async fn status(Extension(service): Extension<Service>) -> Answer<Status> {
     Ok(Json(service.status().await?))
 }
 
-pub(super) async fn learned(State(service): State<Service>) -> Answer<Learned> {
+pub(super) async fn learned(Extension(service): Extension<Service>) -> Answer<Learned> {
     Ok(Json(service.learned().await?))
 }
 
-pub(super) async fn reset_learned(State(service): State<Service>) -> Done {
+pub(super) async fn reset_learned(Extension(service): Extension<Service>) -> Done {
     edit(&service, Edit::ResetLearning).await
 }
 
-pub(super) async fn aliases(State(service): State<Service>) -> Answer<Vec<Alias>> {
+pub(super) async fn aliases(Extension(service): Extension<Service>) -> Answer<Vec<Alias>> {
     Ok(Json(service.aliases().await?))
 }
 
@@ -99,7 +111,7 @@ pub(super) struct NewAlias {
 }
 
 pub(super) async fn set_alias(
-    State(service): State<Service>,
+    Extension(service): Extension<Service>,
     Json(NewAlias { words, scope, weight }): Json<NewAlias>,
 ) -> Done {
     edit(&service, Edit::Alias(Alias { scope, words, weight: weight.unwrap_or(1.0), manual: true }))
@@ -114,14 +126,14 @@ pub(super) struct InScope {
 }
 
 pub(super) async fn working_memory(
-    State(service): State<Service>,
+    Extension(service): Extension<Service>,
     Query(InScope { scope }): Query<InScope>,
 ) -> Answer<Vec<SlotView>> {
     Ok(Json(service.working_memory(scope).await?))
 }
 
 pub(super) async fn hold_in_mind(
-    State(service): State<Service>,
+    Extension(service): Extension<Service>,
     method: Method,
     Path(id): Path<String>,
 ) -> Done {

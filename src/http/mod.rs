@@ -1,80 +1,55 @@
 //! HTTP: a thin view of the [`Service`].
 
 mod activity;
+mod admin;
 mod body;
 mod feedback_page;
+mod guard;
 mod inputs;
 mod memories;
+mod probes;
 mod problem;
+mod routes;
+mod server;
 
-use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::http::{StatusCode, header};
-use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post, put};
-use axum::{Json, Router};
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{get, post};
+use axum::{Extension, Router, middleware};
 use metrics_exporter_prometheus::PrometheusHandle;
-use serde_json::{Value, json};
+
+pub(crate) use routes::Reach;
+pub(crate) use server::Server;
 
 use crate::Service;
-use problem::Problem;
+use crate::node::Node;
+
+/// The body of a request that carries no input.
+pub(crate) const SMALL_BODY_BYTES: usize = 64 << 10;
 
 /// Every route. `/metrics` needs this process's recorder.
-pub(crate) fn router(service: Service, metrics: Option<PrometheusHandle>) -> Router {
-    let api = Router::new()
-        .route("/events", post(inputs::events))
-        .route("/recall", post(inputs::recall))
-        .route("/feedback", post(inputs::feedback))
-        .route("/memories/{id}", get(memories::show).delete(memories::delete))
-        .route("/memories/{id}/pin", put(memories::pin).delete(memories::pin))
-        .route("/memories/{id}/mute", put(memories::mute).delete(memories::unmute))
-        .route("/activity", get(activity::show))
-        .route("/approvals/{id}", post(activity::approve))
-        .route("/dead-letters/{id}", post(activity::retry).delete(activity::retry))
-        .route("/why", get(memories::why))
-        .route("/status", get(memories::status))
-        .route("/learned", get(memories::learned).delete(memories::reset_learned))
-        .route("/lexicon", get(memories::aliases).put(memories::set_alias))
-        .route("/working-memory", get(memories::working_memory))
-        .route("/working-memory/{id}", put(memories::hold_in_mind).delete(memories::hold_in_mind))
-        .layer(DefaultBodyLimit::max(64 << 10))
-        .layer(middleware::from_fn_with_state(service.clone(), while_running));
-    let mut router = Router::new()
-        .nest("/v1", api)
-        .route("/feedback", get(feedback_page::show).post(feedback_page::submit))
-        .route("/healthz", get(liveness))
-        .route("/readyz", get(readiness));
-    if let Some(metrics) = metrics {
-        router =
-            router.route("/metrics", get(move |State(service)| scrape(service, metrics.clone())));
-    }
-    router.layer(middleware::map_response(problem::ensure)).with_state(service)
+pub(crate) fn router(node: Arc<Node>, metrics: Option<PrometheusHandle>) -> Router {
+    let guarded = routes::all().into_iter().fold(Router::new(), |router, route| {
+        let guard = middleware::from_fn_with_state((Arc::clone(&node), route.policy), guard::guard);
+        router.route(route.path, route.handler.route_layer(guard))
+    });
+    guarded
+        .route("/v1/webhooks/{name}", post(inputs::webhook))
+        .route("/healthz", get(probes::liveness))
+        .route("/readyz", get(probes::readiness))
+        .layer((
+            DefaultBodyLimit::max(SMALL_BODY_BYTES),
+            Extension(node),
+            Extension(metrics),
+            middleware::map_response(problem::ensure),
+        ))
 }
 
-async fn while_running(
-    State(service): State<Service>,
-    request: Request,
-    next: Next,
-) -> Result<Response, Problem> {
-    service.check_running()?;
-    Ok(next.run(request).await)
-}
-
-async fn liveness(State(service): State<Service>) -> Result<Json<Value>, Problem> {
-    let alive = service.health().liveness(service.intake().pulse());
-    alive
-        .map(|()| Json(json!({"status": "alive"})))
-        .map_err(|detail| Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail))
-}
-
-async fn readiness(State(service): State<Service>) -> Result<Json<Value>, Problem> {
-    match service.health().problems(service.intake()).await {
-        problems if problems.is_empty() => Ok(Json(json!({"status": "ready"}))),
-        problems => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, problems.join("; "))),
-    }
-}
-
-async fn scrape(service: Service, metrics: PrometheusHandle) -> impl IntoResponse {
-    crate::telemetry::refresh_gauges(&service).await;
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.render())
+/// The routes that a partition answers for the workers of its cluster, who have checked the caller.
+pub(crate) fn partition_router(service: Service) -> Router {
+    let routes = routes::all().into_iter().filter(|route| route.policy.reach != Reach::Door);
+    routes
+        .fold(Router::new(), |router, route| router.route(route.path, route.handler))
+        .layer(Extension(service))
 }

@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
 use crate::ServiceError;
+use crate::access::Denial;
 
 const CONTENT_TYPE: &str = "application/problem+json";
 
@@ -21,11 +22,12 @@ pub(super) struct Problem {
     pub(super) status: StatusCode,
     pub(super) detail: String,
     pub(super) refused: Vec<Refusal>,
+    pub(super) retry_seconds: u64,
 }
 
 impl Problem {
     pub(super) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into(), refused: Vec::new() }
+        Self { status, detail: detail.into(), refused: Vec::new(), retry_seconds: 1 }
     }
 
     /// An input that is broken or past a limit.
@@ -43,16 +45,30 @@ impl From<ServiceError> for Problem {
         let status = match error {
             ServiceError::NotFound(_) => StatusCode::NOT_FOUND,
             ServiceError::Refused(_) => StatusCode::CONFLICT,
-            ServiceError::Overloaded => StatusCode::TOO_MANY_REQUESTS,
-            ServiceError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            ServiceError::Overloaded | ServiceError::OverRate(_) => StatusCode::TOO_MANY_REQUESTS,
+            ServiceError::Pending => StatusCode::ACCEPTED,
+            ServiceError::Unavailable(_) | ServiceError::DiskFull => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         };
-        Self::new(status, error.to_string())
+        let retry_seconds =
+            if let ServiceError::OverRate(wait) = error { wait.as_secs() + 1 } else { 1 };
+        Self { retry_seconds, ..Self::new(status, error.to_string()) }
+    }
+}
+
+impl From<Denial> for Problem {
+    fn from(denial: Denial) -> Self {
+        match denial {
+            Denial::Stranger(detail) => Self::new(StatusCode::UNAUTHORIZED, detail),
+            Denial::Forbidden(detail) => Self::new(StatusCode::FORBIDDEN, detail),
+        }
     }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let Self { status, detail, refused } = self;
+        let Self { status, detail, refused, retry_seconds } = self;
         let mut body = serde_json::json!({
             "type": "about:blank", "title": status.canonical_reason(), "status": status.as_u16(), "detail": detail,
         });
@@ -64,14 +80,25 @@ impl IntoResponse for Problem {
         if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
             metrics::counter!("deja_overloads_total")
                 .increment((status == StatusCode::TOO_MANY_REQUESTS).into());
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+            response.headers_mut().insert(header::RETRY_AFTER, retry_seconds.into());
+        } else if status == StatusCode::UNAUTHORIZED {
+            // This has a browser ask for the token, as a password.
+            response.headers_mut().insert(
+                header::WWW_AUTHENTICATE,
+                HeaderValue::from_static(
+                    "Basic realm=\"deja: any name, and a token as the password\"",
+                ),
+            );
         }
         response
     }
 }
 
 /// Turns the router's and the extractors' own plain-text errors into problem documents too.
-pub(super) async fn ensure(response: Response) -> Response {
+pub(super) async fn ensure(mut response: Response) -> Response {
+    response
+        .headers_mut()
+        .insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     let is_problem =
         response.headers().get(header::CONTENT_TYPE).is_some_and(|value| value == CONTENT_TYPE);
     if is_problem || response.status().as_u16() < 400 {

@@ -1,5 +1,7 @@
 //! Starts the actors on a thread of their own, and stops them in order.
 
+#[cfg(test)]
+mod simulation;
 mod supervisor;
 #[cfg(test)]
 mod tests;
@@ -8,12 +10,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use deja_brain::{AgentSettings, Clock, Conduct, Intake, SharedRules};
+use deja_bus::masking::Masker;
 use deja_memory::{Directory, Disk, Embedder, StoreError};
 use tempfile::TempDir;
 use tokio::sync::{oneshot, watch};
 
-use crate::effects::{Agent, Agents, Dispatcher};
+use crate::effects::{Agent, Agents, Dispatcher, Fence};
 use crate::health::{Health, Phase};
+use crate::settings::EmbedderSettings;
 use crate::{Service, Settings, SettingsError, setup};
 use supervisor::Plan;
 
@@ -35,6 +39,9 @@ pub enum RuntimeError {
 impl From<StoreError> for RuntimeError {
     fn from(error: StoreError) -> Self {
         match error {
+            StoreError::Damaged { .. } => {
+                Self::Failed(format!("{error}; `deja doctor --repair` saves what can be saved"))
+            }
             StoreError::Locked { .. } => Self::InUse(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }
@@ -42,7 +49,7 @@ impl From<StoreError> for RuntimeError {
 }
 
 impl RuntimeError {
-    fn failed(error: impl std::fmt::Display) -> Self {
+    pub(crate) fn failed(error: impl std::fmt::Display) -> Self {
         Self::Failed(format!("{error:#}"))
     }
 }
@@ -66,6 +73,8 @@ pub struct Builder {
     is_throwaway: bool,
     disk: Option<Arc<dyn Disk>>,
     agents: Agents,
+    embedder: SharedEmbedder,
+    fence: Option<Fence>,
 }
 
 impl Builder {
@@ -97,6 +106,14 @@ impl Builder {
         self
     }
 
+    pub(crate) fn sharing(self, embedder: SharedEmbedder) -> Self {
+        Self { embedder, ..self }
+    }
+
+    pub(crate) fn fenced(self, fence: Fence) -> Self {
+        Self { fence: Some(fence), ..self }
+    }
+
     pub(crate) fn visit(self) -> Self {
         Self { purpose: Purpose::Visit, ..self }
     }
@@ -104,8 +121,9 @@ impl Builder {
     /// Takes the data directory's lock and returns. Loading the model and recovering the store go
     /// on in the background; input may be sent meanwhile.
     pub fn start(self) -> Result<Runtime, RuntimeError> {
-        let Self { settings, purpose, is_throwaway, disk, agents } = self;
+        let Self { settings, purpose, is_throwaway, disk, agents, embedder, fence } = self;
         settings.check()?;
+        let keys = settings.keys()?;
         let conduct = match purpose {
             Purpose::Visit => Conduct::default(),
             _ => conduct_of(&settings, &agents)?,
@@ -123,19 +141,33 @@ impl Builder {
         };
         let (intake, (phase, phases)) =
             (Intake::default(), watch::channel(Phase::Starting("loading the model")));
-        let service = Service::new(intake.clone(), Health::new(settings.health.clone(), phases));
+        let service = Service::new(
+            intake.clone(),
+            Health::new(settings.health.clone(), phases),
+            Masker::new(&settings.masking.kinds),
+        );
         let clock = match purpose {
             Purpose::Run => Clock::Wall(Arc::new(|| SystemTime::now().into())),
             Purpose::Replay | Purpose::Visit => Clock::Input,
         };
         let effects = (purpose == Purpose::Run)
-            .then(|| Dispatcher::start(&settings, agents, service.clone()))
+            .then(|| Dispatcher::start(&settings, agents, service.clone(), fence))
             .transpose()
             .map_err(RuntimeError::failed)?;
         let dispatch = effects.as_ref().map_or_else(|| Arc::new(drop) as _, Dispatcher::inlet);
         let (rules, own_settings) = (Arc::clone(&conduct.rules), settings.clone());
-        let plan =
-            Plan { settings, purpose, is_throwaway, disk, intake, clock, phase, conduct, dispatch };
+        let plan = Plan {
+            settings,
+            purpose,
+            is_throwaway,
+            disk,
+            keys,
+            intake,
+            clock,
+            phase,
+            conduct,
+            dispatch,
+        };
 
         // The two actors hand work back and forth for every recall. On one thread that costs no
         // wake-up, and a sync blocks nothing but them.
@@ -145,7 +177,7 @@ impl Builder {
             .map_err(RuntimeError::failed)?;
         let (report, ended) = oneshot::channel();
         let thread = std::thread::Builder::new().name("deja-brain".to_owned()).spawn(move || {
-            let result = actors.block_on(live(plan));
+            let result = actors.block_on(live(plan, embedder));
             drop((actors, effects, scratch));
             drop(report.send(result));
         });
@@ -166,21 +198,31 @@ fn conduct_of(settings: &Settings, agents: &Agents) -> Result<Conduct, SettingsE
     })
 }
 
-async fn live(plan: Plan) -> Result<(), RuntimeError> {
+/// The embedder of all runtimes in a process. The first that needs it loads it.
+#[derive(Clone, Default)]
+pub(crate) struct SharedEmbedder(Arc<tokio::sync::OnceCell<Result<Embedder, RuntimeError>>>);
+
+impl SharedEmbedder {
+    pub(crate) async fn get(&self, settings: &EmbedderSettings) -> Result<Embedder, RuntimeError> {
+        let load = async || {
+            let files = setup::model_files(settings).await.map_err(|error| {
+                error.downcast().map_or_else(RuntimeError::failed, RuntimeError::Settings)
+            })?;
+            let cache = Some(&*settings.cache).filter(|path| !path.as_os_str().is_empty());
+            Embedder::start(&files, settings.threads(), cache).map_err(RuntimeError::failed)
+        };
+        self.0.get_or_init(load).await.as_ref().map(Embedder::share).map_err(Clone::clone)
+    }
+}
+
+async fn live(plan: Plan, embedder: SharedEmbedder) -> Result<(), RuntimeError> {
     let (intake, phase) = (plan.intake.clone(), plan.phase.clone());
     let result = async {
-        let settings = &plan.settings.embedder;
-        let files = tokio::select! {
+        let embedder = tokio::select! {
             biased;
-            files = setup::model_files(settings) => files,
+            embedder = embedder.get(&plan.settings.embedder) => embedder?,
             () = intake.closed() => return Ok(()),
         };
-        let files = files.map_err(|error| {
-            error.downcast().map_or_else(RuntimeError::failed, RuntimeError::Settings)
-        })?;
-        let cache = Some(&*settings.cache).filter(|path| !path.as_os_str().is_empty());
-        let embedder =
-            Embedder::start(&files, settings.threads(), cache).map_err(RuntimeError::failed)?;
         supervisor::supervise(plan, embedder).await
     };
     let result = result.await;
@@ -206,7 +248,14 @@ impl Runtime {
             is_throwaway: false,
             disk: None,
             agents: Agents::default(),
+            embedder: SharedEmbedder::default(),
+            fence: None,
         }
+    }
+
+    /// Says what would keep a runtime from starting with these settings.
+    pub(crate) fn check(settings: &Settings) -> Result<(), SettingsError> {
+        settings.keys().and_then(|_| conduct_of(settings, &Agents::default())).map(drop)
     }
 
     /// The handle through which it is used.
@@ -216,7 +265,10 @@ impl Runtime {
 
     /// Waits until the model is loaded and the store recovered.
     pub async fn ready(&self) -> Result<(), RuntimeError> {
-        self.service.health().wait_until(|phase| matches!(phase, Phase::Running)).await
+        self.service
+            .health()
+            .wait_until(|phase| matches!(phase, Phase::Running | Phase::DiskFull))
+            .await
     }
 
     /// Reads `act.rules` again, and returns how many there are. A bad file leaves the old ones in force.

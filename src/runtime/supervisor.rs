@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use deja_brain::{Brain, BrainParts, Clock, Conduct, Dispatch, Intake};
 use deja_bus::Backoff;
-use deja_memory::{Daemon, DaemonHandle, Disk, Embedder, Gone, Memory, StoreError};
+use deja_memory::{Daemon, DaemonHandle, Disk, Embedder, Frozen, Gone, Keys, Memory, StoreError};
 use ractor::concurrency::JoinHandle;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{oneshot, watch};
@@ -22,11 +22,15 @@ const SETTLED: Duration = Duration::from_secs(10);
 /// A daemon tries for ever. A command that someone waits for gives up after this many in a row.
 const MAX_FAILURES: u32 = 6;
 
+/// How often a full disk is looked at.
+const ROOM_CHECK_PERIOD: Duration = Duration::from_millis(500);
+
 pub(super) struct Plan {
     pub(super) settings: Settings,
     pub(super) purpose: Purpose,
     pub(super) is_throwaway: bool,
     pub(super) disk: Arc<dyn Disk>,
+    pub(super) keys: Keys,
     pub(super) intake: Intake,
     pub(super) clock: Clock,
     pub(super) conduct: Conduct,
@@ -44,11 +48,12 @@ pub(super) async fn supervise(plan: Plan, embedder: Embedder) -> Result<(), Runt
         backoff,
         children: Vec::new(),
         started: None,
+        is_disk_full: false,
         report: Some(report),
     };
     let (supervisor, task) =
         Actor::spawn(None, Supervisor, state).await.map_err(RuntimeError::failed)?;
-    supervisor.send_message(Start).map_err(RuntimeError::failed)?;
+    supervisor.send_message(Order::Start).map_err(RuntimeError::failed)?;
     task.await.map_err(RuntimeError::failed)?;
     ended.await.unwrap_or_else(|_| {
         Err(RuntimeError::failed("recovering the store crashed; the data directory may be damaged"))
@@ -56,7 +61,12 @@ pub(super) async fn supervise(plan: Plan, embedder: Embedder) -> Result<(), Runt
 }
 
 struct Supervisor;
-struct Start;
+#[derive(Clone, Copy)]
+enum Order {
+    Start,
+    /// Start over on the real disk, once it has this many bytes free.
+    AwaitRoom(u64),
+}
 
 struct State {
     plan: Plan,
@@ -65,17 +75,19 @@ struct State {
     children: Vec<(ActorCell, JoinHandle<()>)>,
     /// When they began to run, and the intake's progress then.
     started: Option<(Instant, u64)>,
+    /// While it is, the actors run on a frozen view of the store and only answer queries.
+    is_disk_full: bool,
     report: Option<oneshot::Sender<Result<(), RuntimeError>>>,
 }
 
 impl Actor for Supervisor {
-    type Msg = Start;
+    type Msg = Order;
     type State = State;
     type Arguments = State;
 
     async fn pre_start(
         &self,
-        _: ActorRef<Start>,
+        _: ActorRef<Order>,
         state: State,
     ) -> Result<State, ActorProcessingErr> {
         Ok(state)
@@ -83,12 +95,37 @@ impl Actor for Supervisor {
 
     async fn handle(
         &self,
-        myself: ActorRef<Start>,
-        _: Start,
+        myself: ActorRef<Order>,
+        order: Order,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        match state.start(myself.get_cell()).await {
-            Ok(()) => drop(state.plan.phase.send_replace(Phase::Running)),
+        match order {
+            Order::Start => {}
+            Order::AwaitRoom(_) if !state.is_disk_full || state.children.is_empty() => {
+                return Ok(());
+            }
+            Order::AwaitRoom(needed)
+                if state.plan.disk.free_bytes().is_ok_and(|free| free < needed) =>
+            {
+                myself.send_after(ROOM_CHECK_PERIOD, move || order);
+                return Ok(());
+            }
+            Order::AwaitRoom(_) => {
+                tracing::info!("the disk has room again");
+                state.plan.phase.send_replace(Phase::Restarting {
+                    cause: "it has room again".to_owned(),
+                    is_disk: true,
+                });
+                state.stop_children().await;
+                state.is_disk_full = false;
+            }
+        }
+        match state.start(&myself).await {
+            Ok(()) => drop(state.plan.phase.send_replace(if state.is_disk_full {
+                Phase::DiskFull
+            } else {
+                Phase::Running
+            })),
             Err(error) => state.fail(&myself, "recovery", error).await,
         }
         Ok(())
@@ -96,7 +133,7 @@ impl Actor for Supervisor {
 
     async fn handle_supervisor_evt(
         &self,
-        myself: ActorRef<Start>,
+        myself: ActorRef<Order>,
         event: SupervisionEvent,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
@@ -121,21 +158,42 @@ impl Actor for Supervisor {
 }
 
 impl State {
-    async fn start(&mut self, supervisor: ActorCell) -> Result<(), ActorProcessingErr> {
-        let Plan { settings, purpose, disk, intake, clock, phase, is_throwaway, conduct, dispatch } =
-            &self.plan;
+    async fn start(&mut self, myself: &ActorRef<Order>) -> Result<(), ActorProcessingErr> {
+        let Plan {
+            settings,
+            purpose,
+            disk,
+            keys,
+            intake,
+            clock,
+            phase,
+            is_throwaway,
+            conduct,
+            dispatch,
+        } = &self.plan;
         if self.backoff.failures() == 0 {
             phase.send_replace(Phase::Starting("recovering the store"));
         }
-        let (disk, embedder) = (Arc::clone(disk), self.embedder.clone());
+        let (supervisor, embedder) = (myself.get_cell(), self.embedder.clone());
+        let disk = if self.is_disk_full {
+            Arc::new(Frozen::over(Arc::clone(disk))?)
+        } else {
+            Arc::clone(disk)
+        };
         let memory = match purpose {
-            Purpose::Visit => Memory::visit(disk, embedder)?.map_err(|model| {
+            Purpose::Visit => Memory::visit(disk, keys, embedder)?.map_err(|model| {
                 format!(
                     "this store was made with another embedder; add --set embedder.model={model}"
                 )
             })?,
-            _ => Memory::open(disk, settings.memory.clone(), embedder)?,
+            _ => Memory::open(disk, keys, settings.memory.clone(), embedder)?,
         };
+        if self.is_disk_full {
+            let needed = memory.headroom();
+            myself.send_after(self.backoff.wait().max(ROOM_CHECK_PERIOD), move || {
+                Order::AwaitRoom(needed)
+            });
+        }
         let (daemon, task) = Actor::spawn_linked(None, Daemon, memory, supervisor.clone()).await?;
         self.children.push((daemon.get_cell(), task));
         let parts = BrainParts {
@@ -147,6 +205,7 @@ impl State {
             conduct: conduct.clone(),
             dispatch: Arc::clone(dispatch),
             checkpoints_at_end: !is_throwaway,
+            is_read_only: self.is_disk_full,
         };
         let (brain, task) = Actor::spawn_linked(None, Brain, parts, supervisor).await?;
         self.children.push((brain.get_cell(), task));
@@ -164,7 +223,7 @@ impl State {
 
     async fn fail(
         &mut self,
-        myself: &ActorRef<Start>,
+        myself: &ActorRef<Order>,
         part: &'static str,
         error: ActorProcessingErr,
     ) {
@@ -181,9 +240,17 @@ impl State {
         let may_pass =
             store_error.map_or(part != "recovery", |error| matches!(error, StoreError::Io { .. }));
         let is_patient = *purpose == Purpose::Run && !intake.is_closed();
-        if !may_pass || !has_run || (!is_patient && self.backoff.failures() > MAX_FAILURES) {
-            return self.end(myself, Err(RuntimeError::failed(error))).await;
+        let is_full = is_patient && store_error.is_some_and(StoreError::is_disk_full);
+        if !may_pass
+            || !(has_run || is_full)
+            || (!is_patient && self.backoff.failures() > MAX_FAILURES)
+        {
+            let error = error
+                .downcast::<StoreError>()
+                .map_or_else(RuntimeError::failed, |error| RuntimeError::from(*error));
+            return self.end(myself, Err(error)).await;
         }
+        self.is_disk_full = is_full;
         if store_error.is_none() {
             intake.blame_input_in_hand().await;
         }
@@ -193,10 +260,10 @@ impl State {
             cause: error.to_string(),
             is_disk: store_error.is_some(),
         });
-        myself.send_after(wait, || Start);
+        myself.send_after(if is_full { Duration::ZERO } else { wait }, || Order::Start);
     }
 
-    async fn end(&mut self, myself: &ActorRef<Start>, result: Result<(), RuntimeError>) {
+    async fn end(&mut self, myself: &ActorRef<Order>, result: Result<(), RuntimeError>) {
         self.stop_children().await;
         if let Some(report) = self.report.take() {
             drop(report.send(result));

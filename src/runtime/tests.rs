@@ -42,6 +42,10 @@ impl Disk for Faulty<Directory> {
         self.0.rename(from, to)
     }
 
+    fn free_bytes(&self) -> io::Result<u64> {
+        self.0.free_bytes()
+    }
+
     fn remove(&self, name: &str) -> io::Result<()> {
         self.0.remove(name)
     }

@@ -20,12 +20,21 @@ impl Settings {
 
     /// Changes one setting, as `--set KEY=VALUE` does.
     pub fn set(&mut self, key: &str, value: &str) -> Result<&mut Self, SettingsError> {
-        // Naming a key of an action, agent or schedule brings that one into being.
+        // Naming a key of an action, an agent or the like brings that one into being.
         let mut widened = self.clone();
         match key.split('.').collect::<Vec<_>>()[..] {
             ["actions", name, _] => _ = widened.actions.entry(name.into()).or_default(),
             ["agents", name, _] => _ = widened.agents.entry(name.into()).or_default(),
             ["schedules", name, _] => _ = widened.schedules.entry(name.into()).or_default(),
+            ["mappings", name, _] => {
+                _ = std::sync::Arc::make_mut(&mut widened.mappings).entry(name.into()).or_default()
+            }
+            ["webhooks", name, _] => _ = widened.webhooks.entry(name.into()).or_default(),
+            ["tenants", name, _] => _ = widened.tenants.entry(name.into()).or_default(),
+            ["kafka", "options", ref option @ ..] if !option.is_empty() => {
+                self.kafka.options.insert(option.join("."), value.to_owned());
+                return Ok(self);
+            }
             _ => {}
         }
         let mut table = widened.to_table()?;
@@ -76,14 +85,14 @@ impl Settings {
     }
 }
 
-pub(super) fn read_text(path: &Path) -> Result<String, SettingsError> {
+pub(crate) fn read_text(path: &Path) -> Result<String, SettingsError> {
     let bytes = std::fs::read(path)
         .map_err(|error| SettingsError(format!("cannot read {}: {error}", path.display())))?;
     Ok(deja_bus::format::decode_text(&bytes))
 }
 
 /// A fault at byte `at` of a TOML file, as `file:line: what is wrong`.
-pub(super) fn located(path: &Path, text: &str, at: usize, message: &str) -> SettingsError {
+pub(crate) fn located(path: &Path, text: &str, at: usize, message: &str) -> SettingsError {
     let line = text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1;
     SettingsError(format!("{}:{line}: {}", path.display(), with_hint(message)))
 }
@@ -151,7 +160,14 @@ mod tests {
             leaves(&Settings::default().to_table().unwrap())
         );
         let mut named = Settings::default();
-        for key in ["actions.a.webhook", "agents.a.url", "schedules.a.text"] {
+        for key in [
+            "actions.a.webhook",
+            "agents.a.url",
+            "schedules.a.text",
+            "mappings.a.text",
+            "webhooks.a.tenant",
+            "tenants.a.agent",
+        ] {
             named.set(key, "x").unwrap();
         }
         for key in

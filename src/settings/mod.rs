@@ -1,6 +1,7 @@
 //! Every setting. `config/deja.toml` documents them, and a test holds the two together.
 
 mod layers;
+mod safety;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -9,10 +10,23 @@ use std::path::PathBuf;
 use deja_brain::{
     ActSettings, ActionSettings, AgentSettings, BrainSettings, Repertoire, Rules, ScheduleSettings,
 };
+use deja_bus::format::Mappings;
+use deja_bus::source::follow::FileSettings;
+use deja_bus::source::kafka::KafkaSettings;
+use deja_bus::source::mqtt::MqttSettings;
 use deja_bus::source::nats::NatsSettings;
+use deja_bus::source::syslog::SyslogSettings;
 use deja_memory::MemorySettings;
 use deja_model::{Name, Period};
 use serde::{Deserialize, Serialize};
+
+pub(crate) use layers::{located, read_text};
+use safety::{AccessSettings, EncryptionSettings, MaskingSettings, TenantSettings};
+pub(crate) use safety::{
+    DEFAULT_TENANT, KEY_VARIABLES, Signer, WebhookSettings, read_secret, tenant_or_default,
+};
+
+use crate::cluster::ClusterSettings;
 
 /// A setting that is unknown, unreadable or out of range.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -25,6 +39,11 @@ pub struct SettingsError(pub(crate) String);
 pub struct Settings {
     /// Empty for the platform's usual folder.
     pub(crate) data_dir: PathBuf,
+    /// Whose settings these are; empty for the default tenant's.
+    #[serde(skip)]
+    pub(crate) tenant: Name,
+    /// The most inputs a second; 0 for no limit.
+    pub(crate) per_second: u32,
     pub(crate) memory: MemorySettings,
     pub(crate) brain: BrainSettings,
     pub(crate) act: ActSettings,
@@ -34,6 +53,17 @@ pub struct Settings {
     pub(crate) embedder: EmbedderSettings,
     pub(crate) http: HttpSettings,
     pub(crate) nats: NatsSettings,
+    pub(crate) mqtt: MqttSettings,
+    pub(crate) kafka: KafkaSettings,
+    pub(crate) syslog: SyslogSettings,
+    pub(crate) files: FileSettings,
+    pub(crate) mappings: Mappings,
+    pub(crate) cluster: ClusterSettings,
+    pub(crate) access: AccessSettings,
+    pub(crate) webhooks: BTreeMap<Name, WebhookSettings>,
+    pub(crate) tenants: BTreeMap<Name, TenantSettings>,
+    pub(crate) encryption: EncryptionSettings,
+    pub(crate) masking: MaskingSettings,
     pub(crate) health: HealthSettings,
     pub(crate) log: LogSettings,
 }
@@ -81,15 +111,37 @@ impl EmbedderSettings {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct HttpSettings {
     pub(crate) listen: String,
+    pub(crate) cert_file: PathBuf,
+    pub(crate) key_file: PathBuf,
 }
 
 impl Default for HttpSettings {
     fn default() -> Self {
-        Self { listen: "127.0.0.1:7341".to_owned() }
+        Self {
+            listen: "127.0.0.1:7341".to_owned(),
+            cert_file: PathBuf::new(),
+            key_file: PathBuf::new(),
+        }
     }
 }
 
 impl HttpSettings {
+    pub(crate) fn has_tls(&self) -> bool {
+        !self.cert_file.as_os_str().is_empty() || !self.key_file.as_os_str().is_empty()
+    }
+
+    pub(crate) fn scheme(&self) -> &'static str {
+        if self.has_tls() { "https" } else { "http" }
+    }
+
+    /// How a program on this machine reaches a daemon that listens on `address`.
+    pub(crate) fn local_url(&self, mut address: SocketAddr) -> String {
+        if address.ip().is_unspecified() {
+            address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
+        }
+        format!("{}://{address}", self.scheme())
+    }
+
     pub(crate) fn address(&self) -> Result<SocketAddr, SettingsError> {
         let found = std::net::ToSocketAddrs::to_socket_addrs(&self.listen)
             .ok()
@@ -151,6 +203,19 @@ impl Settings {
         or_usual(&self.data_dir, "data_dir", directories::BaseDirs::data_local_dir)
     }
 
+    /// Refuses a source that names a tenant that there is not.
+    pub(crate) fn check_sources_tenants(&self) -> Result<(), SettingsError> {
+        let named = [
+            ("mqtt", &self.mqtt.tenant),
+            ("kafka", &self.kafka.tenant),
+            ("syslog", &self.syslog.tenant),
+            ("files", &self.files.tenant),
+        ];
+        named.into_iter().try_for_each(|(source, tenant)| {
+            self.require_tenant(&format!("{source}.tenant"), tenant)
+        })
+    }
+
     pub(crate) fn repertoire(&self) -> Repertoire {
         let Self { act, actions, agents, schedules, .. } = self.clone();
         Repertoire { act, actions, agents, schedules }
@@ -172,7 +237,21 @@ impl Settings {
         if self.embedder.threads > 256 {
             return Err(SettingsError("embedder.threads must be at most 256".to_owned()));
         }
-        self.nats.check().map_err(SettingsError)?;
+        let sources = [
+            self.nats.check(),
+            self.mqtt.check(),
+            self.kafka.check(),
+            self.syslog.check(),
+            self.files.check(),
+        ];
+        sources.into_iter().try_for_each(|checked| checked.map_err(SettingsError))?;
+        for (name, mapping) in self.mappings.iter() {
+            mapping
+                .check()
+                .map_err(|problem| SettingsError(format!("mappings.{name} {problem}")))?;
+        }
+        self.cluster.check(self).map_err(SettingsError)?;
+        self.check_tenants()?;
         self.http.address().map(drop)
     }
 }

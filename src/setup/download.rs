@@ -13,11 +13,15 @@ use tempfile::NamedTempFile;
 /// No model or runtime that deja can use is larger.
 const MAX_DOWNLOAD_BYTES: u64 = 4 << 30;
 
-/// A client that trusts the system's certificate roots and honours the proxy variables.
-pub(crate) fn http_client() -> reqwest::ClientBuilder {
+pub(crate) fn choose_tls_provider() {
     // An error means that the embedding program has chosen a provider already.
     #[expect(deprecated, reason = "the NATS client uses ring too, and one TLS provider is enough")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// A client that trusts the system's certificate roots and honours the proxy variables.
+pub(crate) fn http_client() -> reqwest::ClientBuilder {
+    choose_tls_provider();
     let agent = concat!("deja/", env!("CARGO_PKG_VERSION"));
     reqwest::Client::builder().user_agent(agent).connect_timeout(Duration::from_secs(15))
 }

@@ -7,7 +7,7 @@ mod onnx_runtime;
 
 use deja_memory::ModelFiles;
 
-pub(crate) use download::http_client;
+pub(crate) use download::{choose_tls_provider, http_client};
 pub(crate) use model::DEFAULT_MODEL;
 
 use crate::settings::EmbedderSettings;

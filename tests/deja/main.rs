@@ -2,17 +2,24 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers should fail as loudly as the test")]
 
+mod access;
 mod agents;
 mod alertmanager;
 mod cases;
 mod cli;
+mod cluster;
 mod crashes;
+mod data;
+mod deployment;
+mod erasure;
 mod facts;
+mod formats;
 mod harness;
 mod http;
 mod learning;
 mod medic;
-mod nats;
 mod notifications;
+mod overload;
 mod recall;
+mod sources;
 mod working_memory;

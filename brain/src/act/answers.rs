@@ -160,13 +160,14 @@ impl Act {
             let depth = if timer.after.0 >= LONG_TIMER { 0 } else { next.depth };
             self.send_own(now.after(timer.after.0), input, Chain { depth, ..next.clone() }, None);
         }
-        for Call { name, args } in &answer.actions {
+        for (nth, Call { name, args }) in answer.actions.iter().enumerate() {
             let mut effect = Effect::new(
                 name.clone(),
                 Work::Call(args.clone()),
                 situation.clone(),
                 next.clone(),
             );
+            effect.nth = nth;
             effect.awaits_approval =
                 self.repertoire.actions.get(name).is_some_and(|action| action.approval);
             let is_twin = |other: &Effect| {
@@ -184,12 +185,7 @@ impl Act {
                     self.request_approval(id, name, args, situation)
                 }
                 Some(_) => {}
-                None => self.take_result(
-                    self.last_id,
-                    &effect,
-                    false,
-                    "too many effects were waiting already",
-                ),
+                None => self.take_result(&effect, false, "too many effects were waiting already"),
             }
         }
         Ok(())
@@ -210,7 +206,7 @@ impl Act {
     }
 
     /// Sends an action's result back in, linked to the input that led to it.
-    pub(super) fn take_result(&mut self, id: u64, effect: &Effect, ok: bool, output: &str) {
+    pub(super) fn take_result(&mut self, effect: &Effect, ok: bool, output: &str) {
         let Work::Call(args) = &effect.work else { return };
         let output = clip(output.trim(), MAX_TEXT_BYTES);
         let step = Step {
@@ -227,8 +223,7 @@ impl Act {
         {
             chain = Chain::default();
         }
-        let mut input =
-            own_input(Input::event(output), &effect.situation).with_id(&key_of(id, effect));
+        let mut input = own_input(Input::event(output), &effect.situation).with_id(&key_of(effect));
         input.title = format!("{} {}", effect.target, if ok { "succeeded" } else { "failed" });
         input.label = labels::RESULT.into();
         self.send_own(self.now, input, chain, None);

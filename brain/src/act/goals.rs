@@ -131,7 +131,11 @@ impl Act {
         if !was_pinned && self.goals.iter().all(|(_, other)| other.memory != memory) {
             // What is cured leaves working memory, so that the same event again is a new occurrence.
             self.attention.edit(&view.scope, |working, _| {
-                if ending.is_ok() { _ = working.forget(memory) } else { working.unpin(memory) }
+                if ending.is_ok() {
+                    _ = working.forget(|held| held == memory)
+                } else {
+                    working.unpin(memory)
+                }
             });
         }
         let outcome = if ending.is_ok() { "done" } else { "failed" };

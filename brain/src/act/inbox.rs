@@ -34,7 +34,7 @@ pub(super) struct Own {
     pub(super) input: Input,
     pub(super) chain: Chain,
     /// The schedule that it is the next turn of.
-    schedule: Option<Name>,
+    pub(super) schedule: Option<Name>,
 }
 
 impl Act {

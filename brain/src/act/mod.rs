@@ -4,6 +4,7 @@
 //! them out, and what comes of them returns through a durable inbox as input.
 
 mod answers;
+mod erasure;
 mod goals;
 mod inbox;
 mod notices;
@@ -17,8 +18,7 @@ use std::sync::Arc;
 
 use deja_memory::Sighting;
 use deja_model::{
-    Action, Activity, Decision, Input, Intent, MemoryId, Name, Observation, Reason, Situation,
-    Timestamp,
+    Action, Activity, Decision, Input, Intent, Name, Observation, Reason, Situation, Timestamp,
 };
 use parking_lot::RwLock;
 
@@ -251,25 +251,9 @@ impl Act {
             .min()
     }
 
-    /// Drops whatever quotes a memory that was deleted, and lets go of it everywhere.
-    pub(crate) fn forget(&mut self, memory: MemoryId) {
-        self.attention.forget(memory);
-        self.outbox.forget(memory);
-        for id in self.goals.ids_where(|goal| goal.memory == memory) {
-            self.goals.remove(id);
-        }
-        for id in self
-            .goals
-            .ids_where(|goal| goal.view.recalled.iter().any(|recalled| recalled.memory == memory))
-        {
-            self.goals
-                .edit(id, |goal| goal.view.recalled.retain(|recalled| recalled.memory != memory));
-        }
-        for id in
-            self.inbox.ids_where(|own| own.input.cause == Some(memory) || own.chain.root == memory)
-        {
-            self.inbox.remove(id);
-        }
+    /// Goes on with ids from here, so that those of several brains do not collide.
+    pub fn number_from(&mut self, id: u64) {
+        self.last_id = self.last_id.max(id);
     }
 
     /// All that is under way.

@@ -4,9 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use deja_model::{
-    Activity, Answer, Attrs, MemoryId, Name, Situation, Timestamp, Waiting, clip, stable_hash,
-};
+use deja_model::{Activity, Answer, Attrs, Name, Situation, Timestamp, Waiting, clip, stable_hash};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +47,8 @@ pub(super) struct Effect {
     pub(super) work: Work,
     pub(super) situation: Situation,
     pub(super) chain: Chain,
+    /// Which of its answer's calls it is.
+    pub(super) nth: usize,
     pub(super) awaits_approval: bool,
     pub(super) not_before: Timestamp,
     made: Timestamp,
@@ -64,6 +64,7 @@ impl Effect {
             work,
             situation,
             chain,
+            nth: 0,
             awaits_approval: false,
             not_before,
             made,
@@ -144,7 +145,7 @@ pub enum Failure {
 
 pub(super) struct Outbox {
     pub(super) effects: Table<Effect>,
-    dead: Table<Effect>,
+    pub(super) dead: Table<Effect>,
     pub(super) running: HashSet<u64>,
     /// When each action with a rate limit may next start.
     next_start: BTreeMap<Name, Timestamp>,
@@ -180,27 +181,6 @@ impl Outbox {
         self.stir();
         self.running.remove(&id);
         self.effects.remove(id)
-    }
-
-    pub(super) fn forget(&mut self, memory: MemoryId) {
-        for table in [&mut self.effects, &mut self.dead] {
-            for id in table.ids_where(|effect| {
-                effect.situation.decision.recalled.iter().any(|recalled| recalled.memory == memory)
-            }) {
-                table.edit(id, |effect| {
-                    effect.situation.decision.recalled.retain(|recalled| recalled.memory != memory)
-                });
-            }
-        }
-        let is_about = |effect: &Effect| {
-            effect.situation.decision.memory == Some(memory) || effect.chain.root == memory
-        };
-        for id in self.dead.ids_where(is_about) {
-            self.dead.remove(id);
-        }
-        for id in self.effects.ids_where(is_about) {
-            self.remove(id);
-        }
     }
 
     pub(super) fn activity(&self) -> Activity {
@@ -331,7 +311,7 @@ impl Act {
         }
         Some(Dispatch {
             id,
-            key: key_of(id, effect),
+            key: key_of(effect),
             target: effect.target.clone(),
             work: effect.work.clone(),
             situation,
@@ -367,7 +347,7 @@ impl Act {
             }
             Err(Failure::Passing(problem, _) | Failure::Final(problem)) => problem,
             Ok(Delivery::Ran(ok, output)) => {
-                self.take_result(id, &effect, ok, &output);
+                self.take_result(&effect, ok, &output);
                 return count("delivered");
             }
             Ok(Delivery::Answered(answer)) => match self.take_answer(&effect, *answer) {
@@ -378,7 +358,7 @@ impl Act {
         count("failed");
         match effect.work {
             Work::Ask => self.take_default(&effect, &problem),
-            _ => self.take_result(id, &effect, false, &problem),
+            _ => self.take_result(&effect, false, &problem),
         }
         self.bury(id, effect, problem);
     }
@@ -392,7 +372,7 @@ impl Act {
             self.outbox.effects.edit(id, |effect| effect.awaits_approval = false);
             self.outbox.stir();
         } else if let Some(effect) = self.outbox.remove(id) {
-            self.take_result(id, &effect, false, "a person rejected it");
+            self.take_result(&effect, false, "a person rejected it");
         }
         true
     }
@@ -425,11 +405,21 @@ impl Act {
     }
 }
 
-/// The hash keeps two stores from using one key.
-pub(super) fn key_of(id: u64, effect: &Effect) -> String {
-    let input = &effect.situation.input;
-    format!(
-        "deja-{id}-{:08x}",
-        stable_hash([&*input.source, &input.id, &effect.made.to_string()]) as u32
-    )
+/// It depends on the cause alone, so that whoever takes in the same input again makes the same key.
+pub(super) fn key_of(effect: &Effect) -> String {
+    let Situation { input, decision, .. } = &effect.situation;
+    let work = match &effect.work {
+        Work::Call(args) => format!("{} {}", effect.nth, serde_json::Value::Object(args.0.clone())),
+        Work::Ask => "ask".to_owned(),
+        Work::Notify { .. } | Work::Report => String::new(),
+    };
+    let cause = [
+        &*input.source,
+        &input.id,
+        &input.time.to_string(),
+        &input.headline,
+        &effect.target,
+        &work,
+    ];
+    format!("deja-{}-{:016x}", decision.memory.unwrap_or_default(), stable_hash(cause))
 }

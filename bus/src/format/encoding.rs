@@ -9,7 +9,10 @@ pub(super) enum Transcoder {
     /// The first bytes, while they are too few to tell.
     Sniffing(Vec<u8>),
     Wide(Box<Decoder>),
-    Narrow,
+    /// With the bytes of the stream that came before those passed on.
+    Narrow {
+        skipped: u64,
+    },
 }
 
 impl Default for Transcoder {
@@ -19,9 +22,14 @@ impl Default for Transcoder {
 }
 
 impl Transcoder {
+    /// What to add to a place in its output to get the place in its input, if that is fixed.
+    pub(super) fn skipped(&self) -> Option<u64> {
+        if let Self::Narrow { skipped } = *self { Some(skipped) } else { None }
+    }
+
     pub(super) fn feed<'a>(&mut self, bytes: &'a [u8], is_last: bool) -> Cow<'a, [u8]> {
         match self {
-            Self::Narrow => Cow::Borrowed(bytes),
+            Self::Narrow { .. } => Cow::Borrowed(bytes),
             Self::Wide(decoder) => {
                 let mut text =
                     String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(0));
@@ -35,7 +43,7 @@ impl Transcoder {
                     _ => (UTF_8, 0),
                 });
                 *self = match encoding == UTF_8 {
-                    true => Self::Narrow,
+                    true => Self::Narrow { skipped: bom as u64 },
                     false => Self::Wide(encoding.new_decoder_without_bom_handling().into()),
                 };
                 self.feed(&bytes[bom..], is_last)

@@ -1,6 +1,8 @@
 //! Reads deja's own JSON input. JSON values stop here.
 
-use deja_model::{Feedback, Filter, Input, Intent, Name, Query, Reference, Timestamp, clip};
+use deja_model::{
+    Attachment, Feedback, Filter, Input, Intent, Name, Query, Reference, Timestamp, clip,
+};
 use serde_json::{Map, Value};
 
 use super::Trust;
@@ -164,6 +166,11 @@ fn references(key: &str, value: Value) -> Result<Vec<Reference>, String> {
     }
 }
 
+fn media(key: &str, value: Value) -> Result<Vec<Attachment>, String> {
+    let list = if value.is_array() { value } else { Value::Array(vec![value]) };
+    serde_json::from_value(list).map_err(|error| format!("\"{key}\": {error}"))
+}
+
 fn filter(key: &str, value: Value) -> Result<Filter, String> {
     let mut fields = Fields(object(key, value)?);
     let attrs = deja_model::Attrs(fields.or_default("attrs", object)?);
@@ -229,6 +236,12 @@ pub(super) fn read_input(fields: Object, trust: Trust) -> Result<Input, String> 
         input.used = fields.or_default("used", references)?;
         input.resolves = fields.read("resolves", reference)?.map(Box::new);
         input.limit = fields.read("limit", count)?;
+        input.media = fields.or_default("media", media)?;
+        if input.title.is_empty() && input.text.is_empty() {
+            let described =
+                input.media.iter().map(|media| format!("{} {}", media.caption, media.name));
+            input.text = described.collect::<Vec<_>>().join("\n").trim().to_owned();
+        }
     }
     if let (Intent::Query(_), Some(misplaced)) =
         (&input.intent, ["since", "until", "filters"].iter().find(|key| fields.take(key).is_some()))

@@ -22,6 +22,8 @@ pub(super) struct Frame<'a> {
     pub(super) kind: Kind,
     pub(super) bytes: &'a [u8],
     pub(super) line: u64,
+    /// The byte at which it starts, unless it stands in an array.
+    pub(super) start: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -53,6 +55,7 @@ struct Scan {
 struct Held {
     bytes: Vec<u8>,
     line: u64,
+    start: u64,
     lines: usize,
     indent: usize,
 }
@@ -68,6 +71,9 @@ pub(super) struct Framer {
     /// Line breaks so far, and before the record began.
     breaks: u64,
     breaks_before: u64,
+    /// Bytes so far, and before the record began.
+    consumed: u64,
+    start: u64,
     after_return: bool,
     after_break: bool,
     held: Held,
@@ -90,6 +96,7 @@ impl Framer {
                 State::Json => self.json(rest, emit),
             };
             rest = &rest[used..];
+            self.consumed += used as u64;
         }
     }
 
@@ -107,7 +114,7 @@ impl Framer {
         if std::mem::take(&mut self.in_array) {
             let kind =
                 Kind::Refused("the JSON array has no closing ]; is the rest cut off?".to_owned());
-            emit(Frame { kind, bytes: &[], line: self.breaks + 1 });
+            emit(Frame { kind, bytes: &[], line: self.breaks + 1, start: None });
         }
     }
 
@@ -123,8 +130,8 @@ impl Framer {
         1
     }
 
-    pub(super) fn enter_array(&mut self) {
-        self.in_array = true;
+    pub(super) fn inside_array() -> Self {
+        Self { in_array: true, ..Self::default() }
     }
 
     fn count_break(&mut self, byte: u8) {
@@ -145,6 +152,9 @@ impl Framer {
         }
         self.count_break(byte);
         self.breaks_before = self.breaks;
+        if self.size == 0 {
+            self.start = self.consumed;
+        }
         match byte {
             b'\n' | b'\r' | 0 | 0x1a => self.clear(),
             b' ' | b'\t' => self.keep(&[byte]),
@@ -216,6 +226,7 @@ impl Framer {
             held.release(emit);
             held.bytes.extend_from_slice(line);
             (held.line, held.lines, held.indent) = (self.breaks_before + 1, 1, indent);
+            held.start = self.start;
         }
         self.clear();
     }
@@ -294,7 +305,8 @@ impl Framer {
             .strip_suffix(b",")
             .filter(|_| self.scan.is_closed)
             .map_or(bytes, <[u8]>::trim_ascii_end);
-        emit(Frame { kind, bytes, line: self.breaks_before + 1 });
+        let start = (!self.in_array).then_some(self.start);
+        emit(Frame { kind, bytes, line: self.breaks_before + 1, start });
         self.clear();
     }
 
@@ -307,7 +319,12 @@ impl Framer {
 impl Held {
     fn release(&mut self, emit: Emit) {
         if std::mem::take(&mut self.lines) > 0 {
-            emit(Frame { kind: Kind::Text, bytes: &self.bytes, line: self.line });
+            emit(Frame {
+                kind: Kind::Text,
+                bytes: &self.bytes,
+                line: self.line,
+                start: Some(self.start),
+            });
             self.bytes.clear();
         }
     }

@@ -1,18 +1,28 @@
 //! From bytes to inputs: the encoding, then where each record ends, then what it says.
 
+mod documents;
 mod encoding;
 mod fields;
 mod frames;
+mod logfmt;
 mod multiline;
 mod payloads;
+mod reader;
+pub mod syslog;
 #[cfg(test)]
 mod tests;
 
-use deja_model::{Input, Name};
-use serde_json::Value;
+use deja_model::Input;
 
+pub use documents::runbook::read_runbook;
+use documents::{junit, tickets};
 use encoding::Transcoder;
-use frames::{Frame, Framer, Kind};
+use frames::Framer;
+pub use payloads::{Mapping, Mappings, OtlpEncoding, read_otlp, structured_cloud_event};
+use reader::Reader;
+
+/// How much of a stream's start is looked at to tell its layout.
+const SNIFFED_BYTES: usize = 32 << 10;
 
 /// Whether the sender may use `deja.` types.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,148 +33,204 @@ pub enum Trust {
     Untrusted,
 }
 
+impl From<bool> for Trust {
+    fn from(is_trusted: bool) -> Self {
+        if is_trusted { Self::Trusted } else { Self::Untrusted }
+    }
+}
+
 /// One record of a stream.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Record {
-    /// Which line or JSON value of the stream it is from, from 0. A payload may hold several.
+    /// Which line, row or JSON value of the stream it is from, from 0. A payload may hold several.
     pub item: usize,
     /// The line on which it starts, from 1.
     pub line: u64,
+    /// The byte from which a [resumed](Decoder::resumed) decoder would read its item first, if any.
+    pub resume_at: Option<u64>,
     /// A hash of its bytes.
     pub hash: u64,
     /// What it says, or why it is refused.
     pub input: Result<Input, String>,
 }
 
-/// Reads a stream of JSON Lines, JSON documents or plain lines, a piece at a time.
+enum Layout {
+    /// The first bytes, while they are too few to tell.
+    Unknown(Vec<u8>),
+    Lines(Framer),
+    Tickets(Box<tickets::Table>),
+    Report(Vec<u8>),
+    /// A report that has been read, or refused.
+    Over,
+}
+
+/// Reads a stream of JSON, plain lines, CSV or JUnit XML, a piece at a time.
 ///
 /// It holds one record at most, and drops a record's bytes once they are past the size limit.
 pub struct Decoder {
     transcoder: Transcoder,
-    framer: Framer,
+    layout: Layout,
     reader: Reader,
-}
-
-struct Reader {
-    source: Name,
-    trust: Trust,
-    items: usize,
-    has_warned: bool,
 }
 
 impl Decoder {
     /// `source` is given to inputs that name none.
-    pub fn new(source: &str, trust: Trust) -> Self {
-        let source = deja_model::clip(source, deja_model::limits::NAME_BYTES).into();
+    pub fn new(source: &str, trust: Trust, mappings: &Mappings) -> Self {
         Self {
             transcoder: Transcoder::default(),
-            framer: Framer::default(),
-            reader: Reader { source, trust, items: 0, has_warned: false },
+            layout: Layout::Unknown(Vec::new()),
+            reader: Reader::new(source, trust, mappings),
         }
+    }
+
+    /// The same decoder, for a stream that goes on from a record's [`resume_at`](Record::resume_at).
+    #[must_use]
+    pub fn resumed(self, at: u64) -> Self {
+        let (transcoder, layout) =
+            (Transcoder::Narrow { skipped: at }, Layout::Lines(Framer::default()));
+        Self { transcoder, layout, ..self }
     }
 
     /// Every record of a whole message.
-    pub fn read_all(source: &str, trust: Trust, bytes: &[u8]) -> Vec<Record> {
-        Self::read_up_to(usize::MAX, source, trust, bytes).unwrap_or_default()
+    pub fn read_all(self, bytes: &[u8]) -> Vec<Record> {
+        self.read_up_to(usize::MAX, bytes).unwrap_or_default()
     }
 
     /// The same, but nothing if the message has more than `most` records.
-    pub fn read_up_to(
-        most: usize,
-        source: &str,
-        trust: Trust,
-        mut bytes: &[u8],
-    ) -> Option<Vec<Record>> {
-        let (mut decoder, mut records) = (Self::new(source, trust), Vec::new());
+    pub fn read_up_to(mut self, most: usize, mut bytes: &[u8]) -> Option<Vec<Record>> {
         // With the whole in hand, an array can be told from a log line whatever it starts with.
         if let [b'[', items @ ..] = bytes.trim_ascii_start()
-            && trust == Trust::Trusted
+            && self.reader.trust == Trust::Trusted
             && !items.trim_ascii_start().starts_with(b"{")
             && serde_json::from_slice::<serde::de::IgnoredAny>(bytes).is_ok()
         {
-            decoder.framer.enter_array();
-            bytes = items;
+            (self.layout, bytes) = (Layout::Lines(Framer::inside_array()), items);
+        } else if memchr::memchr3(b'\n', b'<', b'\r', bytes).is_none() {
+            self.layout = Layout::Lines(Framer::default());
         }
+        let mut records = Vec::new();
         for piece in bytes.chunks(64 << 10) {
-            decoder.feed(piece, &mut records);
+            self.feed(piece, &mut records);
             if records.len() > most {
                 return None;
             }
         }
-        decoder.finish(&mut records);
+        self.finish(&mut records);
         (records.len() <= most).then_some(records)
     }
 
     /// Takes the next piece, and appends the records that it completes.
     pub fn feed(&mut self, bytes: &[u8], records: &mut Vec<Record>) {
         let bytes = self.transcoder.feed(bytes, false);
-        self.framer.feed(&bytes, &mut |frame| self.reader.read(frame, records));
+        self.take(&bytes, records);
+    }
+
+    fn take(&mut self, bytes: &[u8], records: &mut Vec<Record>) {
+        let reader = &mut self.reader;
+        reader.skipped = self.transcoder.skipped();
+        match &mut self.layout {
+            _ if bytes.is_empty() => {}
+            Layout::Lines(framer) => framer.feed(bytes, &mut |frame| reader.read(frame, records)),
+            Layout::Tickets(table) => {
+                table.feed(bytes, |line, hash, row| reader.add(line, hash, row, records))
+            }
+            Layout::Report(report) if report.len() + bytes.len() > junit::MAX_BYTES => {
+                reader.add(
+                    1,
+                    0,
+                    Err(format!(
+                        "the report is larger than the limit of {} bytes",
+                        junit::MAX_BYTES
+                    )),
+                    records,
+                );
+                self.layout = Layout::Over;
+            }
+            Layout::Report(report) => report.extend_from_slice(bytes),
+            Layout::Unknown(start) => {
+                start.extend_from_slice(bytes);
+                let is_clear = match start.trim_ascii_start().first() {
+                    Some(b'{' | b'[') => true,
+                    Some(b'<') => false,
+                    _ => memchr::memchr_iter(b'\n', start).nth(tickets::PREAMBLE_LINES).is_some(),
+                };
+                if is_clear || start.len() >= SNIFFED_BYTES {
+                    self.choose_layout(records);
+                }
+            }
+            Layout::Over => {}
+        }
+    }
+
+    fn choose_layout(&mut self, records: &mut Vec<Record>) {
+        let Layout::Unknown(start) = &mut self.layout else { return };
+        let start = std::mem::take(start);
+        let Some(first) = start.trim_ascii_start().first() else {
+            return self.layout = Layout::Unknown(start[..start.len() % SNIFFED_BYTES].to_vec());
+        };
+        let text = || encoding::to_text(&start[..start.len().min(SNIFFED_BYTES)]);
+        let name = &self.reader.source;
+        let is_called_csv = || {
+            [".csv", ".tsv"]
+                .iter()
+                .any(|end| name.to_lowercase().trim_end_matches(".gz").ends_with(end))
+        };
+        self.layout = if matches!(first, b'{' | b'[') {
+            Layout::Lines(Framer::default())
+        } else if junit::starts(&text()) {
+            Layout::Report(Vec::new())
+        } else if let Some(table) = tickets::Table::sniff(&text(), is_called_csv()) {
+            Layout::Tickets(table.into())
+        } else {
+            if is_called_csv() {
+                tracing::warn!(source = %name, "no column is called summary, title or description, so each line is read as text");
+            }
+            Layout::Lines(Framer::default())
+        };
+        self.take(&start, records);
     }
 
     /// Gives up waiting for more lines of a stack trace. For when the stream has gone quiet.
     pub fn pause(&mut self, records: &mut Vec<Record>) {
-        self.framer.release_text(&mut |frame| self.reader.read(frame, records));
+        self.choose_layout(records);
+        match &mut self.layout {
+            Layout::Lines(framer) => {
+                framer.release_text(&mut |frame| self.reader.read(frame, records))
+            }
+            Layout::Report(report) if junit::read(&encoding::to_text(report)).is_ok() => {
+                self.end_layout(records)
+            }
+            _ => {}
+        }
     }
 
     /// Ends the stream.
     pub fn finish(&mut self, records: &mut Vec<Record>) {
         let bytes = self.transcoder.feed(&[], true);
-        let mut emit = |frame: Frame| self.reader.read(frame, records);
-        self.framer.feed(&bytes, &mut emit);
-        self.framer.finish(&mut emit);
+        self.take(&bytes, records);
+        self.choose_layout(records);
+        self.end_layout(records);
     }
-}
 
-impl Reader {
-    fn read(&mut self, frame: Frame, records: &mut Vec<Record>) {
-        let (text, hash, item) =
-            (encoding::to_text(frame.bytes), xxhash_rust::xxh3::xxh3_64(frame.bytes), self.items);
-        self.items += 1;
-        let (source, line) = (self.source.clone(), frame.line);
-        let mut add = |input: Result<Input, String>| {
-            let input = input.and_then(|input| with_source(input, &source));
-            records.push(Record { item, line, hash, input });
-        };
-        match frame.kind {
-            Kind::Refused(reason) => add(Err(reason)),
-            Kind::Text => add(Ok(Input::event(text))),
-            Kind::Json => {
-                let parsed = fields::parse_object(&text).map(Value::Object);
-                match parsed.as_ref().ok().and_then(payloads::recognise) {
-                    Some(events) => events.into_iter().map(Ok).for_each(add),
-                    None => add(self.read_own(parsed, &text)),
+    fn end_layout(&mut self, records: &mut Vec<Record>) {
+        let reader = &mut self.reader;
+        match std::mem::replace(&mut self.layout, Layout::Over) {
+            Layout::Lines(mut framer) => framer.finish(&mut |frame| reader.read(frame, records)),
+            Layout::Tickets(mut table) => {
+                table.feed(&[], |line, hash, row| reader.add(line, hash, row, records))
+            }
+            Layout::Report(report) => {
+                let hash = xxhash_rust::xxh3::xxh3_64(&report);
+                match junit::read(&encoding::to_text(&report)) {
+                    Ok(events) => events
+                        .into_iter()
+                        .for_each(|(line, event)| reader.add(line, hash, Ok(event), records)),
+                    Err(reason) => reader.add(1, hash, Err(reason), records),
                 }
             }
+            Layout::Unknown(_) | Layout::Over => {}
         }
     }
-
-    /// JSON that is no other tool's payload.
-    fn read_own(&mut self, parsed: Result<Value, String>, text: &str) -> Result<Input, String> {
-        match parsed {
-            Ok(Value::Object(object)) if self.trust == Trust::Trusted => {
-                fields::read_input(object, self.trust)
-            }
-            Err(reason) if self.trust == Trust::Trusted => Err(reason),
-            Ok(Value::Object(object)) if fields::has_deja_type(&object) => {
-                if !std::mem::replace(&mut self.has_warned, true) {
-                    tracing::warn!(source = %self.source, "a line with a deja. type is read as plain text here; pass --trust to honour it");
-                }
-                Ok(Input::event(text))
-            }
-            Ok(Value::Object(object)) if fields::has_text(&object) => {
-                fields::read_input(object, self.trust)
-            }
-            _ => Ok(Input::event(text)),
-        }
-    }
-}
-
-/// Gives an input its default source, and checks it against the limits.
-fn with_source(mut input: Input, source: &str) -> Result<Input, String> {
-    if input.source.is_empty() {
-        input.source = source.into();
-    }
-    input.check().map(|()| input)
 }
 
 /// A whole file's text, whatever its encoding.
@@ -177,5 +243,5 @@ pub fn read_typed(source: &str, type_name: &str, bytes: &[u8]) -> Result<Input, 
     let mut object = fields::parse_object(&decode_text(bytes))?;
     object.retain(|key, _| !key.eq_ignore_ascii_case("type"));
     object.insert("type".to_owned(), type_name.into());
-    with_source(fields::read_input(object, Trust::Trusted)?, source)
+    reader::with_source(fields::read_input(object, Trust::Trusted)?, source)
 }

@@ -35,9 +35,23 @@ fn is_go_call(line: &[u8]) -> bool {
     line.ends_with(b")") && line.iter().find(|byte| matches!(byte, b' ' | b'(')) == Some(&b'(')
 }
 
+/// A private key must stay in one piece, or masking would not know its lines for what they are.
+fn is_inside_key(event: &[u8], line: &[u8]) -> bool {
+    let is_of_key = || {
+        line.starts_with(b"-----END")
+            || line.starts_with(b"Proc-Type:")
+            || line.starts_with(b"DEK-Info:")
+            || !line.contains(&b' ')
+    };
+    is_of_key()
+        && memmem::rfind(event, b"-----BEGIN").is_some_and(|start| {
+            has(&event[start..], b"PRIVATE KEY") && !has(&event[start..], b"-----END")
+        })
+}
+
 /// Whether `line`, indented further than the event's first line or not, belongs to `event`.
 pub(super) fn continues(event: &[u8], line: &[u8], is_indented: bool) -> bool {
-    if is_indented {
+    if is_indented || is_inside_key(event, line) {
         return true;
     }
     // Nearly every line of a log starts with its time.

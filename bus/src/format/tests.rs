@@ -7,7 +7,8 @@ use super::*;
 const CLEAN: &str = "{\"id\":\"7\",\"time\":\"2026-03-01T10:00:00Z\",\"text\":\"café \\\"a\\\" {\"}\n{\"id\":\"8\",\"text\":\"b\"}\n";
 
 fn read(bytes: impl AsRef<[u8]>) -> Vec<Result<Input, String>> {
-    Decoder::read_all("test", Trust::Trusted, bytes.as_ref())
+    Decoder::new("test", Trust::Trusted, &Default::default())
+        .read_all(bytes.as_ref())
         .into_iter()
         .map(|record| record.input)
         .collect()
@@ -21,7 +22,11 @@ fn outline(trust: Trust, text: &str) -> Vec<String> {
             |input| format!("{line}: {}", input.text),
         )
     };
-    Decoder::read_all("test", trust, text.as_bytes()).into_iter().map(show).collect()
+    Decoder::new("test", trust, &Default::default())
+        .read_all(text.as_bytes())
+        .into_iter()
+        .map(show)
+        .collect()
 }
 
 fn as_people_save_it() -> Vec<Vec<u8>> {
@@ -73,7 +78,8 @@ fn where_the_pieces_are_cut_changes_nothing() {
         .collect();
     for bytes in as_people_save_it().into_iter().chain(noise) {
         let [cut, whole] = [rng.random_range(1..4), bytes.len()].map(|size| {
-            let (mut decoder, mut records) = (Decoder::new("test", Trust::Trusted), Vec::new());
+            let (mut decoder, mut records) =
+                (Decoder::new("test", Trust::Trusted, &Default::default()), Vec::new());
             bytes.chunks(size).for_each(|piece| decoder.feed(piece, &mut records));
             decoder.finish(&mut records);
             records
@@ -161,7 +167,8 @@ fn a_strangers_line_is_text_whatever_it_claims() {
         r#"{"type":"deja.feedback","helped":["x"]}"#,
         r#"{"text":"disk","used":93}"#,
     ];
-    let records = Decoder::read_all("test", Trust::Untrusted, lines.join("\n").as_bytes());
+    let records = Decoder::new("test", Trust::Untrusted, &Default::default())
+        .read_all(lines.join("\n").as_bytes());
     let inputs: Vec<Input> = records.into_iter().map(|record| record.input.unwrap()).collect();
     assert_eq!(
         inputs.iter().map(|input| &*input.text).collect::<Vec<_>>(),

@@ -11,8 +11,9 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use deja_model::{Position, StreamId, Timestamp};
 use flate2::bufread::MultiGzDecoder;
 
+use super::runbooks::{Runbook, is_markdown, runbooks_in};
 use crate::Delivery;
-use crate::format::{Decoder, Record, Trust};
+use crate::format::{Decoder, Mappings, Record, Trust};
 
 /// What is read at a time, and so about the size of a delivery.
 const PIECE_BYTES: usize = 256 << 10;
@@ -34,39 +35,60 @@ pub struct Piece {
 pub struct FileSource {
     path: PathBuf,
     trust: Trust,
+    mappings: Mappings,
+    runbook: Option<Runbook>,
     /// Missing for a pipe, which cannot be read twice.
     stream: Option<StreamId>,
     size: Option<u64>,
     modified: Timestamp,
 }
 
+/// `.jsonl` and `.json` files are always trusted.
+pub(super) fn trust_of(path: &Path, otherwise: Trust) -> Trust {
+    let name = path.to_string_lossy().to_lowercase();
+    let is_json = [".jsonl", ".json"].iter().any(|end| name.trim_end_matches(".gz").ends_with(end));
+    if is_json { Trust::Trusted } else { otherwise }
+}
+
 impl FileSource {
-    /// Looks at `path`; `-` is standard input. `.jsonl` and `.json` files are always trusted.
-    pub fn open(path: &Path, trust: Trust) -> io::Result<Self> {
-        let name = path.to_string_lossy().to_lowercase();
-        let is_json =
-            [".jsonl", ".json"].iter().any(|end| name.trim_end_matches(".gz").ends_with(end));
-        let trust = if is_json { Trust::Trusted } else { trust };
-        let mut source = Self {
+    /// Looks at `path`: a file, a folder of runbooks, or `-` for standard input.
+    pub fn open(path: &Path, trust: Trust, mappings: &Mappings) -> io::Result<Vec<Self>> {
+        let source = |path: &Path| Self {
             path: path.to_owned(),
-            trust,
+            trust: trust_of(path, trust),
+            mappings: Mappings::clone(mappings),
+            runbook: None,
             stream: None,
             size: None,
             modified: SystemTime::now().into(),
         };
-        if path != Path::new("-") {
-            let metadata = path.metadata()?;
-            if metadata.is_dir() {
-                return Err(io::Error::other("it is a folder; name the files in it"));
-            } else if metadata.is_file() {
+        let metadata = (path != Path::new("-")).then(|| path.metadata()).transpose()?;
+        match metadata {
+            Some(metadata) if metadata.is_dir() || is_markdown(path) => match runbooks_in(path)? {
+                found if found.is_empty() => Err(io::Error::other(
+                    "it is a folder with no Markdown runbooks; name the files in it",
+                )),
+                found => Ok(found
+                    .into_iter()
+                    .map(|runbook| Self {
+                        size: Some(0),
+                        runbook: Some(runbook.clone()),
+                        ..source(&runbook.path)
+                    })
+                    .collect()),
+            },
+            Some(metadata) if metadata.is_file() => {
                 File::open(path)?;
-                source.stream =
-                    Some(StreamId::new("file", &path.canonicalize()?.to_string_lossy()));
-                (source.size, source.modified) =
-                    (Some(metadata.len()), metadata.modified()?.into());
+                let stream = Some(StreamId::new("file", &path.canonicalize()?.to_string_lossy()));
+                Ok(vec![Self {
+                    stream,
+                    size: Some(metadata.len()),
+                    modified: metadata.modified()?.into(),
+                    ..source(path)
+                }])
             }
+            _ => Ok(vec![source(path)]),
         }
-        Ok(source)
     }
 
     /// What to call it in messages.
@@ -90,10 +112,22 @@ impl FileSource {
 
     /// Reads it, blocking. Records up to `position` are marked as redelivered, if the file still
     /// starts as it did. `progress` counts the bytes read from disk.
-    pub fn read(&self, position: Option<Position>, progress: Arc<AtomicU64>) -> io::Result<Pieces> {
+    pub fn read(
+        &self,
+        position: Option<Position>,
+        progress: Arc<AtomicU64>,
+    ) -> io::Result<Box<dyn Iterator<Item = io::Result<Piece>>>> {
+        if let Some(runbook) = &self.runbook {
+            let mut piece = Piece::default();
+            match runbook.read() {
+                Ok(fact) => (piece.delivery.inputs, piece.lines) = (vec![fact], vec![1]),
+                Err(reason) => piece.refused.push((1, reason)),
+            }
+            return Ok(Box::new(std::iter::once(Ok(piece))));
+        }
         let mut pieces = self.pieces(progress);
         pieces.known = position.map_or(Ok(0), |position| self.known_records(position))?;
-        Ok(pieces)
+        Ok(Box::new(pieces))
     }
 
     fn pieces(&self, progress: Arc<AtomicU64>) -> Pieces {
@@ -105,7 +139,7 @@ impl FileSource {
         });
         let name = self.name();
         let source = Path::new(&name).file_name().unwrap_or_default().to_string_lossy();
-        let decoder = Decoder::new(&source, self.trust);
+        let decoder = Decoder::new(&source, self.trust, &self.mappings);
         Pieces {
             bytes: Some(bytes),
             decoder,
@@ -179,7 +213,7 @@ impl Read for Counted {
 }
 
 /// The pieces of a file, in order. A quiet pipe yields an empty one now and then.
-pub struct Pieces {
+struct Pieces {
     bytes: Option<Receiver<io::Result<Vec<u8>>>>,
     decoder: Decoder,
     stream: Option<StreamId>,

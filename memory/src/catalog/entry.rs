@@ -81,6 +81,8 @@ pub(crate) struct Entry {
     pub(crate) misled: u16,
     /// What its body, life and vectors cost on disk.
     pub(crate) costs: [u32; 3],
+    /// What its images and files cost, which other memories may share.
+    pub(crate) media_cost: u32,
     /// The turns before and after it; the slot itself where there is none.
     pub(crate) neighbours: [u32; 2],
 }
@@ -105,6 +107,10 @@ impl Entry {
 
     pub(crate) fn cost(&self) -> u64 {
         self.costs.iter().copied().map(u64::from).sum()
+    }
+
+    pub(crate) fn cost_with_media(&self) -> u64 {
+        self.cost() + u64::from(self.media_cost)
     }
 
     /// Above zero if it helped more than it misled. Each further time counts for less.
@@ -135,6 +141,7 @@ impl Entry {
         self.is_superseded = life.superseded.is_some();
         self.is_pending = life.evaluation == Evaluation::Pending;
         self.costs[1] = stored_cost(life.size());
+        self.media_cost = life.media.iter().map(super::media::cost_of).sum();
         self.class = if life.pinned {
             Class::Pinned
         } else if !life.fixes.is_empty() {

@@ -2,13 +2,14 @@
 
 mod entry;
 mod load;
+pub(crate) mod media;
 mod usage;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use deja_model::{
-    Evaluation, Fix, LinkKind, MemoryId, Name, Recalled, Severity, headline, stable_hash,
+    Evaluation, Fix, LinkKind, Media, MemoryId, Name, Recalled, Severity, headline, stable_hash,
 };
 use foldhash::HashMap;
 
@@ -76,6 +77,7 @@ pub(crate) struct Catalog {
     /// Memories that lack some of their vectors.
     pub(crate) backlog: VecDeque<MemoryId>,
     pub(crate) usage: Usage,
+    pub(crate) blobs: media::Blobs,
     embedder: u32,
     /// Also the ids of memories that were merged into another.
     by_id: HashMap<MemoryId, Slot>,
@@ -107,6 +109,7 @@ impl Catalog {
             pending: VecDeque::new(),
             backlog: VecDeque::new(),
             usage: Usage::default(),
+            blobs: media::Blobs::default(),
             embedder,
             by_id: HashMap::default(),
             by_input: HashMap::default(),
@@ -204,6 +207,10 @@ impl Catalog {
         life.events.iter().for_each(|event| self.index_input(input_key(event), slot));
         life.fixes.iter().for_each(|fix| self.index_fix(slot, fix));
         life.absorbed.iter().for_each(|&(id, shape)| self.index_absorbed(slot, id, shape));
+        for media in &life.media {
+            self.blobs.hold(media);
+            self.index_media(slot, media);
+        }
     }
 
     /// Of two memories with one input id, the later keeps it.
@@ -217,6 +224,31 @@ impl Catalog {
     /// Lets a memory be found by the words of a note on it.
     pub(crate) fn index_fix(&mut self, slot: Slot, fix: &Fix) {
         self.words.add(self[slot].scope, slot, &Bag::of("", &fix.text));
+    }
+
+    fn index_media(&mut self, slot: Slot, media: &Media) {
+        self.words.add(self[slot].scope, slot, &Bag::of(&media.name, &media.caption));
+    }
+
+    /// Gives a memory an image or file, in place of its oldest if it has no room.
+    pub(crate) fn attach(
+        &mut self,
+        store: &mut Store,
+        slot: Slot,
+        media: Media,
+        data: &[u8],
+    ) -> Result<(), StoreError> {
+        if self.open(store, slot)?.life.media.contains(&media) {
+            return Ok(());
+        }
+        self.blobs.add(store, &media, data);
+        self.index_media(slot, &media);
+        let dropped = self.edit(store, slot, |life| {
+            life.media.insert(0, media);
+            life.media.split_off(life.media.len().min(deja_model::limits::MEDIA))
+        })?;
+        dropped.iter().for_each(|media| self.blobs.release(store, media));
+        Ok(())
     }
 
     /// Lets a merged memory's id and shape lead to the one that it joined.
@@ -324,6 +356,7 @@ impl Catalog {
             kind,
             source: source.clone(),
             time: life.last,
+            media: life.media.clone(),
             explain: Vec::new(),
         })
     }
@@ -359,6 +392,7 @@ impl Catalog {
         inputs
             .chain(indexed_events.into_iter().flatten())
             .for_each(|key| self.unindex_input(key, slot));
+        life.media.iter().for_each(|media| self.blobs.release(store, media));
         self.evidence.remove(&slot);
         self.unswept.push((entry.scope, slot));
         if self.unswept.len() > 32 + self.len() / 16 {

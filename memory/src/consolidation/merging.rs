@@ -26,6 +26,7 @@ impl Memory {
             && is_same_wording(&a.text, &b.text);
         if !agrees
             || self.catalog[merged].class == Class::Pinned
+            || self.catalog[merged].media_cost > 0
             || self.catalog.open(&self.store, kept)?.life.absorbed.len() == MAX_ABSORBED
             || !self.catalog.open(&self.store, merged)?.life.absorbed.is_empty()
         {

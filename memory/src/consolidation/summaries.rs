@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::{Class, Entry, Slot};
 use crate::embedder::Vector;
 use crate::record::Body;
-use crate::retrieval::Bag;
+use crate::retrieval::{Bag, Effort};
 use crate::{Memory, StoreError};
 
 /// The memories that one episode or summary quotes.
@@ -104,9 +104,10 @@ impl Memory {
         let Some((vector, scope)) = around.filter(|_| is_old(&catalog[seed])) else {
             return Ok(());
         };
-        let mut alike = catalog
-            .vectors
-            .nearest(&scope.members, &vector, MAX_QUOTED, |row| is_old(&catalog[Slot(row)]));
+        let mut alike =
+            catalog.vectors.nearest(&scope.members, &vector, MAX_QUOTED, Effort::Bounded, |row| {
+                is_old(&catalog[Slot(row)])
+            });
         alike.retain(|&(cosine, _)| self.embedder.closeness(cosine) >= CLUSTER_CLOSENESS);
         let mut evidence: Vec<Slot> = alike.into_iter().map(|(_, row)| Slot(row)).collect();
         evidence.sort_by_key(|&slot| catalog[slot].id);

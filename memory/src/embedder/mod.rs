@@ -11,8 +11,8 @@ mod vector;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::task::Poll;
 use std::thread::{self, JoinHandle};
 
@@ -65,7 +65,8 @@ struct Results {
 struct Shared {
     results: Mutex<Results>,
     cache: Option<FileCache>,
-    progress: Notify,
+    /// One for each memory that uses the embedder.
+    listeners: Mutex<Vec<Weak<Notify>>>,
     is_stopping: AtomicBool,
 }
 
@@ -87,6 +88,7 @@ pub struct Embedder {
     lanes: [Sender<(u64, String)>; 3],
     /// After the senders, because the threads end only once those are dropped.
     threads: Arc<Threads>,
+    progress: Arc<Notify>,
     name: Arc<str>,
     fingerprint: u32,
     dimensions: usize,
@@ -106,11 +108,11 @@ impl Embedder {
                 EmbedError(format!("cannot use {} as embedder.cache: {error}", path.display()))
             })
         };
-        let cache = cache.map(open).transpose()?;
+        let (cache, progress) = (cache.map(open).transpose()?, Arc::new(Notify::new()));
         let shared = Arc::new(Shared {
             results: Mutex::default(),
             cache,
-            progress: Notify::new(),
+            listeners: Mutex::new(vec![Arc::downgrade(&progress)]),
             is_stopping: false.into(),
         });
         let mut running = Threads(Vec::new(), Arc::clone(&shared));
@@ -140,11 +142,20 @@ impl Embedder {
             shared,
             lanes,
             threads: running.into(),
+            progress,
             name,
             fingerprint,
             dimensions: a.codes.len(),
             floor,
         })
+    }
+
+    /// A handle to the same threads, for another memory.
+    #[must_use]
+    pub fn share(&self) -> Self {
+        let progress = Arc::new(Notify::new());
+        self.shared.listeners.lock().push(Arc::downgrade(&progress));
+        Self { progress, ..self.clone() }
     }
 
     /// The vector of `text`, if it is ready. If not, it is asked for.
@@ -195,9 +206,10 @@ impl Embedder {
         self.lanes[lane as usize].len() < self.threads.0.len() * AHEAD_PER_THREAD
     }
 
-    /// Waits until a text has been embedded since the last call. Meant for one caller.
+    /// Waits until a text has been embedded since the last call. Meant for one caller
+    /// of each [share](Self::share).
     pub async fn progress(&self) {
-        self.shared.progress.notified().await;
+        self.progress.notified().await;
     }
 
     /// Texts that wait for a thread.
@@ -268,6 +280,8 @@ impl Worker {
             results.by_key.remove(&oldest);
         }
         drop(results);
-        self.shared.progress.notify_one();
+        self.shared.listeners.lock().retain(|listener| {
+            listener.upgrade().inspect(|listener| listener.notify_one()).is_some()
+        });
     }
 }

@@ -1,11 +1,12 @@
-//! Makes the vectors that could wait: the rest of long texts, and all of them for a new embedder.
+//! Makes the vectors that could wait: those of deferred events, the rest of long texts, and all of
+//! them for a new embedder.
 
 use std::task::Poll;
 
 use deja_model::MemoryId;
 
-use super::Pause;
-use crate::embedder::{Lane, passages};
+use super::{Halt, Pause, Turn};
+use crate::embedder::{Lane, Vector, passages};
 use crate::{Mechanism, Memory, StoreError};
 
 /// How many memories beyond the next the embedder is given to work ahead on.
@@ -34,6 +35,21 @@ impl Memory {
             self.hold_budget()?;
         }
         Ok(None)
+    }
+
+    /// A new event's vector, or none if it may be made later. When the backlog is full, the event
+    /// waits for a place in it.
+    pub(super) fn vector_unless_deferred(&mut self, turn: &Turn) -> Result<Option<Vector>, Halt> {
+        if !self.defers() {
+            return self.vector(&turn.input.title, &turn.input.text, Lane::Bulk).map(Some);
+        }
+        let excess = (self.catalog.backlog.len() + 1).saturating_sub(self.settings.max_deferred);
+        self.embed_backlog(excess.min(AHEAD))?.map_or(Ok(None), |pause| Err(Halt::Pause(pause)))
+    }
+
+    /// Whether new events go without their vectors, which leaves the embedder to the backlog.
+    pub fn defers(&self) -> bool {
+        self.settings.max_deferred > 0
     }
 
     /// Whether any memory still lacks vectors.

@@ -50,32 +50,17 @@ impl Memory {
             Edit::Alias(alias) => {
                 self.lexicon.set(&mut self.store, alias).map_err(EditError::Refused)?
             }
-            Edit::ResetLearning => {
-                self.evaluator.hazard = Hazard::new(self.embedder.dimensions());
-                self.evaluator.hazard_changed = true;
-                self.sources.forget_lessons();
-                self.lexicon.unlearn(&mut self.store, None);
-            }
+            Edit::ResetLearning => self.reset_learning(),
         }
         self.must_commit = true;
         Ok(())
     }
 
-    fn delete(&mut self, slot: Slot) -> Result<(), StoreError> {
-        let absorbed =
-            self.catalog.open(&self.store, slot)?.life.absorbed.iter().map(|&(id, _)| id);
-        let ids: Vec<MemoryId> =
-            absorbed.collect::<Vec<_>>().into_iter().chain([self.catalog[slot].id]).collect();
-        let quoting = self
-            .catalog
-            .evidence
-            .iter()
-            .filter(|(_, evidence)| evidence.iter().any(|id| ids.contains(id)));
-        let mut doomed: Vec<Slot> = quoting.map(|(&derived, _)| derived).collect();
-        doomed.sort_unstable();
-        doomed.into_iter().chain([slot]).try_for_each(|slot| self.forget(slot, Change::Deleted))?;
-        ids.into_iter().for_each(|id| self.lexicon.unlearn(&mut self.store, Some(id)));
-        Ok(())
+    pub(super) fn reset_learning(&mut self) {
+        self.evaluator.hazard = Hazard::new(self.embedder.dimensions());
+        self.evaluator.hazard_changed = true;
+        self.sources.forget_lessons();
+        self.lexicon.unlearn(&mut self.store, None);
     }
 
     fn pin(&mut self, slot: Slot, pinned: bool) -> Result<(), EditError> {
@@ -84,8 +69,10 @@ impl Memory {
         if pinned == (entry.class == Class::Pinned) {
             return Ok(());
         }
-        let with_this =
-            Amount { items: pins.items + 1, bytes: pins.bytes + entry.cost().cast_signed() };
+        let with_this = Amount {
+            items: pins.items + 1,
+            bytes: pins.bytes + entry.cost_with_media().cast_signed(),
+        };
         if pinned && !self.fits(with_this, PINNED_PERCENT, 1) {
             return Err(EditError::Refused(format!(
                 "pins may take {PINNED_PERCENT}% of memory.max_items and memory.max_bytes, and the {} there are leave no room; unpin one or raise the budget",

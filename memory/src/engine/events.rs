@@ -1,6 +1,8 @@
 //! An event repeats a template, or starts a memory.
 
-use deja_model::{Change, Input, Kind, LinkKind, MemoryId, Reason, Recalled, Verdict, labels};
+use deja_model::{
+    Change, Input, Kind, LinkKind, MemoryId, Reason, Recalled, Reference, Verdict, labels,
+};
 
 use super::{Halt, Perception, Sighting, Turn};
 use crate::catalog::{Class, Slot};
@@ -18,6 +20,9 @@ const NEAR_DUPLICATE: f32 = 0.9;
 const HELPS_SHOWN: usize = 3;
 /// Examples are taken from the first repeats only, so that later ones cost no comparison.
 const EXAMPLE_REPEATS: u64 = 8;
+
+/// The latest failures of one build that its next green run closes.
+const RESOLVED_AT_ONCE: usize = 100;
 
 fn is_resolution(input: &Input) -> bool {
     input.resolves.is_some()
@@ -54,7 +59,7 @@ impl Memory {
             }
             (None, line) => {
                 turn.context()?;
-                let vector = self.vector(&turn.input.title, &turn.input.text, Lane::Bulk)?;
+                let vector = self.vector_unless_deferred(turn)?;
                 self.begin(turn);
                 let (slot, sighting) = self.start_memory(turn, Kind::Event, vector)?;
                 if let Some(line) = line {
@@ -76,7 +81,7 @@ impl Memory {
         turn.context()?;
         let vector = self.vector(&turn.input.title, &turn.input.text, Lane::Bulk)?;
         self.begin(turn);
-        let (slot, sighting) = self.start_memory(turn, Kind::Episode, vector)?;
+        let (slot, sighting) = self.start_memory(turn, Kind::Episode, Some(vector))?;
         self.catalog.edit(&self.store, slot, |life| life.events.clear())?;
         self.finish(turn, slot, sighting)
     }
@@ -111,12 +116,12 @@ impl Memory {
         &mut self,
         turn: &Turn,
         kind: Kind,
-        vector: Vector,
+        vector: Option<Vector>,
     ) -> Result<(Slot, Sighting), Halt> {
         let (input, id) = (turn.input, self.next_id());
         let probe = Probe {
             context: turn.context()?,
-            ..Probe::of(input, Mode::Precedent, Some(vector), turn.time, id)
+            ..Probe::of(input, Mode::Precedent, vector, turn.time, id)
         };
         let found = crate::timed("recall", || self.recall(&probe))?;
         let mut sighting = self.sighting(turn, self.seen.id_for(input, turn.identity));
@@ -211,28 +216,43 @@ impl Memory {
         Ok(recalled)
     }
 
-    /// Closes the alert that a resolution names, or else the one that it has the wording of.
+    /// Closes the alerts that a resolution names, or else the one that it has the wording of.
     pub(super) fn take_resolution(&mut self, turn: &Turn, own: Slot) -> Result<(), StoreError> {
-        let alert = match &turn.input.resolves {
-            Some(reference) => match self.find(reference, &turn.input.scope) {
-                Named::Held(slot) => Some(slot),
-                _ => None,
-            },
-            None => [Some("firing"), None].into_iter().find_map(|status| {
+        let alerts = match &turn.input.resolves {
+            Some(reference) => self.named_alerts(reference, &turn.input.scope),
+            None => Vec::from_iter([Some("firing"), None].into_iter().find_map(|status| {
                 let mut firing = turn.input.clone();
                 firing.attrs.0.retain(|key, _| !key.eq_ignore_ascii_case("status"));
                 status.inspect(|&status| firing.attrs.set("status", status));
                 self.template_of(&firing, Shape::of(&firing)).0
-            }),
+            })),
         };
         // What the resolution itself says it used was used while the alert was open.
         let used = self.catalog.edit(&self.store, own, |life| {
-            life.is_open = alert == Some(own);
+            life.is_open = alerts.contains(&own);
             std::mem::take(&mut life.relied_on)
         })?;
-        let Some(alert) = alert else { return Ok(()) };
-        self.catalog
-            .edit(&self.store, alert, |life| used.into_iter().for_each(|id| life.rely_on(id)))?;
-        self.resolve_alert(alert, turn.time)
+        for alert in alerts {
+            self.catalog
+                .edit(&self.store, alert, |life| used.iter().for_each(|&id| life.rely_on(id)))?;
+            self.resolve_alert(alert, turn.time)?;
+        }
+        Ok(())
+    }
+
+    /// The memory that a reference names, and those of the same source that share its alias.
+    fn named_alerts(&self, reference: &Reference, scope: &str) -> Vec<Slot> {
+        let Named::Held(newest) = self.find(reference, scope) else { return Vec::new() };
+        let place = |slot: Slot| (self.catalog[slot].scope, self.catalog[slot].source);
+        let sharing = self
+            .seen
+            .find_all(&reference.id)
+            .take(RESOLVED_AT_ONCE)
+            .filter_map(|sighted| self.catalog.slot(sighted.memory?));
+        let mut alerts: Vec<Slot> =
+            sharing.filter(|&slot| place(slot) == place(newest)).chain([newest]).collect();
+        alerts.sort_unstable_by_key(|&slot| self.catalog[slot].id);
+        alerts.dedup();
+        alerts
     }
 }

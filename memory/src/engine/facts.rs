@@ -8,7 +8,7 @@ use super::{Halt, Pause, Perception, Turn};
 use crate::catalog::{ScopeId, Slot};
 use crate::embedder::{Lane, Vector};
 use crate::novelty::facts::{Relation, compare};
-use crate::retrieval::{Bag, keep_best};
+use crate::retrieval::{Bag, Effort, keep_best};
 use crate::seen::name_hash;
 use crate::{Memory, StoreError};
 
@@ -33,9 +33,9 @@ impl Memory {
         self.begin(turn);
         let (slot, sighting) = match place {
             Place::Repeats(slot) => (slot, self.repeat(turn, slot, true)?),
-            Place::Alone => self.start_memory(turn, Kind::Fact, vector)?,
+            Place::Alone => self.start_memory(turn, Kind::Fact, Some(vector))?,
             Place::Between(earlier, later) => {
-                let (slot, mut sighting) = self.start_memory(turn, Kind::Fact, vector)?;
+                let (slot, mut sighting) = self.start_memory(turn, Kind::Fact, Some(vector))?;
                 earlier.map_or(Ok(()), |earlier| self.supersede(earlier, slot, turn.time))?;
                 later.map_or(Ok(()), |later| {
                     self.supersede(slot, later, self.catalog[later].first.max(turn.time))
@@ -104,7 +104,13 @@ impl Memory {
         let Some(members) = catalog.scopes.get(&scope).map(|scope| &scope.members) else {
             return Vec::new();
         };
-        catalog.words.search(scope, &Bag::of(&input.title, &input.text), &[], &mut self.matches);
+        catalog.words.search(
+            scope,
+            &Bag::of(&input.title, &input.text),
+            &[],
+            Effort::Bounded,
+            &mut self.matches,
+        );
         let by_words = self.matches.slots.iter().filter(|slot| admit(slot.0));
         let mut nearby: Vec<_> =
             by_words.map(|&slot| (self.matches.of(slot).bm25, slot.0)).collect();
@@ -112,7 +118,7 @@ impl Memory {
         nearby
             .iter_mut()
             .for_each(|(score, row)| *score = catalog.vectors.cosine(*row as usize, vector));
-        nearby.extend(catalog.vectors.nearest(members, vector, COMPARED, admit));
+        nearby.extend(catalog.vectors.nearest(members, vector, COMPARED, Effort::Bounded, admit));
         nearby.sort_by(|a, b| {
             b.0.total_cmp(&a.0).then_with(|| catalog[Slot(b.1)].id.cmp(&catalog[Slot(a.1)].id))
         });
@@ -128,8 +134,8 @@ impl Memory {
             .vectors
             .get(slot.index())
             .map_or(0.8, |other| self.embedder.closeness(other.cosine(vector)));
-        let is_same_document =
-            !held.title.is_empty() && !held.text.is_empty() && held.title == input.title;
+        let is_document = !held.title.is_empty() && !held.text.is_empty();
+        let is_same_document = is_document && held.title == input.title;
         let relation = match is_same_document {
             true => compare(&held.text, &input.text, cosine),
             false => compare(
@@ -152,11 +158,15 @@ impl Memory {
             }
             decided => decided,
         };
-        // A document sent again under its id and title is an edit, however much has changed.
-        let is_edit = is_same_document
+        // A document sent again under its id is an edit, however much has changed.
+        let is_edit = (is_same_document || (is_document && held.subject == held.origin))
             && held.source == input.source
             && input.id.as_ref() == Some(&held.origin);
-        Ok(if is_edit && held.text != input.text { Relation::Changes } else { relation })
+        Ok(if is_edit && (&held.title, &held.text) != (&input.title, &input.text) {
+            Relation::Changes
+        } else {
+            relation
+        })
     }
 
     fn supersede(&mut self, old: Slot, new: Slot, from: Timestamp) -> Result<(), StoreError> {

@@ -21,6 +21,11 @@ impl Memory {
         self.catalog.slot(id).map(|slot| self.view_of(slot)).transpose()
     }
 
+    /// The image or file with this SHA-256, if a memory holds it.
+    pub fn media(&self, sha256: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        crate::catalog::media::Blobs::get(&self.store, sha256)
+    }
+
     /// What stands for a memory in a list.
     pub fn headline(&mut self, id: MemoryId) -> Result<Option<Arc<str>>, StoreError> {
         let slot = self.catalog.slot(id);
@@ -62,6 +67,7 @@ impl Memory {
                 .collect(),
             examples: life.examples,
             fixes: life.fixes,
+            media: life.media,
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod edit;
+mod erase;
 mod events;
 mod facts;
 mod inspect;
@@ -18,7 +19,9 @@ use rand::rngs::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
 pub use edit::{Edit, EditError};
-pub use observe::{Batch, Cue, Observe, Observed, Pause, Perception, Sighting};
+use erase::Scrub;
+pub use erase::{Erased, Selection};
+pub use observe::{Batch, Cue, Logged, Observe, Observed, Pause, Perception, Sighting};
 pub(crate) use observe::{Halt, Turn};
 use shelf::Shelf;
 
@@ -33,7 +36,7 @@ use crate::retrieval::{Bag, Centre, Matches};
 use crate::seen::Seen;
 use crate::settings::{Capacities, MemorySettings};
 use crate::sources::Sources;
-use crate::storage::{CommitId, Disk, DiskBudget, Key, Store, StoreError, Table};
+use crate::storage::{CommitId, Disk, DiskBudget, Key, Keys, Snapshot, Store, StoreError, Table};
 use crate::strength::{Moment, Strength};
 
 /// Queries that may wait for some other input's commit before they get their own.
@@ -46,7 +49,11 @@ const SETTINGS: Key = Table::Ledger.key(1);
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Ledger {
     /// The last id that was given out.
-    newest: MemoryId,
+    pub(crate) newest: MemoryId,
+    /// Whether ids come from places in a shared log, and so lie far apart.
+    is_logged: bool,
+    /// Whether the files may still hold something that was deleted.
+    needs_scrub: bool,
     pub(crate) clock: Clock,
     /// Events and facts taken in.
     pub(crate) inputs: u64,
@@ -75,6 +82,8 @@ pub struct Memory {
     pub(crate) seen: Seen,
     pub(crate) evaluator: Evaluator,
     shelf: Shelf,
+    scrub: Scrub,
+    erased: Erased,
     /// The result of the last search by words.
     pub(crate) matches: Matches,
     pub(crate) victims: Vec<Victim>,
@@ -94,10 +103,11 @@ impl Memory {
     /// Opens or creates the memory on `disk`, recovering from a crash if there was one.
     pub fn open(
         disk: Arc<dyn Disk>,
+        keys: &Keys,
         settings: MemorySettings,
         embedder: Embedder,
     ) -> Result<Self, StoreError> {
-        let mut store = Store::open(disk, DiskBudget(settings.max_bytes.0))?;
+        let mut store = Store::open(disk, keys, DiskBudget(settings.max_bytes.0))?;
         let recorded = serde_json::to_string(&settings).unwrap_or_default();
         let is_changed = store.get::<String>(SETTINGS)?.as_ref() != Some(&recorded);
         if is_changed {
@@ -114,8 +124,7 @@ impl Memory {
         memory.hold_budget()?;
         memory.commit()?;
         if memory.store.is_overfull() {
-            memory.store.start_checkpoint(true)?;
-            memory.store.reap_checkpoint(true)?;
+            memory.store.repack()?;
         }
         Ok(memory)
     }
@@ -124,9 +133,10 @@ impl Memory {
     /// it forgets nothing. If it ran with another embedder, the inner error names that one.
     pub fn visit(
         disk: Arc<dyn Disk>,
+        keys: &Keys,
         embedder: Embedder,
     ) -> Result<Result<Self, String>, StoreError> {
-        let mut store = Store::open(disk, DiskBudget(DiskBudget::MIN_BYTES))?;
+        let mut store = Store::open(disk, keys, DiskBudget(DiskBudget::MIN_BYTES))?;
         let recorded =
             store.get::<String>(SETTINGS)?.and_then(|json| serde_json::from_str(&json).ok());
         let settings: MemorySettings = recorded.unwrap_or_default();
@@ -146,8 +156,11 @@ impl Memory {
         embedder: Embedder,
     ) -> Result<Self, StoreError> {
         let capacities = Capacities::of(&settings);
+        let ledger: Ledger = store.get(Table::Ledger.key(0))?.unwrap_or_default();
         Ok(Self {
-            ledger: store.get(Table::Ledger.key(0))?.unwrap_or_default(),
+            scrub: if ledger.needs_scrub { Scrub::Due(Timestamp::default()) } else { Scrub::Done },
+            erased: Erased::default(),
+            ledger,
             catalog: Catalog::load(&store, embedder.dimensions(), embedder.fingerprint())?,
             centre: store.get(Table::Centre.key(0))?.unwrap_or_default(),
             lexicon: Lexicon::load(&store, capacities.aliases)?,
@@ -218,7 +231,8 @@ impl Memory {
     /// Makes every change durable, with one write and one sync.
     pub fn commit(&mut self) -> Result<(), StoreError> {
         if !self.has_changes() {
-            return self.store.reap_checkpoint(false);
+            self.store.reap_checkpoint(false)?;
+            return self.scrub_if_due();
         }
         self.catalog.flush(&mut self.store);
         self.sources.flush(&mut self.store);
@@ -231,14 +245,35 @@ impl Memory {
         if self.store.take_overfull_checkpoint() {
             self.squeeze_percent = (self.squeeze_percent + 5).min(60);
         }
-        Ok(())
+        self.scrub_if_due()
     }
 
     /// Commits and checkpoints, so that the next start has nothing to replay.
     pub fn close(&mut self) -> Result<(), StoreError> {
         self.must_commit |= self.seen.unflushed() > 0;
         self.commit()?;
+        if self.ledger.needs_scrub {
+            self.store.repack()?;
+            (self.scrub, self.ledger.needs_scrub, self.must_commit) = (Scrub::Done, false, true);
+            self.commit()?;
+        }
         self.store.close()
+    }
+
+    /// Every record as of the last commit. Call it when all is committed.
+    pub fn snapshot(&self) -> Result<Snapshot, StoreError> {
+        self.store.snapshot()
+    }
+
+    /// The free disk space that writing needs.
+    pub fn headroom(&self) -> u64 {
+        self.store.headroom()
+    }
+
+    /// Goes on with the ids that belong to this place in a shared log.
+    pub fn number_from(&mut self, input: u64) {
+        self.ledger.newest = self.ledger.newest.max(MemoryId(input * Logged::IDS_PER_INPUT));
+        self.ledger.is_logged = true;
     }
 
     /// How far this stream had been read when its last input was taken in.
@@ -248,6 +283,12 @@ impl Memory {
 
     pub(crate) fn newest_id(&self) -> MemoryId {
         self.ledger.newest
+    }
+
+    /// How many memories came between two ids; with a shared log, how many inputs.
+    pub(crate) fn distance(&self, earlier: MemoryId, later: MemoryId) -> f32 {
+        let ids = later.0.saturating_sub(earlier.0);
+        (if self.ledger.is_logged { ids / Logged::IDS_PER_INPUT } else { ids }) as f32
     }
 
     fn next_id(&self) -> MemoryId {

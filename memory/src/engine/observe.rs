@@ -8,7 +8,7 @@ use deja_model::{
 };
 use foldhash::HashSet;
 
-use crate::catalog::Slot;
+use crate::catalog::{Slot, media};
 use crate::embedder::Lane;
 use crate::evaluator::Asked;
 use crate::novelty::Shape;
@@ -31,6 +31,23 @@ pub struct Batch {
     pub redelivered: usize,
     /// On the input's own clock, the time of an undated input with none before it.
     pub start: Timestamp,
+    /// Its place in a log that several machines may read.
+    pub logged: Option<Logged>,
+}
+
+/// A batch's place in a shared log. Whoever takes it in gives its memories the same ids and times.
+#[derive(Debug, Clone, Copy)]
+pub struct Logged {
+    /// The number of its first input.
+    pub first: u64,
+    /// When it entered the log.
+    pub time: Timestamp,
+}
+
+impl Logged {
+    /// The ids for each input: one for its memory, and the rest for what deja writes itself before
+    /// the next. It is odd, so that the memories spread over the shards.
+    pub const IDS_PER_INPUT: u64 = 1021;
 }
 
 impl Batch {
@@ -148,6 +165,8 @@ pub(crate) struct Turn<'a> {
     pub(crate) identity: Identity,
     pub(crate) shape: Shape,
     pub(crate) time: Timestamp,
+    /// Its number in a shared log.
+    number: Option<u64>,
     is_live: bool,
     /// Missing when earlier inputs of the request may have changed working memory.
     context: Option<&'a [Cue]>,
@@ -169,12 +188,20 @@ impl Memory {
             let (input, (identity, shape)) = (&batch.inputs[index], batch.prepared[index]);
             let time = input
                 .time
+                .or(batch.logged.map(|logged| logged.time))
                 .or(request.now)
                 .or(self.ledger.clock.last_shown())
                 .unwrap_or(batch.start);
             let context = perceptions.is_empty().then_some(&*request.context);
-            let turn =
-                Turn { input, identity, shape, time, is_live: request.now.is_some(), context };
+            let turn = Turn {
+                input,
+                identity,
+                shape,
+                time,
+                number: batch.logged.map(|logged| logged.first + index as u64),
+                is_live: request.now.is_some(),
+                context,
+            };
             match self.perceive(&turn, index < batch.redelivered) {
                 Ok(perception) => perceptions.push(perception),
                 Err(Halt::Refuse(reason)) => perceptions.push(Perception::Refused(reason)),
@@ -205,10 +232,17 @@ impl Memory {
         }
     }
 
+    /// Takes a stream's position back to its start.
+    pub fn rewind(&mut self, stream: StreamId) {
+        self.set_position(stream, Position::default());
+    }
+
     fn perceive(&mut self, turn: &Turn, is_redelivery: bool) -> Result<Perception, Halt> {
-        if self.is_commit_due() {
+        // A live query changes next to nothing, so it need not wait for either.
+        let may_wait = !(turn.is_live && matches!(turn.input.intent, Intent::Query(_)));
+        if may_wait && self.is_commit_due() {
             return Err(Halt::Pause(Pause::Commit));
-        } else if self.is_tick_due() {
+        } else if may_wait && self.is_tick_due() {
             return Err(Halt::Pause(Pause::Tick));
         }
         turn.input.check().map_err(Halt::Refuse)?;
@@ -218,6 +252,11 @@ impl Memory {
                 "the input has {size} bytes; at this memory.max_bytes the limit is {limit}"
             )));
         }
+        turn.input
+            .media
+            .iter()
+            .try_for_each(|attachment| media::describe(attachment).map(drop))
+            .map_err(Halt::Refuse)?;
         let delivered = self.seen.redelivery(turn.identity);
         match &turn.input.intent {
             Intent::Query(query) => self.answer(turn, query),
@@ -236,6 +275,7 @@ impl Memory {
         if !turn.is_live && (turn.input.time.is_some() || is_first) {
             self.ledger.clock.show(turn.time);
         }
+        turn.number.inspect(|&number| self.number_from(number));
         self.must_commit |= !matches!(turn.input.intent, Intent::Query(_));
         self.sources.register(turn.identity.source, &turn.input.source, self.now());
     }
@@ -268,7 +308,19 @@ impl Memory {
         if sighting.is_resolution {
             self.take_resolution(turn, slot)?;
         }
+        for attachment in &turn.input.media {
+            self.catalog.attach(
+                &mut self.store,
+                slot,
+                media::describe(attachment).map_err(Halt::Refuse)?,
+                &attachment.data,
+            )?;
+        }
         self.seen.add(turn.identity, Some(id));
+        turn.input
+            .alias
+            .iter()
+            .for_each(|alias| _ = self.seen.add(turn.identity.known_as(alias), Some(id)));
         self.hold_budget()?;
         Ok(Perception::Seen(sighting))
     }
@@ -341,6 +393,7 @@ impl Memory {
             let needs_vector = match input.intent {
                 Intent::Event => {
                     is_first_delivery
+                        && !self.defers()
                         && shapes.insert(shape.key)
                         && self.template_of(input, shape).0.is_none()
                 }

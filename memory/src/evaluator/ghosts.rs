@@ -4,7 +4,7 @@ use deja_model::{MemoryId, Trace, stable_hash};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Traits;
+use super::{GHOST_CHUNK, Traits};
 use crate::ring::Ring;
 use crate::storage::{Store, StoreError, Table};
 
@@ -22,14 +22,14 @@ pub(crate) struct Ghost {
 }
 
 pub(crate) struct Ghosts {
-    ring: Ring<Ghost, 8>,
+    ring: Ring<Ghost, GHOST_CHUNK>,
     /// By memory id and by origin, which are far too unlike to collide.
     numbers: HashMap<u64, u64>,
 }
 
 impl Ghosts {
     pub(crate) fn load(store: &Store, capacity: usize) -> Result<Self, StoreError> {
-        let ring = Ring::<Ghost, 8>::load(store, Table::Ghost, capacity)?;
+        let ring = Ring::<Ghost, GHOST_CHUNK>::load(store, Table::Ghost, capacity)?;
         let numbers =
             ring.iter().flat_map(|(n, ghost)| [(ghost.id.0, n), (ghost.origin, n)]).collect();
         Ok(Self { ring, numbers })

@@ -17,7 +17,7 @@ const ASSOCIATED_WORDS: usize = 4;
 
 impl Memory {
     fn distance_from(&self, active: MemoryId) -> f32 {
-        (self.newest_id().0.saturating_sub(active.0) as f32 / 20.0).ln_1p()
+        (self.distance(active, self.newest_id()) / 20.0).ln_1p()
     }
 
     fn worth_of(&self, source: u32) -> f32 {

@@ -23,6 +23,9 @@ use crate::ring::Ring;
 use crate::settings::Capacities;
 use crate::storage::{Store, StoreError, Table};
 
+pub(crate) const GHOST_CHUNK: usize = 8;
+pub(crate) const CREDIT_CHUNK: usize = 64;
+
 /// A recent query, kept only so that feedback can name it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Asked {
@@ -44,7 +47,7 @@ pub(crate) struct Evaluator {
     pub(crate) ghosts: Ghosts,
     pub(crate) queries: Ring<Asked, 1>,
     /// Hashes of the credits given lately, so that none is given twice.
-    credits: Ring<u64, 64>,
+    credits: Ring<u64, CREDIT_CHUNK>,
     credited: HashSet<u64>,
 }
 
@@ -74,12 +77,24 @@ impl Evaluator {
         is_first
     }
 
+    /// Wipes the recent queries of one scope, or of all. Feedback can no longer name them.
+    pub(crate) fn blank_queries(&mut self, scope: Option<&str>) {
+        self.queries.edit(|asked| {
+            let goes = !asked.text.is_empty() && scope.is_none_or(|scope| asked.scope == scope);
+            if goes {
+                (asked.text, asked.source, asked.scope, asked.vector) = Default::default();
+            }
+            goes
+        });
+    }
+
     fn query(&self, number: u64) -> Option<&Asked> {
         let queries = self.queries.entries();
         queries
             .binary_search_by_key(&number, |asked| asked.number)
             .ok()
             .map(|index| &queries[index])
+            .filter(|asked| !asked.text.is_empty())
     }
 
     pub(crate) fn flush(&mut self, store: &mut Store) {

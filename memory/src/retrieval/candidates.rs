@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Candidate, Mode, Probe, Signal, Signals, keep_best};
+use super::{Candidate, Effort, Mode, Probe, Signal, Signals, keep_best};
 use crate::catalog::{Entry, Slot, attribute_bits};
 use crate::embedder::Vector;
 use crate::seen::name_hash;
@@ -14,26 +14,36 @@ const DEPTH: usize = 100;
 const RECENT_ROWS: usize = 1024;
 /// The best matches whose neighbouring turns become candidates too.
 const CONVERSATION_SEEDS: usize = 20;
+/// Until both have a vector, the words in common stand in for it: all of them, for this cosine.
+const MEANING_OF_WORDS: f32 = 0.85;
 /// The length, in terms, of an ordinary turn of conversation.
 const USUAL_TURN: f32 = 16.0;
 
 impl Probe<'_> {
     /// What can be told from RAM. Attributes and a fact's end are checked again on the record.
     pub(super) fn admission(&self) -> impl Fn(&Entry) -> bool {
-        let filter = self.filter.cloned().unwrap_or_default();
-        let (source, subject) =
-            (filter.source.as_deref().map(name_hash), filter.subject.as_deref().map(name_hash));
-        let attrs = attribute_bits(filter.attrs.iter().map(|(key, value)| (key.as_str(), value)));
-        let until = [filter.until, self.as_of].into_iter().flatten().min();
+        let matches = self.filtering();
         move |entry| {
             entry.is_held()
                 && entry.id < self.before
                 && entry.scope == self.scope
                 && (!entry.is_superseded || self.as_of.is_some())
-                && source.is_none_or(|source| entry.source == source)
+                && matches(entry)
+        }
+    }
+
+    /// The filter's part of that.
+    pub(crate) fn filtering(&self) -> impl Fn(&Entry) -> bool + use<> {
+        let filter = self.filter.cloned().unwrap_or_default();
+        let (source, subject) =
+            (filter.source.as_deref().map(name_hash), filter.subject.as_deref().map(name_hash));
+        let attrs = attribute_bits(filter.attrs.iter().map(|(key, value)| (key.as_str(), value)));
+        let (since, until) = (filter.since, [filter.until, self.as_of].into_iter().flatten().min());
+        move |entry| {
+            source.is_none_or(|source| entry.source == source)
                 && subject.is_none_or(|subject| entry.subject == subject)
                 && entry.attrs & attrs == attrs
-                && filter.since.is_none_or(|since| entry.last >= since)
+                && since.is_none_or(|since| entry.last >= since)
                 && until.is_none_or(|until| entry.first <= until)
         }
     }
@@ -59,7 +69,12 @@ impl Memory {
             true => self.lexicon.expand(probe.scope, &probe.bag),
             false => Vec::new(),
         };
-        self.catalog.words.search(probe.scope, &probe.bag, &aliases, &mut self.matches);
+        let effort = if self.settings.has(Mechanism::Shortcuts) {
+            Effort::Bounded
+        } else {
+            Effort::Exhaustive
+        };
+        self.catalog.words.search(probe.scope, &probe.bag, &aliases, effort, &mut self.matches);
         let (catalog, depth) = (&self.catalog, DEPTH + probe.limit);
         let admits = probe.admission();
         let admit = |row: u32| admits(&catalog[Slot(row)]);
@@ -69,7 +84,7 @@ impl Memory {
             by_words.iter().map(|&(_, slot)| slot).chain(also.iter().copied()).collect();
         let mut passages = HashMap::default();
         if let (Some(scope), Some(vector)) = (catalog.scopes.get(&probe.scope), &probe.vector) {
-            let mut nearest = catalog.vectors.nearest(&scope.members, vector, depth, admit);
+            let mut nearest = catalog.vectors.nearest(&scope.members, vector, depth, effort, admit);
             if let Some(start) = scope
                 .members
                 .len()
@@ -80,13 +95,16 @@ impl Memory {
                     &scope.members[start..],
                     vector,
                     DEPTH / 3,
+                    effort,
                     admit,
                 ));
             }
             slots.extend(nearest.iter().map(|&(_, row)| Slot(row)));
             let owner = |row| catalog.passage_owner(row).filter(|slot| admit(slot.0));
             for (cosine, row) in
-                catalog.passages.nearest(&scope.passages, vector, depth, |row| owner(row).is_some())
+                catalog
+                    .passages
+                    .nearest(&scope.passages, vector, depth, effort, |row| owner(row).is_some())
             {
                 if let Some(best) = owner(row).map(|slot| passages.entry(slot).or_insert(cosine)) {
                     *best = cosine.max(*best);
@@ -148,7 +166,7 @@ impl Memory {
 
     pub(super) fn measure(&self, probe: &Probe, yardstick: &Yardstick, slot: Slot) -> Candidate {
         let (catalog, entry, words) = (&self.catalog, &self.catalog[slot], self.matches.of(slot));
-        let distance = probe.before.0.saturating_sub(entry.active.0) as f32;
+        let distance = self.distance(entry.active, probe.before);
         let months = probe.time.since(entry.last).as_secs_f32() / (30.0 * 86_400.0);
         let shared_attrs = (entry.attrs & probe.attrs).count_ones() as f32;
         let context = yardstick.context.iter().map(|&(weight, cue)| {
@@ -157,7 +175,12 @@ impl Memory {
         });
 
         let mut signals = Signals::default();
-        signals[Signal::Meaning] = self.meaning(probe.vector.as_ref(), yardstick, slot);
+        let word_share = words.rarity / self.matches.query_rarity.max(f32::MIN_POSITIVE);
+        signals[Signal::Meaning] = match probe.vector.is_some() && catalog.vectors.has(slot.index())
+        {
+            true => self.meaning(probe.vector.as_ref(), yardstick, slot),
+            false => MEANING_OF_WORDS * word_share.min(1.0).sqrt(),
+        };
         signals[Signal::Topic] =
             f32::from(entry.title_rarity > 0.0) * (signals[Signal::Meaning] - 0.5).max(0.0);
         signals[Signal::Words] = (words.bm25 / yardstick.best_bm25).min(1.0);
@@ -175,7 +198,6 @@ impl Memory {
             signals[Signal::Strength] = entry.strength.at(self.moment());
             signals[Signal::Record] = entry.record();
         }
-        let word_share = words.rarity / self.matches.query_rarity.max(f32::MIN_POSITIVE);
         Candidate { slot, signals, word_share, lift: 0.0, total: signals.weigh(&yardstick.weights) }
     }
 

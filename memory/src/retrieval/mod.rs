@@ -21,6 +21,14 @@ use crate::catalog::{ScopeId, Slot, bits_of};
 use crate::embedder::Vector;
 use crate::seen::name_hash;
 
+/// How much of a large store a search looks at.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effort {
+    Bounded,
+    /// All of it, to measure what the bounds cost.
+    Exhaustive,
+}
+
 /// What a recall looks for.
 pub(crate) struct Probe<'a> {
     pub(crate) mode: Mode,

@@ -117,7 +117,11 @@ impl Memory {
     }
 
     /// The parts of a filter that RAM cannot settle.
-    fn passes_on_record(&mut self, probe: &Probe, slot: Slot) -> Result<bool, StoreError> {
+    pub(crate) fn passes_on_record(
+        &mut self,
+        probe: &Probe,
+        slot: Slot,
+    ) -> Result<bool, StoreError> {
         if let Some(as_of) = probe.as_of
             && self
                 .catalog

@@ -3,6 +3,7 @@
 //! The bits are an eighth of the bytes, so a million rows take a few milliseconds, with no graph
 //! to build, store or mend after a deletion.
 
+use super::Effort;
 use crate::embedder::{Vector, dot};
 
 /// Rows are allocated a block at a time, so growing never copies the index.
@@ -53,6 +54,10 @@ impl Rows {
         &self.blocks[row / BLOCK_ROWS][row % BLOCK_ROWS * self.dimensions..][..self.dimensions]
     }
 
+    pub(crate) fn has(&self, row: usize) -> bool {
+        self.scales[row] > 0.0
+    }
+
     pub(crate) fn get(&self, row: usize) -> Option<Vector> {
         (self.scales[row] > 0.0)
             .then(|| Vector { scale: self.scales[row], codes: self.codes(row).into() })
@@ -77,10 +82,11 @@ impl Rows {
         rows: &[u32],
         query: &Vector,
         count: usize,
+        effort: Effort,
         admit: impl Fn(u32) -> bool,
     ) -> Vec<(f32, u32)> {
         let score = |row: u32| (self.cosine(row as usize, query), row);
-        let mut scored: Vec<_> = if rows.len() <= EXACT_ROWS {
+        let mut scored: Vec<_> = if rows.len() <= EXACT_ROWS || effort == Effort::Exhaustive {
             rows.iter().copied().filter(|&row| admit(row)).map(score).collect()
         } else {
             // The more rows, the more of them come close in bits by chance.
@@ -169,7 +175,7 @@ mod tests {
         let blend: Vec<f32> =
             values[77].iter().zip(&values[4000]).map(|(a, b)| a + 0.5 * b).collect();
         let best = |admit: &dyn Fn(u32) -> bool| {
-            rows.nearest(&all, &Vector::quantise(&blend), 1, admit)[0].1
+            rows.nearest(&all, &Vector::quantise(&blend), 1, Effort::Bounded, admit)[0].1
         };
         assert_eq!(best(&|_| true), 77);
         assert_eq!(best(&|row| row != 77), 4000);

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::Effort;
 use super::terms::{Bag, Term};
 use crate::catalog::{ScopeId, Slot};
 
@@ -145,6 +146,7 @@ impl WordIndex {
         scope: ScopeId,
         query: &Bag,
         aliases: &[(Term, f32)],
+        effort: Effort,
         found: &mut Matches,
     ) {
         for slot in found.slots.drain(..) {
@@ -163,7 +165,7 @@ impl WordIndex {
         terms.retain(|(list, ..)| !list.is_empty());
         terms.sort_unstable_by_key(|&(list, term, _)| (list.len(), term));
 
-        let mut budget = POSTINGS_BUDGET;
+        let mut budget = if effort == Effort::Bounded { POSTINGS_BUDGET } else { usize::MAX };
         for (list, term, weight) in terms.into_iter().take(MAX_QUERY_TERMS) {
             let rarity = self.rarity(scope, term);
             let latest = &list[list.len().saturating_sub(budget)..];

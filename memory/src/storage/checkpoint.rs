@@ -28,13 +28,18 @@ impl Checkpoint {
     #[expect(clippy::disallowed_methods, reason = "timed for health and metrics only")]
     pub(super) fn start(self) -> Result<Running, StoreError> {
         let (records, started) = (Arc::clone(&self.records), Instant::now());
+        let is_serial = self.shards.disk().is_serial();
         let failed = StoreError::io("start a checkpoint of", self.shards.disk().path(""));
         let thread = thread::Builder::new().name("deja-checkpoint".to_owned()).spawn(move || {
             self.run()?;
             metrics::histogram!("deja_checkpoint_seconds").record(started.elapsed());
             Ok(())
         });
-        Ok(Running { records, started, thread: thread.map_err(failed)? })
+        let thread = thread.map_err(failed)?;
+        while is_serial && !thread.is_finished() {
+            thread::yield_now();
+        }
+        Ok(Running { records, started, thread })
     }
 
     fn run(&self) -> Result<(), StoreError> {
@@ -50,7 +55,7 @@ impl Checkpoint {
             let roomy = self.shards.bytes() + 4 * (held + 2 * new) <= self.budget.shards();
             // A rewrite costs little more when much of the shard is new anyway.
             let mostly_old = held > 4 * new && held > 0;
-            if roomy && mostly_old && !self.repack {
+            if roomy && mostly_old && !self.repack && !self.shards.is_shared(index) {
                 self.shards.update(index, writes, self.position)?;
             } else {
                 self.shards.rewrite(index, writes, self.position)?;

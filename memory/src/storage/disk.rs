@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 use super::StoreError;
 
 /// The version of the directory's layout and of every record in it.
-pub(super) const FORMAT_VERSION: u32 = 1;
-const FORMAT_FILE: &str = "FORMAT";
+pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_FILE: &str = "FORMAT";
+/// It is there while a store is being filled from a backup, an export or a damaged one.
+pub(super) const RESTORING_FILE: &str = "RESTORING";
 const LOCK_FILE: &str = "LOCK";
 
 /// A flat directory of files.
@@ -27,6 +29,13 @@ pub trait Disk: Debug + Send + Sync {
     fn remove(&self, name: &str) -> io::Result<()>;
     /// Makes creations, renames and removals durable.
     fn sync(&self) -> io::Result<()>;
+    /// How much more can be written.
+    fn free_bytes(&self) -> io::Result<u64>;
+
+    /// Whether it is to be used by one thread at a time, so that a run can be repeated exactly.
+    fn is_serial(&self) -> bool {
+        false
+    }
 }
 
 /// An open file.
@@ -84,9 +93,24 @@ impl Directory {
         writeln!(File::options().append(true).open(path.join(LOCK_FILE))?, "{url}")
     }
 
-    /// What the process that last took the lock on `path` announced.
+    /// What the process that has the lock on `path` announced, if one has it.
     pub fn daemon_url(path: &Path) -> Option<String> {
-        fs::read_to_string(path.join(LOCK_FILE)).ok()?.lines().nth(1).map(str::to_owned)
+        let lock = File::open(path.join(LOCK_FILE)).ok()?;
+        let is_held = matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock));
+        io::read_to_string(lock).ok().filter(|_| is_held)?.lines().nth(1).map(str::to_owned)
+    }
+
+    /// Has `work` move a store's files. If it is cut short, what is left refuses to open.
+    pub fn while_unfinished(
+        disk: &dyn Disk,
+        work: impl FnOnce() -> io::Result<()>,
+    ) -> Result<(), StoreError> {
+        replace(disk, RESTORING_FILE, b"")?;
+        let moved = work()
+            .and_then(|()| disk.sync())
+            .and_then(|()| disk.remove(RESTORING_FILE))
+            .and_then(|()| disk.sync());
+        moved.map_err(StoreError::io("replace the files in", disk.path("")))
     }
 
     /// Whether a store has been made at `path`.
@@ -124,6 +148,11 @@ impl Disk for Directory {
     fn sync(&self) -> io::Result<()> {
         File::open(&self.path)?.sync_all()
     }
+
+    fn free_bytes(&self) -> io::Result<u64> {
+        let space = rustix::fs::statvfs(&self.path)?;
+        Ok(space.f_bavail.saturating_mul(space.f_frsize))
+    }
 }
 
 impl DiskFile for File {
@@ -151,29 +180,36 @@ impl DiskFile for File {
 /// Refuses a store from a later version before anything touches it, and marks a new one.
 pub(super) fn check_format(disk: &dyn Disk) -> Result<(), StoreError> {
     let path = disk.path(FORMAT_FILE);
-    let names = disk.list().map_err(StoreError::io("list", disk.path("")))?;
-    if !names.iter().any(|name| name == FORMAT_FILE) {
-        return write_format(disk).map_err(StoreError::io("write", path));
-    }
-    let bytes = disk.open(FORMAT_FILE).and_then(|file| file.read_all());
-    let bytes = bytes.map_err(StoreError::io("read", path.clone()))?;
+    let Some(bytes) = read_if_there(disk, FORMAT_FILE)? else {
+        return replace(disk, FORMAT_FILE, format!("deja {FORMAT_VERSION}\n").as_bytes());
+    };
     let text = String::from_utf8_lossy(&bytes);
     match text.trim().strip_prefix("deja ").and_then(|version| version.parse().ok()) {
-        Some(..=FORMAT_VERSION) => Ok(()),
-        Some(found) => Err(StoreError::Newer { path, found, known: FORMAT_VERSION }),
-        None => {
+        Some(1..=FORMAT_VERSION) => Ok(()),
+        Some(found @ 1..) => Err(StoreError::Newer { path, found, known: FORMAT_VERSION }),
+        _ => {
             let problem = format!("it should read \"deja {FORMAT_VERSION}\"");
             Err(StoreError::Damaged { path, place: "offset 0".to_owned(), problem })
         }
     }
 }
 
-fn write_format(disk: &dyn Disk) -> io::Result<()> {
-    let draft = format!("{FORMAT_FILE}.new");
-    let file = disk.open(&draft)?;
-    file.resize(0)?;
-    file.write(0, format!("deja {FORMAT_VERSION}\n").as_bytes())?;
-    file.sync()?;
-    disk.rename(&draft, FORMAT_FILE)?;
-    disk.sync()
+pub(super) fn read_if_there(disk: &dyn Disk, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
+    let names = disk.list().map_err(StoreError::io("list", disk.path("")))?;
+    let read = names.iter().any(|there| there == name).then(|| disk.open(name)?.read_all());
+    read.transpose().map_err(StoreError::io("read", disk.path(name)))
+}
+
+/// Writes a small file, so that a crash leaves it whole or as it was.
+pub(super) fn replace(disk: &dyn Disk, name: &str, bytes: &[u8]) -> Result<(), StoreError> {
+    let draft = format!("{name}.new");
+    let write = || {
+        let file = disk.open(&draft)?;
+        file.resize(0)?;
+        file.write(0, bytes)?;
+        file.sync()?;
+        disk.rename(&draft, name)?;
+        disk.sync()
+    };
+    write().map_err(StoreError::io("write", disk.path(name)))
 }

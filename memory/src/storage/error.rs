@@ -37,6 +37,20 @@ pub enum StoreError {
         /// The latest version that this build reads.
         known: u32,
     },
+    /// The store is encrypted, and the key is missing or another's.
+    #[error("the store in {} is encrypted, and {problem}", path.display())]
+    WrongKey {
+        /// The directory.
+        path: PathBuf,
+        /// What is wrong with the key.
+        problem: &'static str,
+    },
+    /// A store was to be made where there is one.
+    #[error("{} holds a store already; choose another --data-dir, or move that one away", .0.display())]
+    Occupied(PathBuf),
+    /// A restore or an import did not finish.
+    #[error("the store in {} was being restored or imported, and that did not finish; run it again", .0.display())]
+    Unfinished(PathBuf),
     /// The pins alone would fill the budget.
     #[error(
         "{0} pinned memories leave no room under this memory.max_items and memory.max_bytes; raise them, or unpin some with `deja pin --remove`"
@@ -56,6 +70,11 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// Whether the disk, or this user's share of it, has no room.
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
+    }
+
     pub(super) fn io(action: &'static str, path: PathBuf) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action, path, cause }
     }

@@ -1,14 +1,13 @@
 //! The keys of records, and how a run of writes is laid out in a WAL frame.
 
-pub(super) const KEY_BYTES: usize = 13;
+pub(super) const KEY_BYTES: usize = 9;
 
-/// The only tenant so far. It is in every key so that more need no migration.
-const DEFAULT_TENANT: u32 = 0;
 /// Stands in a write's length field for a deletion.
 const DELETED: u32 = u32::MAX;
 
 /// A family of records. The numbers are part of the stored format.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Table {
     Ledger = 1,
     Body = 2,
@@ -24,23 +23,45 @@ pub(crate) enum Table {
     Credit = 12,
     Shelf = 13,
     Centre = 14,
+    Media = 15,
 }
 
 /// The address of a record. It never holds anyone's text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Key {
-    tenant: u32,
     table: u8,
     pub(super) id: u64,
 }
 
 impl Table {
+    pub(super) const ALL: [Self; 15] = [
+        Self::Ledger,
+        Self::Body,
+        Self::Life,
+        Self::Vectors,
+        Self::Seen,
+        Self::Ghost,
+        Self::Source,
+        Self::Hazard,
+        Self::Alias,
+        Self::Position,
+        Self::Query,
+        Self::Credit,
+        Self::Shelf,
+        Self::Centre,
+        Self::Media,
+    ];
+
     pub(crate) const fn key(self, id: u64) -> Key {
-        Key { tenant: DEFAULT_TENANT, table: self as u8, id }
+        Key { table: self as u8, id }
     }
 }
 
 impl Key {
+    pub(crate) fn parts(self) -> Option<(Table, u64)> {
+        Table::ALL.into_iter().find(|&table| self.is_in(table)).map(|table| (table, self.id))
+    }
+
     pub(super) fn is_in(self, table: Table) -> bool {
         self == table.key(self.id)
     }
@@ -48,20 +69,19 @@ impl Key {
     /// Big-endian, so that bytes sort as keys do.
     pub(super) fn to_bytes(self) -> [u8; KEY_BYTES] {
         let mut bytes = [self.table; KEY_BYTES];
-        bytes[..4].copy_from_slice(&self.tenant.to_be_bytes());
-        bytes[5..].copy_from_slice(&self.id.to_be_bytes());
+        bytes[1..].copy_from_slice(&self.id.to_be_bytes());
         bytes
     }
 
     pub(super) fn from_bytes(bytes: &[u8; KEY_BYTES]) -> Self {
-        let [a, b, c, d, table, id @ ..] = *bytes;
-        Self { tenant: u32::from_be_bytes([a, b, c, d]), table, id: u64::from_be_bytes(id) }
+        let [table, id @ ..] = *bytes;
+        Self { table, id: u64::from_be_bytes(id) }
     }
 }
 
 impl std::fmt::Display for Key {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "record {}/{}/{}", self.tenant, self.table, self.id)
+        write!(f, "record {}/{}", self.table, self.id)
     }
 }
 

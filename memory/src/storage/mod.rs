@@ -8,10 +8,14 @@ mod checkpoint;
 mod codec;
 mod disk;
 mod error;
+mod frozen;
 mod key;
+mod keys;
+mod salvage;
 mod shard;
-#[cfg(test)]
+#[cfg(any(test, feature = "simulation"))]
 pub(crate) mod sim_disk;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod wal;
@@ -24,10 +28,17 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use checkpoint::{Checkpoint, Running};
+use codec::Codec;
+pub(crate) use disk::FORMAT_VERSION;
 pub use disk::{Directory, Disk, DiskFile};
 pub use error::StoreError;
+pub use frozen::Frozen;
 pub(crate) use key::{Key, Table};
+use keys::Keyring;
+pub use keys::Keys;
 use shard::Shards;
+pub(crate) use snapshot::Filling;
+pub use snapshot::{Snapshot, restore};
 use wal::Wal;
 
 /// The number of a commit. The first is 1.
@@ -75,9 +86,17 @@ pub(crate) fn stored_cost(len: usize) -> u32 {
     }
 }
 
+/// Whether a file of this name is part of a store.
+pub fn is_store_file(name: &str) -> bool {
+    [disk::FORMAT_FILE, keys::KEY_FILE].contains(&name)
+        || name.starts_with("shard")
+        || wal::first_commit_of(name).is_some()
+}
+
 /// The records of one data directory.
 pub(crate) struct Store {
     budget: DiskBudget,
+    codec: Arc<Codec>,
     wal: Wal,
     shards: Arc<Shards>,
     overlay: Overlay,
@@ -88,9 +107,35 @@ pub(crate) struct Store {
 
 impl Store {
     /// Opens or creates the store, and replays the WAL's tail.
-    pub(crate) fn open(disk: Arc<dyn Disk>, budget: DiskBudget) -> Result<Self, StoreError> {
+    pub(crate) fn open(
+        disk: Arc<dyn Disk>,
+        keys: &Keys,
+        budget: DiskBudget,
+    ) -> Result<Self, StoreError> {
+        if disk::read_if_there(&*disk, disk::RESTORING_FILE)?.is_some() {
+            return Err(StoreError::Unfinished(disk.path("")));
+        }
+        let mut store = Self::open_unchecked(disk, keys, budget)?;
+        if let Some(keyring) =
+            Arc::clone(&store.codec).0.as_ref().filter(|keyring| keyring.is_converting)
+        {
+            if store.committed() > 0 {
+                tracing::info!("encrypting every record with a new key");
+                store.repack()?;
+            }
+            keyring.finish_converting(store.shards.disk())?;
+        }
+        Ok(store)
+    }
+
+    fn open_unchecked(
+        disk: Arc<dyn Disk>,
+        keys: &Keys,
+        budget: DiskBudget,
+    ) -> Result<Self, StoreError> {
         disk::check_format(&*disk)?;
-        let shards = Shards::open(Arc::clone(&disk))?;
+        let codec = Arc::new(Codec(Keyring::unlock(&*disk, keys)?));
+        let shards = Shards::open(Arc::clone(&disk), Arc::clone(&codec))?;
         let mut overlay = Overlay::default();
         let wal = Wal::open(disk, shards.position(), |frame| {
             key::read_writes(frame, |key, value| drop(overlay.insert(key, value.map(Box::from))))
@@ -98,6 +143,7 @@ impl Store {
         let shards = Arc::new(shards);
         Ok(Self {
             budget,
+            codec,
             wal,
             shards,
             overlay,
@@ -113,11 +159,15 @@ impl Store {
 
     /// Writes a record as part of the next commit, and returns its encoded size.
     pub(crate) fn put(&mut self, key: Key, record: &impl Serialize) -> usize {
-        let bytes = codec::encode(record);
+        let bytes = self.codec.encode(key, record);
         let len = bytes.len();
+        self.put_encoded(key, bytes);
+        len
+    }
+
+    fn put_encoded(&mut self, key: Key, bytes: Vec<u8>) {
         key::push_write(&mut self.uncommitted, key, Some(&bytes));
         self.overlay.insert(key, Some(bytes.into()));
-        len
     }
 
     /// Deletes a record as part of the next commit.
@@ -162,7 +212,7 @@ impl Store {
     }
 
     fn decode<T: DeserializeOwned>(&self, key: Key, bytes: &[u8]) -> Result<T, StoreError> {
-        codec::decode(bytes).map_err(|problem| self.shards.damaged(key, problem))
+        self.codec.decode(key, bytes).map_err(|problem| self.shards.damaged(key, bytes, problem))
     }
 
     /// The size of the writes since the last commit.
@@ -218,6 +268,26 @@ impl Store {
         over.join()?;
         self.ended_overfull = self.is_overfull();
         Ok(())
+    }
+
+    /// Rewrites every shard and retires the WAL, and waits for that. Call it when all is committed.
+    pub(crate) fn repack(&mut self) -> Result<(), StoreError> {
+        self.reap_checkpoint(true)?;
+        self.start_checkpoint(true)?;
+        self.reap_checkpoint(true)
+    }
+
+    /// Whether a checkpoint has been started and not yet collected.
+    pub(crate) fn is_checkpointing(&self) -> bool {
+        self.checkpoint.is_some()
+    }
+
+    /// The free space that a commit and a checkpoint after it may need.
+    pub(crate) fn headroom(&self) -> u64 {
+        self.shards.bytes() / 8
+            + 2 * self.wal.bytes()
+            + 2 * self.budget.group() as u64
+            + shard::EMPTY_BYTES
     }
 
     /// Commits and checkpoints, so that the next start has nothing to replay.

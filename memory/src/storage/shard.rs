@@ -4,6 +4,7 @@
 //! out while it compacts. A small one can be rewritten beside the old one, within the budget.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -12,6 +13,7 @@ use redb::{
     BackendError, CompactionMode, Database, ReadableDatabase, ReadableTable, TableDefinition,
 };
 
+use super::codec::Codec;
 use super::key::KEY_BYTES;
 use super::{CommitId, Disk, DiskFile, Key, StoreError, Table};
 
@@ -33,36 +35,114 @@ pub(super) fn shard_of(key: Key) -> usize {
     (key.id % SHARDS as u64) as usize
 }
 
-fn shard_name(index: usize) -> String {
+pub(super) fn shard_name(index: usize) -> String {
     format!("shard-{index:02}.redb")
 }
 
-#[derive(Default)]
+/// An open file. A snapshot may hold it for a while after it has been replaced.
 struct Shard {
-    /// `None` until the first checkpoint.
-    database: RwLock<Option<Database>>,
+    database: Database,
     bytes: Arc<AtomicU64>,
+}
+
+impl Shard {
+    fn open(file: Box<dyn DiskFile>) -> Result<Self, redb::Error> {
+        let bytes = Arc::new(AtomicU64::new(file.size()?));
+        let backend = Backend { file, bytes: Arc::clone(&bytes) };
+        Ok(Self {
+            database: Database::builder()
+                .set_cache_size(CACHE_BYTES)
+                .create_with_backend(backend)?,
+            bytes,
+        })
+    }
+
+    fn position(&self) -> Result<CommitId, redb::Error> {
+        Ok(self
+            .database
+            .begin_read()?
+            .open_table(POSITION)?
+            .get(())?
+            .map_or(0, |position| position.value()))
+    }
+}
+
+/// One shard's records as they were when it was made.
+pub(super) struct ShardReader {
+    records: redb::ReadOnlyTable<&'static [u8; KEY_BYTES], &'static [u8]>,
+    _shard: Arc<Shard>,
+}
+
+impl ShardReader {
+    pub(super) fn each(
+        &self,
+        mut visit: impl FnMut(Key, &[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.records.iter().map_err(io::Error::other)?.try_for_each(|entry| {
+            let (key, value) = entry.map_err(io::Error::other)?;
+            visit(Key::from_bytes(key.value()), value.value())
+        })
+    }
+}
+
+/// Visits what can be reached in a damaged shard, from both ends of each table, and reads its position.
+pub(super) fn salvage_shard(
+    disk: &dyn Disk,
+    index: usize,
+    position: &mut CommitId,
+    mut visit: impl FnMut(Key, &[u8]),
+) -> Result<(), String> {
+    let mut salvage = || -> Result<bool, redb::Error> {
+        if !disk.list()?.contains(&shard_name(index)) {
+            return Ok(true);
+        }
+        let shard = Shard::open(disk.open(&shard_name(index))?)?;
+        *position = shard.position().unwrap_or(0);
+        let records = shard.database.begin_read()?.open_table(RECORDS)?;
+        let mut walk = |table: Table, is_forward: bool| {
+            let walked = catch_unwind(AssertUnwindSafe(|| -> Result<(), redb::Error> {
+                let mut range =
+                    records.range(&table.key(0).to_bytes()..=&table.key(u64::MAX).to_bytes())?;
+                while let Some((key, value)) =
+                    if is_forward { range.next() } else { range.next_back() }.transpose()?
+                {
+                    visit(Key::from_bytes(key.value()), value.value());
+                }
+                Ok(())
+            }));
+            matches!(walked, Ok(Ok(())))
+        };
+        let broken: Vec<Table> =
+            Table::ALL.into_iter().filter(|&table| !walk(table, true)).collect();
+        broken.iter().for_each(|&table| _ = walk(table, false));
+        Ok(broken.is_empty())
+    };
+    match salvage() {
+        Ok(true) => Ok(()),
+        Ok(false) => Err("part of its tree cannot be reached".to_owned()),
+        Err(error) => Err(format!("it cannot be opened: {error}")),
+    }
 }
 
 pub(super) struct Shards {
     disk: Arc<dyn Disk>,
-    shards: [Shard; SHARDS],
+    codec: Arc<Codec>,
+    /// Each is missing until the first checkpoint.
+    shards: [RwLock<Option<Arc<Shard>>>; SHARDS],
     position: CommitId,
 }
 
 impl Shards {
-    pub(super) fn open(disk: Arc<dyn Disk>) -> Result<Self, StoreError> {
+    pub(super) fn open(disk: Arc<dyn Disk>, codec: Arc<Codec>) -> Result<Self, StoreError> {
         let names = disk.list().map_err(StoreError::io("list", disk.path("")))?;
         if names.iter().any(|name| name == DRAFT) {
             disk.remove(DRAFT).map_err(StoreError::io("remove", disk.path(DRAFT)))?;
         }
-        let mut all = Self { disk, shards: Default::default(), position: CommitId::MAX };
+        let mut all = Self { disk, codec, shards: Default::default(), position: CommitId::MAX };
         for index in 0..SHARDS {
-            let mut position = 0;
-            if names.contains(&shard_name(index)) {
-                position = all.load(index).map_err(|error| all.failed(index, error))?;
-            }
-            all.position = all.position.min(position);
+            let position =
+                names.contains(&shard_name(index)).then(|| all.guarded(index, || all.load(index)));
+            all.position = all.position.min(position.transpose()?.unwrap_or(0));
         }
         // A rename that was never synced could still be undone, after the WAL had been retired.
         all.disk.sync().map_err(StoreError::io("sync", all.disk.path("")))?;
@@ -70,11 +150,30 @@ impl Shards {
     }
 
     fn load(&self, index: usize) -> Result<CommitId, redb::Error> {
-        let shard = &self.shards[index];
-        let database = open_database(self.disk.open(&shard_name(index))?, &shard.bytes)?;
-        let position = database.begin_read()?.open_table(POSITION)?.get(())?.map(|p| p.value());
-        *shard.database.write() = Some(database);
-        Ok(position.unwrap_or(0))
+        let shard = Shard::open(self.disk.open(&shard_name(index))?)?;
+        let position = shard.position()?;
+        // Closing the old one takes a sync, which readers need not wait for.
+        let old = self.shards[index].write().replace(shard.into());
+        drop(old);
+        Ok(position)
+    }
+
+    fn shard(&self, index: usize) -> Option<Arc<Shard>> {
+        self.shards[index].read().clone()
+    }
+
+    pub(super) fn readers(&self) -> Result<Vec<ShardReader>, StoreError> {
+        let reader = |(index, shard): (usize, Arc<Shard>)| {
+            let records =
+                self.guarded(index, || Ok(shard.database.begin_read()?.open_table(RECORDS)?))?;
+            Ok(ShardReader { records, _shard: shard })
+        };
+        (0..SHARDS).filter_map(|index| Some((index, self.shard(index)?))).map(reader).collect()
+    }
+
+    /// Whether a snapshot may be holding the shard's pages, which an update could then not reuse.
+    pub(super) fn is_shared(&self, index: usize) -> bool {
+        self.shards[index].read().as_ref().is_some_and(|shard| Arc::strong_count(shard) > 1)
     }
 
     /// The last commit that every shard had when they were opened.
@@ -87,7 +186,7 @@ impl Shards {
     }
 
     pub(super) fn shard_bytes(&self, index: usize) -> u64 {
-        self.shards[index].bytes.load(Ordering::Relaxed)
+        self.shards[index].read().as_ref().map_or(0, |shard| shard.bytes.load(Ordering::Relaxed))
     }
 
     pub(super) fn bytes(&self) -> u64 {
@@ -159,21 +258,18 @@ impl Shards {
         let rewrite = || -> Result<(), redb::Error> {
             let file = self.disk.open(DRAFT)?;
             file.resize(0)?;
-            let mut draft = open_database(file, &Arc::default())?;
-            let old = self.shards[index].database.read();
-            write_to(&draft, position, |records| merge(old.as_ref(), writes, records))?;
-            drop(old);
+            let (mut draft, old) = (Shard::open(file)?.database, self.shard(index));
+            write_to(&draft, position, |records| {
+                merge(old.as_ref().map(|old| &old.database), writes, &self.codec, records)
+            })?;
             draft.compact(CompactionMode::Balanced)?;
             draft.close()?;
             self.disk.rename(DRAFT, &shard_name(index))?;
             self.disk.sync()?;
-            // Closing the old database resizes its unlinked file, and must not count.
-            self.load(index)?;
-            let size = self.disk.open(&shard_name(index))?.size()?;
-            self.shards[index].bytes.store(size, Ordering::Relaxed);
-            Ok(())
+            self.load(index).map(drop)
         };
-        rewrite().map_err(|error| self.failed(index, error))
+        // On a full disk, a draft that stayed would hold the room that the WAL needs.
+        self.guarded(index, rewrite).inspect_err(|_| drop(self.disk.remove(DRAFT)))
     }
 
     fn with<T>(
@@ -181,14 +277,30 @@ impl Shards {
         index: usize,
         work: impl FnOnce(&Database) -> Result<T, redb::Error>,
     ) -> Result<Option<T>, StoreError> {
-        let database = self.shards[index].database.read();
-        database.as_ref().map(work).transpose().map_err(|error| self.failed(index, error))
+        let shard = self.shards[index].read();
+        shard.as_ref().map(|shard| self.guarded(index, || work(&shard.database))).transpose()
+    }
+
+    /// redb trusts its pages, and may panic on a damaged one.
+    fn guarded<T>(
+        &self,
+        index: usize,
+        work: impl FnOnce() -> Result<T, redb::Error>,
+    ) -> Result<T, StoreError> {
+        let result = catch_unwind(AssertUnwindSafe(work))
+            .unwrap_or_else(|_| Err(redb::Error::Corrupted("a page makes no sense".to_owned())));
+        result.map_err(|error| self.failed(index, error))
     }
 
     fn failed(&self, index: usize, error: redb::Error) -> StoreError {
         let path = self.disk.path(&shard_name(index));
         match error {
-            redb::Error::Io(cause) if cause.kind() != io::ErrorKind::InvalidData => {
+            redb::Error::Io(cause)
+                if !matches!(
+                    cause.kind(),
+                    io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof
+                ) =>
+            {
                 StoreError::io("read or write", path)(cause)
             }
             redb::Error::PreviousIo => {
@@ -202,9 +314,13 @@ impl Shards {
         }
     }
 
-    pub(super) fn damaged(&self, key: Key, problem: String) -> StoreError {
-        let path = self.disk.path(&shard_name(shard_of(key)));
-        StoreError::Damaged { path, place: key.to_string(), problem }
+    pub(super) fn damaged(&self, key: Key, bytes: &[u8], problem: String) -> StoreError {
+        let name = shard_name(shard_of(key));
+        let contents =
+            self.shard_bytes(shard_of(key)).gt(&0).then(|| self.disk.open(&name)?.read_all());
+        let offset = contents.and_then(|contents| memchr::memmem::find(&contents.ok()?, bytes));
+        let place = offset.map_or(key.to_string(), |offset| format!("offset {offset}, {key}"));
+        StoreError::Damaged { path: self.disk.path(&name), place, problem }
     }
 }
 
@@ -227,11 +343,12 @@ fn write_to(
 fn merge(
     old: Option<&Database>,
     writes: &Writes,
+    codec: &Codec,
     records: &mut Records,
 ) -> Result<(), redb::Error> {
     let mut end = records.upper_bound_mut(std::ops::Bound::<&[u8; KEY_BYTES]>::Unbounded)?;
     let mut append = |key: Key, value: Option<&[u8]>| match value {
-        Some(value) => end.insert_before(&key.to_bytes(), value),
+        Some(value) => end.insert_before(&key.to_bytes(), &*codec.refresh(key, value)),
         None => Ok(()),
     };
     let mut writes = writes.iter().copied().peekable();
@@ -248,12 +365,6 @@ fn merge(
     }
     writes.try_for_each(|(key, value)| append(key, value))?;
     Ok(end.close()?)
-}
-
-fn open_database(file: Box<dyn DiskFile>, bytes: &Arc<AtomicU64>) -> Result<Database, redb::Error> {
-    bytes.store(file.size()?, Ordering::Relaxed);
-    let backend = Backend { file, bytes: Arc::clone(bytes) };
-    Ok(Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(backend)?)
 }
 
 /// Lets redb work on a [`DiskFile`], and keeps count of the file's size.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -17,6 +18,8 @@ const SECTOR: usize = 512;
 struct Inode {
     cached: Vec<u8>,
     durable: Vec<u8>,
+    /// What the next sync will write.
+    dirty: Vec<Range<usize>>,
 }
 
 #[derive(Debug, Default)]
@@ -26,12 +29,24 @@ struct State {
     durable_names: BTreeMap<String, usize>,
     /// How many more changes succeed. After that, all fail.
     changes_left: Option<u64>,
+    /// How many more succeed before a single one fails.
+    changes_to_hiccup: Option<u64>,
+    capacity: Option<u64>,
     ignores_syncs: bool,
+    changes: u64,
     peak_bytes: u64,
 }
 
 impl State {
     fn change(&mut self) -> io::Result<()> {
+        self.changes += 1;
+        if self
+            .changes_to_hiccup
+            .take_if(|left| std::mem::replace(left, left.saturating_sub(1)) == 0)
+            .is_some()
+        {
+            return Err(io::Error::other("simulated hiccup"));
+        }
         match &mut self.changes_left {
             Some(0) => return Err(io::Error::other("simulated failure")),
             Some(left) => *left -= 1,
@@ -40,37 +55,71 @@ impl State {
         Ok(())
     }
 
-    fn resize(&mut self, inode: usize, size: usize) {
-        self.inodes[inode].cached.resize(size, 0);
-        let total = self.names.values().map(|&inode| self.inodes[inode].cached.len() as u64).sum();
-        self.peak_bytes = self.peak_bytes.max(total);
+    fn bytes(&self) -> u64 {
+        self.names.values().map(|&inode| self.inodes[inode].cached.len() as u64).sum()
+    }
+
+    fn resize(&mut self, inode: usize, size: usize) -> io::Result<()> {
+        let growth = size.saturating_sub(self.inodes[inode].cached.len()) as u64;
+        if growth > 0 && self.capacity.is_some_and(|capacity| self.bytes() + growth > capacity) {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        let Inode { cached, durable, dirty } = &mut self.inodes[inode];
+        dirty.push(size..durable.len());
+        cached.resize(size, 0);
+        self.peak_bytes = self.peak_bytes.max(self.bytes());
+        Ok(())
     }
 }
 
+/// A disk in RAM. Its clones are the same disk.
 #[derive(Debug, Default, Clone)]
-pub(crate) struct SimDisk(Arc<Mutex<State>>);
+pub struct SimDisk(Arc<Mutex<State>>);
 
 impl SimDisk {
-    pub(crate) fn fail_after(&self, changes: Option<u64>) {
+    /// Has one change fail, after this many more.
+    pub fn hiccup_after(&self, changes: u64) {
+        self.0.lock().changes_to_hiccup = Some(changes);
+    }
+
+    /// Leaves this much room, or no end of it.
+    pub fn leave_room(&self, bytes: Option<u64>) {
+        let mut state = self.0.lock();
+        state.capacity = bytes.map(|bytes| state.bytes() + bytes);
+    }
+
+    /// How many changes were tried, and whether all fail by now.
+    pub fn progress(&self) -> (u64, bool) {
+        let state = self.0.lock();
+        (state.changes, state.changes_left == Some(0))
+    }
+
+    /// Has every change fail, after this many more.
+    pub fn fail_after(&self, changes: Option<u64>) {
         self.0.lock().changes_left = changes;
     }
 
-    pub(crate) fn ignore_syncs(&self) {
+    /// Has files lie that they are synced.
+    pub fn ignore_syncs(&self) {
         self.0.lock().ignores_syncs = true;
     }
 
     /// The most that the files' lengths ever added up to.
-    pub(crate) fn peak_bytes(&self) -> u64 {
+    pub fn peak_bytes(&self) -> u64 {
         self.0.lock().peak_bytes
     }
 
     /// What a machine would find after losing power: any mix of synced and unsynced sectors.
-    pub(crate) fn after_power_loss(&self, seed: u64) -> Self {
+    pub fn after_power_loss(&self, seed: u64) -> Self {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let state = self.0.lock();
-        let mut found = State::default();
+        let mut found = State {
+            ignores_syncs: state.ignores_syncs,
+            peak_bytes: state.peak_bytes,
+            ..State::default()
+        };
         for (name, &inode) in if rng.random() { &state.names } else { &state.durable_names } {
-            let Inode { cached, durable } = &state.inodes[inode];
+            let Inode { cached, durable, .. } = &state.inodes[inode];
             let mut bytes = durable.clone();
             bytes.resize(if rng.random() { cached.len() } else { durable.len() }, 0);
             for (old, new) in bytes.chunks_mut(SECTOR).zip(cached.chunks(SECTOR)) {
@@ -80,7 +129,7 @@ impl SimDisk {
                 }
             }
             found.names.insert(name.clone(), found.inodes.len());
-            found.inodes.push(Inode { cached: bytes.clone(), durable: bytes });
+            found.inodes.push(Inode { cached: bytes.clone(), durable: bytes, dirty: Vec::new() });
         }
         found.durable_names = found.names.clone();
         Self(Arc::new(Mutex::new(found)))
@@ -127,6 +176,15 @@ impl Disk for SimDisk {
         state.durable_names = state.names.clone();
         Ok(())
     }
+
+    fn free_bytes(&self) -> io::Result<u64> {
+        let state = self.0.lock();
+        Ok(state.capacity.map_or(u64::MAX, |capacity| capacity.saturating_sub(state.bytes())))
+    }
+
+    fn is_serial(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Debug)]
@@ -152,25 +210,34 @@ impl DiskFile for SimFile {
         state.change()?;
         let (start, end) = (offset as usize, offset as usize + bytes.len());
         if end > state.inodes[self.inode].cached.len() {
-            state.resize(self.inode, end);
+            state.resize(self.inode, end)?;
         }
         state.inodes[self.inode].cached[start..end].copy_from_slice(bytes);
+        state.inodes[self.inode].dirty.push(start..end);
         Ok(())
     }
 
     fn resize(&self, size: u64) -> io::Result<()> {
         let mut state = self.disk.0.lock();
         state.change()?;
-        state.resize(self.inode, size as usize);
-        Ok(())
+        state.resize(self.inode, size as usize)
     }
 
     fn sync(&self) -> io::Result<()> {
         let mut state = self.disk.0.lock();
+        // As on Linux, a sync that fails leaves its pages looking clean, and no later one writes them.
+        let dirty = std::mem::take(&mut state.inodes[self.inode].dirty);
         state.change()?;
         if !state.ignores_syncs {
-            let Inode { cached, durable } = &mut state.inodes[self.inode];
-            durable.clone_from(cached);
+            let Inode { cached, durable, .. } = &mut state.inodes[self.inode];
+            durable.resize(cached.len(), 0);
+            for range in dirty
+                .into_iter()
+                .map(|range| range.start..range.end.min(cached.len()))
+                .filter(|range| !range.is_empty())
+            {
+                durable[range.clone()].copy_from_slice(&cached[range]);
+            }
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ const SMALL: DiskBudget = DiskBudget(DiskBudget::MIN_BYTES);
 type Model = BTreeMap<u64, Vec<u8>>;
 
 fn open(disk: &SimDisk) -> Result<Store, StoreError> {
-    Store::open(Arc::new(disk.clone()), SMALL)
+    Store::open(Arc::new(disk.clone()), &Keys::default(), SMALL)
 }
 
 fn contents(store: &Store) -> Result<Model, StoreError> {

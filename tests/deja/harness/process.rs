@@ -55,6 +55,8 @@ pub(crate) struct Daemon {
     log: NamedTempFile,
     pub(crate) url: String,
     pub(crate) http: reqwest::Client,
+    /// What requests carry, unless it is empty.
+    pub(crate) token: String,
 }
 
 impl Daemon {
@@ -68,7 +70,7 @@ impl Daemon {
         #[expect(deprecated, reason = "the provider that deja itself uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder().no_proxy().build().unwrap();
-        let mut daemon = Self { child, log, url: String::new(), http };
+        let mut daemon = Self { child, log, url: String::new(), http, token: String::new() };
         daemon.url =
             daemon.wait_for_log("listening on ").await.split(',').next().unwrap().to_owned();
         daemon
@@ -76,10 +78,7 @@ impl Daemon {
 
     pub(crate) async fn start(data_dir: &Path, args: &[&str]) -> Self {
         let daemon = Self::spawn(data_dir, args).await;
-        eventually("deja is ready", async || {
-            daemon.get("/readyz").await.0.is_success().then_some(())
-        })
-        .await;
+        daemon.wait_until_ready().await;
         daemon
     }
 
@@ -110,13 +109,40 @@ impl Daemon {
         .await
     }
 
+    pub(crate) fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+        let request = self.http.request(method, format!("{}{path}", self.url));
+        if self.token.is_empty() { request } else { request.bearer_auth(&self.token) }
+    }
+
+    pub(crate) async fn wait_until_ready(&self) {
+        eventually("deja is ready", async || {
+            self.get("/readyz").await.0.is_success().then_some(())
+        })
+        .await;
+    }
+
+    /// Waits until it has taken in at least this many events and facts, and returns how many.
+    pub(crate) async fn wait_for_inputs(&self, count: u64) -> u64 {
+        let taken =
+            async || self.status().await["inputs"].as_u64().filter(|&inputs| inputs >= count);
+        eventually(&format!("{count} inputs are taken in"), taken).await
+    }
+
+    /// What a query recalls.
+    pub(crate) async fn recall(&self, text: &str) -> Vec<Value> {
+        self.post("/v1/recall", serde_json::json!({"text": text})).await["recalled"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+
     pub(crate) async fn send(
         &self,
         method: Method,
         path: &str,
         body: impl ToString,
     ) -> (StatusCode, Value) {
-        let request = self.http.request(method, format!("{}{path}", self.url));
+        let request = self.request(method, path);
         let response = request
             .header("content-type", "application/json")
             .body(body.to_string())

@@ -1,6 +1,6 @@
 //! GitHub's webhooks: builds, deployments, issues, pull requests and pushes.
 
-use deja_model::{Input, Severity};
+use deja_model::{Input, Reference, Severity, stable_hash};
 use serde_json::Value;
 
 use super::{event, first, first_or_empty, set_if_given, time};
@@ -57,7 +57,16 @@ pub(super) fn read(payload: &Value) -> Option<Vec<Input>> {
     let text = first_or_empty(part, &["/body", "/output/summary", "/description", "/message"]);
     let severity =
         if matches!(outcome, "failed" | "timed out") { Severity::Error } else { Severity::Info };
+    // The same workflow on the same branch, or the same environment, whatever the run.
+    let build = stable_hash([&*repository, kind, &title.replacen(outcome, "", 1)]);
     let mut input = event("github", title, text, repository, severity);
+    let build = format!("build:{build:016x}").into();
+    match outcome {
+        "succeeded" => {
+            input.resolves = Some(Reference { source: Some("github".into()), id: build }.into())
+        }
+        _ => input.alias = (severity == Severity::Error).then_some(build),
+    }
     input.label = format!("github.{kind}").into();
     input.time = time(part, &["/updated_at", "/completed_at", "/created_at"]);
     let moment = input

@@ -36,7 +36,7 @@ pub(super) fn read_journal(entry: &Value) -> Option<Vec<Input>> {
 }
 
 /// Anything with `text`, `title` or a `deja.` type is deja's own input, and never gets here.
-pub(super) fn read_json_log(line: &Value) -> Option<Vec<Input>> {
+pub(in crate::format) fn read_json_log(line: &Value) -> Option<Vec<Input>> {
     let fields = line.as_object().filter(|fields| !crate::format::fields::has_text(fields))?;
     let find = |keys: &[&str]| {
         fields.iter().find(|(key, _)| keys.iter().any(|known| key.eq_ignore_ascii_case(known)))

@@ -8,6 +8,7 @@ mod cloudevents;
 mod github;
 mod kubernetes;
 mod logs;
+mod mapping;
 mod otlp;
 mod sentry;
 #[cfg(test)]
@@ -15,6 +16,11 @@ mod tests;
 
 use deja_model::{Input, Severity, Timestamp};
 use serde_json::Value;
+
+pub use cloudevents::structured_cloud_event;
+pub(super) use logs::read_json_log;
+pub use mapping::{Mapping, Mappings};
+pub use otlp::{OtlpEncoding, read_otlp};
 
 /// Gives a payload's events, or nothing if it is not of this format.
 type Format = fn(&Value) -> Option<Vec<Input>>;
@@ -69,7 +75,13 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// An event from `source`, with the parts that every format has.
-fn event(source: &str, title: String, text: String, subject: String, severity: Severity) -> Input {
+pub(super) fn event(
+    source: &str,
+    title: String,
+    text: String,
+    subject: String,
+    severity: Severity,
+) -> Input {
     let mut event = Input::event(text);
     (event.source, event.title, event.subject) = (source.into(), title, subject.into());
     event.attrs.set("severity", severity.as_str());

@@ -1,6 +1,10 @@
-//! OpenTelemetry logs in OTLP's JSON encoding.
+//! OpenTelemetry logs in OTLP's JSON and protobuf encodings.
 
 use deja_model::{Input, Severity};
+use opentelemetry_proto::tonic::collector::logs::v1::{
+    ExportLogsPartialSuccess, ExportLogsServiceRequest, ExportLogsServiceResponse,
+};
+use prost::Message;
 use serde_json::{Map, Value};
 
 use super::{event, first, items, text, time};
@@ -58,5 +62,51 @@ fn plain(wrapped: &Value) -> Value {
         }
         Some((_, inner)) => inner.clone(),
         None => Value::Null,
+    }
+}
+
+/// How a request to `/v1/logs`, and its answer, are written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OtlpEncoding {
+    /// `application/json`.
+    Json,
+    /// `application/x-protobuf`.
+    Protobuf,
+}
+
+impl OtlpEncoding {
+    /// The answer to a request of which `rejected` records were refused, the first for `reason`.
+    pub fn answer(self, rejected: usize, reason: String) -> Vec<u8> {
+        let partial = ExportLogsPartialSuccess {
+            rejected_log_records: rejected as i64,
+            error_message: reason,
+        };
+        let answer =
+            ExportLogsServiceResponse { partial_success: (rejected > 0).then_some(partial) };
+        match self {
+            Self::Json if rejected == 0 => b"{}".to_vec(),
+            Self::Json => serde_json::to_vec(&answer).unwrap_or_default(),
+            Self::Protobuf => answer.encode_to_vec(),
+        }
+    }
+}
+
+/// The events of an export request, which may be larger than one input.
+pub fn read_otlp(encoding: OtlpEncoding, body: &[u8]) -> Result<Vec<Input>, String> {
+    let request = match encoding {
+        OtlpEncoding::Json => {
+            Value::Object(crate::format::fields::parse_object(&crate::format::decode_text(body))?)
+        }
+        OtlpEncoding::Protobuf => {
+            let request =
+                ExportLogsServiceRequest::decode(body).map_err(|error| error.to_string())?;
+            serde_json::to_value(request).map_err(|error| error.to_string())?
+        }
+    };
+    match read(&request) {
+        None if request.as_object().is_some_and(Map::is_empty) => Ok(Vec::new()),
+        events => {
+            events.ok_or_else(|| "an OTLP request has a list called \"resourceLogs\"".to_owned())
+        }
     }
 }

@@ -7,7 +7,8 @@ use crate::format::{Decoder, Trust};
 #[track_caller]
 fn check(payload: &Value, expected: &[&str]) {
     for trust in [Trust::Trusted, Trust::Untrusted] {
-        let records = Decoder::read_all("file", trust, format!("{payload:#}").as_bytes());
+        let records = Decoder::new("file", trust, &Default::default())
+            .read_all(format!("{payload:#}").as_bytes());
         let shown = records.into_iter().map(|record| {
             let input = record.input.unwrap();
             assert!(
@@ -95,4 +96,98 @@ fn each_tools_payload_gets_a_title_subject_severity_and_id() {
         &json!({"level": 50, "ts": 1_772_359_200, "msg": "save failed", "err": "EOF", "service": "api"}),
         &["file|api|error||2026-03-01T10:00:00Z|save failed: EOF"],
     );
+}
+
+#[test]
+fn a_green_build_resolves_the_red_ones_of_its_workflow_and_branch() {
+    let run = |id: u32, conclusion: &str, branch: &str| {
+        let payload = json!({"sender": {}, "repository": {"full_name": "shop/cart"}, "action": "completed",
+            "workflow_run": {"id": id, "name": "CI", "conclusion": conclusion, "head_branch": branch}});
+        super::recognise(&payload).unwrap().remove(0)
+    };
+    let red = run(1, "timed_out", "main").alias.unwrap();
+    assert_eq!(run(2, "success", "main").resolves.unwrap().id, red);
+    assert_ne!(run(3, "success", "next").resolves.unwrap().id, red);
+}
+
+#[test]
+fn a_binary_cloud_event_reads_like_the_structured_one() {
+    let headers = [
+        ("Ce-Specversion", "1.0"),
+        ("ce-type", "deja.fact"),
+        ("ce_source", "/till"),
+        ("ce-id", "7"),
+        ("ce-subject", "caf%C3%A9"),
+        ("host", "x"),
+    ];
+    let event = super::structured_cloud_event(
+        headers.map(|(name, value)| (name, value.as_bytes())),
+        br#"{"title":"Till jammed"}"#,
+    );
+    check(&serde_json::from_slice(&event.unwrap()).unwrap(), &["/till|café|info|7||Till jammed"]);
+    assert_eq!(super::structured_cloud_event([("host", &b"x"[..])], b"{}"), None);
+}
+
+#[test]
+fn otlp_reads_the_same_in_both_encodings() {
+    use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
+    let request = json!({"resourceLogs": [{"resource": {"attributes": [{"key": "service.name", "value": {"stringValue": "cart"}}]},
+        "scopeLogs": [{"logRecords": [{"timeUnixNano": "1772359200000000001", "severityNumber": 17, "body": {"stringValue": "No stock"},
+        "attributes": [{"key": "items", "value": {"intValue": "3"}}]}]}]}]});
+    let binary = prost::Message::encode_to_vec(
+        &serde_json::from_value::<ExportLogsServiceRequest>(request.clone()).unwrap(),
+    );
+    let events = super::read_otlp(super::OtlpEncoding::Protobuf, &binary).unwrap();
+    assert_eq!(
+        (&*events[0].text, &*events[0].subject, &events[0].attrs.0["items"]),
+        ("No stock", "cart", &json!(3))
+    );
+    assert_eq!(
+        events,
+        super::read_otlp(super::OtlpEncoding::Json, request.to_string().as_bytes()).unwrap()
+    );
+}
+
+#[test]
+fn a_mapping_reads_any_other_json_and_names_itself_in_a_refusal() {
+    let mapping = json!({"pager": {"when": "kind=incident", "each": "data.items", "id": ["no", "state"], "title": "about.0", "severity": "urgency", "status": "state"}});
+    let mappings = serde_json::from_value(mapping).unwrap();
+    let read = |payload: Value| {
+        Decoder::new("file", Trust::Untrusted, &mappings).read_all(payload.to_string().as_bytes())
+    };
+    let items =
+        json!([{"no": 7, "state": "resolved", "about": ["Cart down"], "urgency": "HIGH"}, {}]);
+    let [first, second] =
+        read(json!({"kind": "incident", "data": {"items": items}})).try_into().unwrap();
+    let event = first.input.unwrap();
+    assert_eq!(
+        (&*event.source, event.id.as_deref(), &*event.title),
+        ("pager", Some("7:resolved"), "Cart down")
+    );
+    assert_eq!(Value::Object(event.attrs.0), json!({"severity": "error", "status": "resolved"}));
+    assert!(second.input.unwrap_err().starts_with("mappings.pager: there is nothing at"));
+    assert_eq!(read(json!({"kind": "other"}))[0].input.as_ref().unwrap().source, "file");
+}
+
+#[test]
+fn logfmt_has_the_usual_keys_and_any_other_line_stays_text() {
+    let read = |line: &str| {
+        Decoder::new("file", Trust::Untrusted, &Default::default())
+            .read_all(line.as_bytes())
+            .remove(0)
+            .input
+            .unwrap()
+    };
+    let event = read(&format!(r#"ts={TIME} level=warn msg="slow \"cart\" query" took=2s"#));
+    assert_eq!(
+        (&*event.text, event.time, event.intent),
+        (r#"slow "cart" query"#, TIME.parse().ok(), Intent::Event)
+    );
+    assert_eq!(
+        (event.attrs.severity().unwrap().as_str(), &event.attrs.0["took"]),
+        ("warning", &json!("2s"))
+    );
+    for plain in ["a=1 b=2", "msg=hello there", r#"msg="open"#, "type=deja.fact msg=x"] {
+        assert_eq!(read(plain).text, plain);
+    }
 }

@@ -3,9 +3,9 @@
 use crate::storage::CommitId;
 
 /// Length, commit, the payload's checksum, and a checksum of those three.
-pub(super) const HEADER_BYTES: usize = 20;
+pub(in crate::storage) const HEADER_BYTES: usize = 20;
 
-pub(super) fn encode(commit: CommitId, payload: &[u8], frame: &mut Vec<u8>) {
+pub(in crate::storage) fn encode(commit: CommitId, payload: &[u8], frame: &mut Vec<u8>) {
     frame.clear();
     frame.extend_from_slice(&(payload.len() as u32).to_le_bytes());
     frame.extend_from_slice(&commit.to_le_bytes());
@@ -14,16 +14,19 @@ pub(super) fn encode(commit: CommitId, payload: &[u8], frame: &mut Vec<u8>) {
     frame.extend_from_slice(payload);
 }
 
+/// The length of the payload that follows a sound header at the start of `bytes`.
+pub(in crate::storage) fn payload_len(bytes: &[u8]) -> Option<usize> {
+    let (checked, sum) = bytes.get(..HEADER_BYTES)?.split_last_chunk()?;
+    let len = u32::from_le_bytes(*checked.first_chunk()?);
+    (crc32fast::hash(checked) == u32::from_le_bytes(*sum)).then_some(len as usize)
+}
+
 /// The frame at the start of `bytes`, if a whole and sound one is there.
-pub(super) fn decode(bytes: &[u8]) -> Option<(CommitId, &[u8])> {
-    let (len, rest) = bytes.split_first_chunk()?;
-    let (commit, rest) = rest.split_first_chunk()?;
-    let (payload_sum, rest) = rest.split_first_chunk()?;
-    let (header_sum, rest) = rest.split_first_chunk()?;
-    let payload = rest.get(..u32::from_le_bytes(*len) as usize)?;
-    let sound = crc32fast::hash(&bytes[..HEADER_BYTES - 4]) == u32::from_le_bytes(*header_sum)
-        && crc32fast::hash(payload) == u32::from_le_bytes(*payload_sum);
-    sound.then_some((u64::from_le_bytes(*commit), payload))
+pub(in crate::storage) fn decode(bytes: &[u8]) -> Option<(CommitId, &[u8])> {
+    let payload = bytes.get(HEADER_BYTES..HEADER_BYTES + payload_len(bytes)?)?;
+    let (commit, rest) = bytes[4..].split_first_chunk()?;
+    let is_sound = crc32fast::hash(payload) == u32::from_le_bytes(*rest.first_chunk()?);
+    is_sound.then_some((u64::from_le_bytes(*commit), payload))
 }
 
 /// Whether a commit after `commit` starts anywhere in `bytes`.

@@ -1,6 +1,6 @@
 //! The write-ahead log: numbered commits, in segments that checkpoints retire.
 
-mod frame;
+pub(super) mod frame;
 
 use std::io;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ fn segment_name(first: CommitId) -> String {
     format!("wal-{first:016}.log")
 }
 
-fn first_commit_of(name: &str) -> Option<CommitId> {
+pub(super) fn first_commit_of(name: &str) -> Option<CommitId> {
     name.strip_prefix("wal-")?.strip_suffix(".log")?.parse().ok()
 }
 
@@ -122,6 +122,39 @@ impl Wal {
     pub(super) fn bytes(&self) -> u64 {
         self.current.len + self.sealed.iter().map(|(_, len)| len).sum::<u64>()
     }
+}
+
+/// Visits every sound frame in order, whatever lies between them, and says what was passed over.
+pub(super) fn salvage_wal(
+    disk: &dyn Disk,
+    mut visit: impl FnMut(CommitId, &[u8]),
+) -> Result<Vec<String>, StoreError> {
+    let mut names = disk.list().map_err(StoreError::io("list", disk.path("")))?;
+    names.retain(|name| first_commit_of(name).is_some());
+    names.sort();
+    let (mut losses, mut last) = (Vec::new(), 0);
+    for name in names {
+        let bytes = disk
+            .open(&name)
+            .and_then(|file| file.read_all())
+            .map_err(StoreError::io("read", disk.path(&name)))?;
+        let (mut at, mut sound_to) = (SEGMENT_HEADER_BYTES, SEGMENT_HEADER_BYTES);
+        while at <= bytes.len() {
+            let found = frame::decode(&bytes[at..]).filter(|&(commit, _)| commit > last);
+            if at > sound_to && (found.is_some() || at == bytes.len()) {
+                losses.push(format!(
+                    "{name}: {} bytes from offset {sound_to} are unreadable",
+                    at - sound_to
+                ));
+            }
+            at += found.map_or(1, |(_, payload)| frame::HEADER_BYTES + payload.len());
+            if let Some((commit, payload)) = found {
+                visit(commit, payload);
+                (last, sound_to) = (commit, at);
+            }
+        }
+    }
+    Ok(losses)
 }
 
 struct Reader<'a> {

@@ -1,0 +1,176 @@
+//! Syslog messages of RFC 3164 and RFC 5424, and their framing over TCP (RFC 6587).
+
+use deja_model::{Input, Severity, Timestamp, clip};
+use syslog_loose::{Protocol, Variant};
+
+use super::encoding::to_text;
+use super::payloads::event;
+
+/// The largest message: what a datagram can hold.
+pub const MAX_BYTES: usize = 64 << 10;
+
+/// A message's event. What has no syslog header is an event of its whole text.
+pub fn read(bytes: &[u8]) -> Result<Input, String> {
+    let text = to_text(bytes);
+    let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
+    // RFC 3164's time has neither year nor zone, so it is not used, and any leap year will do.
+    let message = syslog_loose::parse_message_with_year(text, |_| 2000, Variant::Either);
+    let severity = match message.severity.map(|severity| severity as u8) {
+        Some(0..=2) => Severity::Critical,
+        Some(3) => Severity::Error,
+        Some(4) => Severity::Warning,
+        Some(7) => Severity::Debug,
+        _ => Severity::Info,
+    };
+    let said = message.msg.trim_start_matches('\u{feff}').trim();
+    let said = match message.appname {
+        _ if said.is_empty() => text.to_owned(),
+        Some(program) => format!("{program}: {said}"),
+        None => said.to_owned(),
+    };
+    let host = clip(message.hostname.unwrap_or_default(), 255);
+    let mut input = event("syslog", String::new(), said, host.to_owned(), severity);
+    message.facility.inspect(|facility| input.attrs.set("facility", facility.as_str()));
+    for (key, value) in message.structured_data.iter().flat_map(|element| element.params()) {
+        input.attrs.0.entry(*key).or_insert(value.into());
+    }
+    if let (Protocol::RFC5424(_), Some(time)) = (message.protocol, message.timestamp) {
+        input.time = Some(Timestamp::from_millis(time.timestamp_millis()));
+        // Only a time to the microsecond tells a message that is sent again from its twin.
+        let is_exact = !time.timestamp_subsec_micros().is_multiple_of(1000);
+        input.id = is_exact.then(|| format!("{host}:{}", time.timestamp_micros()).into());
+    }
+    input.check().map(|()| input)
+}
+
+/// Splits a TCP stream into messages, each either counted (`12 <34>…`) or ended by a line break.
+#[derive(Default)]
+pub struct Splitter {
+    buffer: Vec<u8>,
+    skipping: Option<Skip>,
+}
+
+/// What is left of a message that is too large.
+enum Skip {
+    Bytes(usize),
+    Line,
+}
+
+impl Splitter {
+    /// Takes the next piece, and appends the messages that it completes.
+    pub fn feed(&mut self, bytes: &[u8], messages: &mut Vec<Result<Input, String>>) {
+        let mut buffer = std::mem::take(&mut self.buffer);
+        buffer.extend_from_slice(bytes);
+        let mut at = 0;
+        while let Some(used) = self.step(&buffer[at..], messages).filter(|&used| used > 0) {
+            at += used;
+        }
+        buffer.drain(..at);
+        self.buffer = buffer;
+    }
+
+    /// Ends the stream.
+    pub fn finish(self, messages: &mut Vec<Result<Input, String>>) {
+        if counted(&self.buffer).is_some() {
+            messages.push(Err("the connection ended inside a message".to_owned()));
+        } else if !self.buffer.trim_ascii().is_empty() {
+            messages.push(read(&self.buffer));
+        }
+    }
+
+    /// How many bytes are dealt with; nothing if more must come first.
+    fn step(&mut self, rest: &[u8], messages: &mut Vec<Result<Input, String>>) -> Option<usize> {
+        let too_large =
+            || Err(format!("the message is larger than the limit of {MAX_BYTES} bytes"));
+        let line_end = || memchr::memchr2(b'\n', 0, rest);
+        match (self.skipping.take(), counted(rest)) {
+            (Some(Skip::Bytes(left)), _) => {
+                self.skipping = (left > rest.len()).then(|| Skip::Bytes(left - rest.len()));
+                Some(left.min(rest.len()))
+            }
+            (Some(Skip::Line), _) => {
+                self.skipping = line_end().is_none().then_some(Skip::Line);
+                Some(line_end().map_or(rest.len(), |end| end + 1))
+            }
+            (None, Some((start, len))) if len > MAX_BYTES => {
+                messages.push(too_large());
+                self.skipping = Some(Skip::Bytes(len));
+                Some(start)
+            }
+            (None, Some((start, len))) => {
+                messages.push(read(rest.get(start..start + len)?));
+                Some(start + len)
+            }
+            (None, None) if line_end().unwrap_or(rest.len()) > MAX_BYTES => {
+                messages.push(too_large());
+                self.skipping = Some(Skip::Line);
+                Some(MAX_BYTES)
+            }
+            (None, None) => {
+                let line = &rest[..line_end()?];
+                messages.extend((!line.trim_ascii().is_empty()).then(|| read(line)));
+                Some(line.len() + 1)
+            }
+        }
+    }
+}
+
+/// Where a counted message starts, and its length.
+fn counted(bytes: &[u8]) -> Option<(usize, usize)> {
+    let digits = bytes.iter().take(10).take_while(|byte| byte.is_ascii_digit()).count();
+    let len = str::from_utf8(&bytes[..digits]).ok()?.parse().ok().filter(|&len| len > 0)?;
+    bytes[digits..].starts_with(b" <").then_some((digits + 1, len))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OLD: &str = "<34>Oct 11 22:14:15 web-1 su[7]: 'su root' failed";
+    const NEW: &str =
+        "<165>1 2026-03-01T10:00:00.000123Z db-2 pg 7 - [x@1 db=\"shop\"] slow\nquery";
+
+    #[test]
+    fn both_kinds_of_header_give_host_program_and_severity() {
+        let [old, new] = [OLD, NEW].map(|message| read(message.as_bytes()).unwrap());
+        assert_eq!(
+            (&*old.subject, &*old.text, old.attrs.severity()),
+            ("web-1", "su: 'su root' failed", Some(Severity::Critical))
+        );
+        assert_eq!((old.id, old.time), (None, None));
+        assert_eq!(
+            (&*new.subject, &*new.text, new.attrs.text("db").as_deref()),
+            ("db-2", "pg: slow\nquery", Some("shop"))
+        );
+        assert_eq!(
+            (new.id.unwrap().as_str(), new.time),
+            ("db-2:1772359200000123", "2026-03-01T10:00:00Z".parse().ok())
+        );
+    }
+
+    #[test]
+    fn a_stream_splits_the_same_wherever_it_is_cut_and_goes_on_after_what_is_too_large() {
+        let long = format!("<13>{}", "x".repeat(MAX_BYTES));
+        let stream =
+            format!("{OLD}\r\n{} {NEW}{long}\n{} {long}404 not found", NEW.len(), long.len());
+        for size in [7, 1000, stream.len()] {
+            let (mut splitter, mut messages) = (Splitter::default(), Vec::new());
+            stream.as_bytes().chunks(size).for_each(|piece| splitter.feed(piece, &mut messages));
+            splitter.finish(&mut messages);
+            let texts: Vec<_> = messages
+                .iter()
+                .map(|message| message.as_ref().ok().map(|input| &*input.text))
+                .collect();
+            assert_eq!(
+                texts,
+                [
+                    Some("su: 'su root' failed"),
+                    Some("pg: slow\nquery"),
+                    None,
+                    None,
+                    Some("404 not found")
+                ]
+            );
+        }
+    }
+}

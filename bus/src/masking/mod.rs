@@ -1,0 +1,155 @@
+//! Takes secrets out of input, before anything stores, embeds, logs or forwards it.
+
+mod patterns;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use deja_model::{Input, Intent, Name};
+use regex::bytes::{Captures, Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use patterns::{PATTERNS, Pattern, SECRET_KEY};
+
+/// What stands where something was.
+const MASK: &str = "[masked]";
+
+/// A kind of thing to mask.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sensitive {
+    /// Keys, tokens, passwords, private keys and card numbers.
+    Secrets,
+    /// E-mail addresses.
+    Email,
+    /// Phone numbers.
+    Phone,
+    /// IPv4 and IPv6 addresses.
+    Ip,
+}
+
+struct Compiled {
+    /// All patterns as one. Nearly every text is passed over after this one scan.
+    any: Regex,
+    patterns: Vec<(Regex, &'static Pattern)>,
+    secret_key: Option<Regex>,
+}
+
+/// Masks some kinds of thing. The default masks nothing.
+#[derive(Clone, Default)]
+pub struct Masker(Option<Arc<Compiled>>);
+
+fn compile(source: &str) -> Regex {
+    RegexBuilder::new(source).unicode(false).build().expect("the patterns are tested")
+}
+
+impl Masker {
+    /// A masker of these kinds.
+    pub fn new(kinds: &[Sensitive]) -> Self {
+        let chosen: Vec<&Pattern> =
+            PATTERNS.iter().filter(|pattern| kinds.contains(&pattern.kind)).collect();
+        let compiled = || Compiled {
+            any: compile(
+                &chosen
+                    .iter()
+                    .map(|pattern| format!("(?:{})", pattern.source))
+                    .collect::<Vec<_>>()
+                    .join("|"),
+            ),
+            patterns: chosen.iter().map(|&pattern| (compile(pattern.source), pattern)).collect(),
+            secret_key: kinds.contains(&Sensitive::Secrets).then(|| compile(SECRET_KEY)),
+        };
+        Self((!chosen.is_empty()).then(compiled).map(Arc::new))
+    }
+
+    /// Masks what is in `text`, and says whether there was anything.
+    pub fn mask(&self, text: &mut String) -> bool {
+        self.masked(text).map(|masked| *text = masked).is_some()
+    }
+
+    fn masked(&self, text: &str) -> Option<String> {
+        let compiled = self.0.as_ref().filter(|compiled| compiled.any.is_match(text.as_bytes()))?;
+        let mut bytes = text.as_bytes().to_vec();
+        for (regex, pattern) in &compiled.patterns {
+            let hidden =
+                |found: Captures| found.iter().skip(1).flatten().next().map(|group| group.range());
+            let spans: Vec<_> = regex
+                .captures_iter(&bytes)
+                .filter_map(hidden)
+                .filter(|span| (pattern.confirms)(&bytes, span.clone()))
+                .collect();
+            if !spans.is_empty() {
+                let (mut kept, mut from) = (Vec::with_capacity(bytes.len()), 0);
+                for span in spans {
+                    kept.extend_from_slice(&bytes[from..span.start]);
+                    kept.extend_from_slice(MASK.as_bytes());
+                    from = span.end;
+                }
+                kept.extend_from_slice(&bytes[from..]);
+                bytes = kept;
+            }
+        }
+        (bytes != text.as_bytes()).then(|| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn mask_name(&self, name: &mut Name) -> bool {
+        self.masked(name).map(|masked| *name = masked.into()).is_some()
+    }
+
+    fn mask_fields(&self, fields: &mut serde_json::Map<String, Value>) -> bool {
+        let secret_key = self.0.as_ref().and_then(|compiled| compiled.secret_key.as_ref());
+        fields.iter_mut().fold(false, |any, (key, value)| {
+            let could_be_secret =
+                value.as_str().is_some_and(|text| !text.is_empty()) || value.is_number();
+            let is_secret =
+                could_be_secret && secret_key.is_some_and(|names| names.is_match(key.as_bytes()));
+            if is_secret {
+                *value = MASK.into();
+            }
+            any | is_secret | self.mask_value(value)
+        })
+    }
+
+    fn mask_value(&self, value: &mut Value) -> bool {
+        match value {
+            Value::String(text) => self.mask(text),
+            Value::Number(number) if number.as_u64().is_some_and(|number| number > 1 << 46) => {
+                self.masked(&number.to_string()).map(|masked| *value = masked.into()).is_some()
+            }
+            Value::Array(values) => {
+                values.iter_mut().fold(false, |any, value| any | self.mask_value(value))
+            }
+            Value::Object(fields) => self.mask_fields(fields),
+            _ => false,
+        }
+    }
+
+    /// Masks all that the inputs say. Ids, sources, scopes and the subjects of facts stay, since
+    /// two that were masked alike would become one.
+    pub fn mask_inputs(&self, inputs: &mut [Input]) {
+        if self.0.is_some() {
+            let masked = inputs.iter_mut().map(|input| u64::from(self.mask_input(input))).sum();
+            if masked > 0 {
+                metrics::counter!("deja_masked_total").increment(masked);
+            }
+        }
+    }
+
+    fn mask_input(&self, input: &mut Input) -> bool {
+        let mut any = self.mask(&mut input.title)
+            | self.mask(&mut input.text)
+            | self.mask_fields(&mut input.attrs.0);
+        for media in &mut input.media {
+            any |= self.mask(&mut media.caption) | self.mask_name(&mut media.name);
+        }
+        match &mut input.intent {
+            Intent::Event => any | self.mask_name(&mut input.subject),
+            Intent::Feedback(feedback) => {
+                any | feedback.note.as_mut().is_some_and(|note| self.mask(note))
+            }
+            Intent::Fact | Intent::Query(_) => any,
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Follows files through rotation and truncation, and folders of runbooks through their edits.
+//!
+//! It polls. That works on every file system, mounted and remote ones too, and no change can be
+//! missed because a notification was.
+
+mod tail;
+
+use std::collections::{BTreeMap, HashMap};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use deja_model::{Name, Outcome, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::runbooks::{Runbook, is_markdown, runbooks_in};
+use super::{Error, Port};
+use crate::{Closed, Delivery, Inlet};
+use tail::Tail;
+
+const POLL_PERIOD: Duration = Duration::from_millis(250);
+/// The patterns are matched again after this many polls.
+const POLLS_PER_SEARCH: u32 = 4;
+const MAX_FILES: usize = 512;
+/// Rotation compresses files that have been read already.
+const ARCHIVES: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
+
+/// The `[files]` settings.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FileSettings {
+    /// Patterns such as `/var/log/**/*.log`. A folder, or a Markdown file, holds runbooks.
+    pub follow: Vec<String>,
+    /// Whether `deja.` types are honoured in every file, not only in `.jsonl` and `.json`.
+    pub trust: bool,
+    /// The tenant that their input belongs to.
+    pub tenant: Name,
+}
+
+impl FileSettings {
+    /// Says which setting is unusable, if one is.
+    pub fn check(&self) -> Result<(), String> {
+        let check = |pattern: &String| {
+            glob::Pattern::new(pattern)
+                .map(drop)
+                .map_err(|error| format!("files.follow: {pattern:?}: {}", error.msg))
+        };
+        self.follow.iter().try_for_each(check)
+    }
+}
+
+/// Follows the files until told to stop. It needs tokio's multi-threaded runtime.
+pub async fn run(settings: FileSettings, port: Port<impl Inlet>) {
+    let follow = async || {
+        let mut follower = Follower {
+            settings: &settings,
+            port: &port,
+            tails: BTreeMap::new(),
+            runbooks: HashMap::new(),
+            has_searched: false,
+        };
+        port.stop.run_until_cancelled(follower.follow()).await.unwrap_or(Ok(()))
+    };
+    port.keep_connected(follow).await;
+}
+
+/// A file, whatever it is called: its device and inode.
+type FileId = (u64, u64);
+
+fn id_of(metadata: &std::fs::Metadata) -> FileId {
+    (metadata.dev(), metadata.ino())
+}
+
+struct Follower<'a, I> {
+    settings: &'a FileSettings,
+    port: &'a Port<I>,
+    tails: BTreeMap<FileId, Tail>,
+    /// When each runbook had last changed when it was read.
+    runbooks: HashMap<PathBuf, Timestamp>,
+    has_searched: bool,
+}
+
+impl<I: Inlet> Follower<'_, I> {
+    async fn follow(&mut self) -> Result<(), Error> {
+        loop {
+            self.search().await?;
+            for _ in 0..POLLS_PER_SEARCH {
+                if !self.poll().await? {
+                    tokio::time::sleep(POLL_PERIOD).await;
+                }
+            }
+        }
+    }
+
+    /// Gives each file a piece in turn, and says whether any had one.
+    async fn poll(&mut self) -> Result<bool, Error> {
+        let mut is_busy = false;
+        for tail in self.tails.values_mut() {
+            is_busy |= tail.poll(self.port).await?;
+        }
+        self.tails.retain(|_, tail| !tail.is_over());
+        Ok(is_busy)
+    }
+
+    /// Opens what has come to match, and lets go of what no longer does.
+    async fn search(&mut self) -> Result<(), Closed> {
+        let (logs, runbooks, mut problems) =
+            tokio::task::block_in_place(|| matches(&self.settings.follow));
+        if !std::mem::replace(&mut self.has_searched, true) {
+            if logs.is_empty() && runbooks.is_empty() {
+                tracing::warn!(patterns = ?self.settings.follow, "no file matches yet");
+            }
+            self.finish_rotated(&logs).await?;
+        }
+        self.tails.iter_mut().for_each(|(id, tail)| tail.is_matched = logs.contains_key(id));
+        for (id, path) in logs {
+            match self.tails.len() {
+                _ if self.tails.contains_key(&id) => {}
+                MAX_FILES.. => problems.push(format!(
+                    "more than {MAX_FILES} files match, so {} is not read",
+                    path.display()
+                )),
+                _ => match Tail::open(&path, &path, self.settings.trust) {
+                    Ok((id, tail)) => _ = self.tails.entry(id).or_insert(tail),
+                    Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                    Err(error) => problems.push(format!("cannot read {}: {error}", path.display())),
+                },
+            }
+        }
+        self.read_runbooks(runbooks).await?;
+
+        let problem = problems.into_iter().next();
+        if let Some(problem) = problem.as_ref().filter(|_| problem != self.port.link.problem()) {
+            tracing::warn!("{}", deja_model::printable(problem));
+        }
+        self.port.link.set(problem);
+        Ok(())
+    }
+
+    /// Reads to their end the files that were rotated away while deja was down.
+    async fn finish_rotated(&mut self, logs: &BTreeMap<FileId, PathBuf>) -> Result<(), Closed> {
+        for path in logs.values().take(MAX_FILES) {
+            let stem = path.with_extension("");
+            let pattern = format!("{}*", glob::Pattern::escape(&stem.to_string_lossy()));
+            let (siblings, ..) = tokio::task::block_in_place(|| matches(&[pattern]));
+            for (_, sibling) in siblings.iter().filter(|(id, _)| !logs.contains_key(id)) {
+                let Ok((id, tail)) = Tail::open(sibling, path, self.settings.trust) else {
+                    continue;
+                };
+                if self.tails.len() < MAX_FILES && tail.was_begun(&self.port.inlet).await? {
+                    self.tails.insert(id, tail);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_runbooks(&mut self, found: Vec<Runbook>) -> Result<(), Closed> {
+        let read_before = std::mem::take(&mut self.runbooks);
+        for runbook in found {
+            self.runbooks.insert(runbook.path.clone(), runbook.changed);
+            if read_before.get(&runbook.path) == Some(&runbook.changed) {
+                continue;
+            }
+            let outcomes = match tokio::task::block_in_place(|| runbook.read()) {
+                Ok(fact) => {
+                    self.port
+                        .deliver(Delivery { inputs: vec![fact], ..Delivery::default() })
+                        .await?
+                }
+                Err(reason) => vec![Outcome::Refused(reason)],
+            };
+            if let [Outcome::Refused(reason)] = &outcomes[..] {
+                self.port.refuse(&runbook.path.to_string_lossy(), reason, 1);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The logs and the runbooks that the patterns match, and what could not be looked at.
+fn matches(patterns: &[String]) -> (BTreeMap<FileId, PathBuf>, Vec<Runbook>, Vec<String>) {
+    let (mut logs, mut runbooks, mut problems) = (BTreeMap::new(), Vec::new(), Vec::new());
+    for pattern in patterns {
+        let is_archive = |path: &Path| {
+            path.extension().is_some_and(|end| ARCHIVES.iter().any(|archive| end == *archive))
+        };
+        for found in glob::glob(pattern).into_iter().flatten().take(16 * MAX_FILES) {
+            let Ok(path) = found.map_err(|error| problems.push(error.to_string())) else {
+                continue;
+            };
+            // It may have gone since it was listed.
+            let Ok(metadata) = path.metadata() else { continue };
+            if is_markdown(&path) || (metadata.is_dir() && path == Path::new(pattern)) {
+                match runbooks_in(&path) {
+                    Ok(found) => runbooks.extend(found),
+                    Err(error) => problems.push(format!("cannot read {}: {error}", path.display())),
+                }
+            } else if metadata.is_file() && !is_archive(&path) {
+                logs.insert(id_of(&metadata), path);
+            }
+        }
+    }
+    (logs, runbooks, problems)
+}

@@ -1,0 +1,216 @@
+//! One open file, read on from its durable position.
+//!
+//! A file is known by its inode and its first line, since inodes are used again. Its position is
+//! the byte at which a record starts, and how many records from there on are durable.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use deja_model::{Outcome, Position, StreamId};
+
+use super::{FileId, id_of};
+use crate::format::{Decoder, Record, Trust};
+use crate::source::file::trust_of;
+use crate::source::{Error, Port};
+use crate::{Closed, Delivery, Inlet};
+
+const PIECE_BYTES: usize = 256 << 10;
+const FIRST_LINE_BYTES: usize = 1024;
+/// How much of what was read last must still be there, or the file was truncated and has grown back.
+const RECHECKED_BYTES: usize = 64;
+/// How long a writer is given to go on with a file that was rotated, or to end its first line.
+const LINGER: Duration = Duration::from_secs(5);
+
+pub(super) struct Tail {
+    file: File,
+    inode: u64,
+    /// What it was called when it was found.
+    path: PathBuf,
+    trust: Trust,
+    pub(super) is_matched: bool,
+    /// Missing until its first line is there.
+    reading: Option<Reading>,
+    last_growth: Instant,
+    is_paused: bool,
+    is_over: bool,
+}
+
+struct Reading {
+    stream: StreamId,
+    decoder: Decoder,
+    /// The next byte to read, and the last few before it.
+    offset: u64,
+    recent: Vec<u8>,
+    position: Position,
+    /// The records that are still to come and that an earlier run took in.
+    known: u64,
+}
+
+impl Tail {
+    /// Opens the file at `path`, whose inputs are named after `name`.
+    pub(super) fn open(path: &Path, name: &Path, trusts_all: bool) -> io::Result<(FileId, Self)> {
+        let file = File::open(path)?;
+        let id = id_of(&file.metadata()?);
+        let trust = trust_of(name, trusts_all.into());
+        Ok((
+            id,
+            Self {
+                file,
+                inode: id.1,
+                path: name.to_owned(),
+                trust,
+                is_matched: true,
+                reading: None,
+                last_growth: Instant::now(),
+                is_paused: false,
+                is_over: false,
+            },
+        ))
+    }
+
+    /// Whether it no longer matches, and has been read to its end.
+    pub(super) fn is_over(&self) -> bool {
+        self.is_over
+    }
+
+    /// Whether an earlier run has read some of it.
+    pub(super) async fn was_begun(&self, inlet: &impl Inlet) -> Result<bool, Closed> {
+        let Ok(Some(stream)) = self.identify() else { return Ok(false) };
+        Ok(inlet.position(stream).await?.is_some())
+    }
+
+    fn read_at(&self, offset: u64, most: usize) -> io::Result<Vec<u8>> {
+        let mut bytes =
+            vec![0; most.min(self.file.metadata()?.len().saturating_sub(offset) as usize)];
+        if !bytes.is_empty() {
+            let len = tokio::task::block_in_place(|| self.file.read_at(&mut bytes, offset))?;
+            bytes.truncate(len);
+        }
+        Ok(bytes)
+    }
+
+    fn identify(&self) -> io::Result<Option<StreamId>> {
+        let start = self.read_at(0, FIRST_LINE_BYTES)?;
+        let is_all_there = start.len() == FIRST_LINE_BYTES
+            || (!start.is_empty() && self.last_growth.elapsed() > LINGER);
+        let end = memchr::memchr(b'\n', &start).or(is_all_there.then_some(start.len()));
+        let name = |end| format!("{}:{:x}", self.inode, xxhash_rust::xxh3::xxh3_64(&start[..end]));
+        Ok(end.map(|end| StreamId::new("follow", &name(end))))
+    }
+
+    async fn begin(&self, port: &Port<impl Inlet>) -> Result<Option<Reading>, Error> {
+        let Some(stream) = self.identify()? else { return Ok(None) };
+        let size = self.file.metadata()?.len();
+        let durable = port.inlet.position(stream).await?.filter(|durable| durable.offset < size);
+        let Position { offset, mark: known } = durable.unwrap_or_default();
+        let source = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let decoder = Decoder::new(&source, self.trust, &port.mappings);
+        let decoder = if offset > 0 { decoder.resumed(offset) } else { decoder };
+        Ok(Some(Reading {
+            stream,
+            decoder,
+            offset,
+            recent: Vec::new(),
+            position: Position { offset, mark: 0 },
+            known,
+        }))
+    }
+
+    /// Takes in the next piece, and says whether there was one.
+    pub(super) async fn poll(&mut self, port: &Port<impl Inlet>) -> Result<bool, Error> {
+        let result = self.read_on(port).await;
+        result.map_err(|error| {
+            if error.is::<Closed>() {
+                error
+            } else {
+                format!("cannot read {}: {error}", self.path.display()).into()
+            }
+        })
+    }
+
+    async fn read_on(&mut self, port: &Port<impl Inlet>) -> Result<bool, Error> {
+        let is_abandoned = !self.is_matched && self.last_growth.elapsed() > LINGER;
+        let reading = match self.reading.take() {
+            None => self.begin(port).await?,
+            begun => begun,
+        };
+        let Some(mut reading) = reading else {
+            self.is_over = is_abandoned;
+            return Ok(false);
+        };
+        let bytes = self.read_at(reading.offset - reading.recent.len() as u64, PIECE_BYTES)?;
+        let (piece, mut records) = (bytes.strip_prefix(&reading.recent[..]), Vec::new());
+        match piece {
+            None => reading.decoder.finish(&mut records),
+            Some([]) if is_abandoned => {
+                reading.decoder.finish(&mut records);
+                self.is_over = true;
+            }
+            Some([]) if self.is_paused || self.last_growth.elapsed() < super::POLL_PERIOD => {}
+            Some([]) => {
+                reading.decoder.pause(&mut records);
+                self.is_paused = true;
+            }
+            Some(piece) => {
+                reading.decoder.feed(piece, &mut records);
+                reading.offset += piece.len() as u64;
+                reading.recent = bytes[bytes.len().saturating_sub(RECHECKED_BYTES)..].to_vec();
+                (self.last_growth, self.is_paused) = (Instant::now(), false);
+            }
+        }
+        self.take_in(port, &mut reading, records).await?;
+        self.reading = if piece.is_some() {
+            Some(reading)
+        } else {
+            tracing::info!(file = ?self.path, "a file was truncated; reading it from its start");
+            // Its new first line may be the old one.
+            port.inlet.rewind(reading.stream).await?;
+            self.last_growth = Instant::now();
+            None
+        };
+        Ok(piece.is_some_and(|piece| !piece.is_empty()))
+    }
+
+    async fn take_in(
+        &self,
+        port: &Port<impl Inlet>,
+        reading: &mut Reading,
+        records: Vec<Record>,
+    ) -> Result<(), Closed> {
+        let (mut delivery, mut positions) = (Delivery::default(), Vec::new());
+        let refuse = |position: Position, reason: &str| {
+            port.refuse(
+                &format!("{}, from byte {}", self.path.display(), position.offset),
+                reason,
+                1,
+            )
+        };
+        for record in records {
+            reading.position =
+                match record.resume_at.filter(|&start| start > reading.position.offset) {
+                    Some(offset) => Position { offset, mark: 1 },
+                    None => Position { mark: reading.position.mark + 1, ..reading.position },
+                };
+            match record.input {
+                _ if reading.known > 0 => reading.known -= 1,
+                Ok(input) => {
+                    delivery.inputs.push(input);
+                    positions.push(reading.position);
+                }
+                Err(reason) => refuse(reading.position, &reason),
+            }
+        }
+        if !positions.is_empty() {
+            delivery.stream = Some((reading.stream, positions.clone()));
+            for (position, outcome) in positions.into_iter().zip(port.deliver(delivery).await?) {
+                if let Outcome::Refused(reason) = outcome {
+                    refuse(position, &reason);
+                }
+            }
+        }
+        Ok(())
+    }
+}

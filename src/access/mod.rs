@@ -1,0 +1,136 @@
+//! Who is asking, and whether they may.
+
+mod audit;
+mod origin;
+mod tokens;
+mod webhooks;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use axum::http::{HeaderMap, header};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use deja_model::Name;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use audit::{Audit, AuditEntry};
+pub(crate) use tokens::new_token;
+pub(crate) use webhooks::Webhook;
+
+use crate::settings::DEFAULT_TENANT;
+use crate::{Settings, SettingsError};
+use origin::Hosts;
+use tokens::Tokens;
+
+/// The header by which a caller who needs no token names a tenant.
+pub(crate) const TENANT_HEADER: &str = "deja-tenant";
+
+/// What a token allows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Right {
+    /// Send events, facts and feedback
+    Ingest,
+    /// Recall, and see what is held
+    Read,
+    /// Approve, pin, mute and edit
+    Review,
+    /// Everything, with forgetting, backups and the audit log
+    Admin,
+}
+
+/// Someone who has been let in.
+#[derive(Debug, Clone)]
+pub(crate) struct Caller {
+    pub(crate) name: Name,
+    pub(crate) tenant: Name,
+    pub(crate) rights: Vec<Right>,
+}
+
+impl Caller {
+    pub(crate) fn may(&self, right: Right) -> bool {
+        self.rights.contains(&right) || self.rights.contains(&Right::Admin)
+    }
+}
+
+/// Why a request is not let in.
+#[derive(Debug)]
+pub(crate) enum Denial {
+    /// It has no token, or an unknown one.
+    Stranger(&'static str),
+    Forbidden(String),
+}
+
+/// The checks at the door.
+#[derive(Default)]
+pub(crate) struct Gate {
+    /// Missing when no token is needed.
+    tokens: Option<RwLock<Tokens>>,
+    hosts: Hosts,
+    pub(crate) webhooks: BTreeMap<Name, Arc<Webhook>>,
+}
+
+impl Gate {
+    pub(crate) fn new(settings: &Settings) -> Result<Self, SettingsError> {
+        let address = settings.http.address()?;
+        let has_tokens = !settings.access.tokens_file.as_os_str().is_empty();
+        if !address.ip().is_loopback() && !has_tokens && !settings.access.allow_anonymous {
+            return Err(SettingsError(format!(
+                "listening on {address} would let anyone in; make a token with `deja token` and set access.tokens_file, or set access.allow_anonymous=true"
+            )));
+        }
+        let webhooks = settings.webhooks.iter().map(|(name, webhook)| {
+            Ok((name.clone(), Arc::new(Webhook::new(settings, name, webhook)?)))
+        });
+        Ok(Self {
+            tokens: has_tokens.then(|| Tokens::read(settings).map(RwLock::new)).transpose()?,
+            hosts: Hosts::new(settings, address.ip().is_loopback()),
+            webhooks: webhooks.collect::<Result<_, SettingsError>>()?,
+        })
+    }
+
+    /// Reads the tokens again. A bad file leaves the old ones in force.
+    pub(crate) fn reload(&self, settings: &Settings) -> Result<(), SettingsError> {
+        if let Some(tokens) = &self.tokens {
+            *tokens.write().unwrap_or_else(PoisonError::into_inner) = Tokens::read(settings)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn admit(&self, headers: &HeaderMap) -> Result<Caller, Denial> {
+        self.hosts.check(headers).map_err(Denial::Forbidden)?;
+        let named =
+            headers.get(TENANT_HEADER).map(|tenant| String::from_utf8_lossy(tenant.as_bytes()));
+        let Some(tokens) = &self.tokens else {
+            return Ok(Caller {
+                name: "anonymous".into(),
+                tenant: named.as_deref().unwrap_or(DEFAULT_TENANT).into(),
+                rights: vec![Right::Admin],
+            });
+        };
+        let token = token_in(headers).ok_or(Denial::Stranger("this needs a token, as `Authorization: Bearer TOKEN`; commands read it from DEJA_TOKEN"))?;
+        let caller = tokens.read().unwrap_or_else(PoisonError::into_inner).holder_of(&token);
+        match caller.ok_or(Denial::Stranger("this token is not known"))? {
+            caller if named.is_some_and(|named| named != caller.tenant.as_str()) => {
+                Err(Denial::Forbidden("this token is another tenant's".to_owned()))
+            }
+            caller => Ok(caller),
+        }
+    }
+}
+
+/// A bearer token or, as a browser asks for it, a password with any name.
+fn token_in(headers: &HeaderMap) -> Option<String> {
+    let (scheme, value) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    match scheme.to_ascii_lowercase().as_str() {
+        "bearer" => Some(value.trim().to_owned()),
+        "basic" => Some(
+            String::from_utf8(BASE64_STANDARD.decode(value.trim()).ok()?)
+                .ok()?
+                .split_once(':')?
+                .1
+                .to_owned(),
+        ),
+        _ => None,
+    }
+}

@@ -1,0 +1,196 @@
+//! The commands that copy, make, mend and empty a whole store.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+use axum::http::Method;
+use deja_memory::{Directory, Disk, is_store_file};
+use deja_model::Timestamp;
+use futures_util::StreamExt;
+use serde_json::json;
+
+use super::args::DataCommand;
+use super::client::Client;
+use super::report::counted;
+use crate::Settings;
+
+/// Carries out the command, and returns what to tell whoever gave it.
+pub(super) async fn execute(settings: &Settings, command: DataCommand) -> Result<String> {
+    let made = || Ok(format!("The store in {} is ready.", settings.data_dir()?.display()));
+    match command {
+        DataCommand::Backup { file, daemon } => {
+            with_client(settings, daemon.url, async |client| {
+                save(client, "/v1/backup", &file).await
+            })
+            .await
+        }
+        DataCommand::Export { file, daemon } => {
+            with_client(settings, daemon.url, async |client| {
+                save(client, "/v1/export", &file).await
+            })
+            .await
+        }
+        DataCommand::Reset { dry_run, snapshot, daemon } => {
+            with_client(settings, daemon.url, async |client| reset(client, dry_run, snapshot).await)
+                .await
+        }
+        DataCommand::Restore { file } => {
+            let backup = open(&file)?;
+            deja_memory::restore(lock(settings)?, &file.to_string_lossy(), backup)?;
+            made()
+        }
+        DataCommand::Import { file } => {
+            let export = open(&file)?;
+            deja_memory::import(
+                lock(settings)?,
+                &settings.keys()?,
+                &file.to_string_lossy(),
+                export,
+            )?;
+            made()
+        }
+    }
+}
+
+fn lock(settings: &Settings) -> Result<Arc<dyn Disk>> {
+    Ok(Arc::new(Directory::lock(&settings.data_dir()?)?))
+}
+
+async fn with_client(
+    settings: &Settings,
+    url: Option<String>,
+    work: impl AsyncFnOnce(&Client) -> Result<String>,
+) -> Result<String> {
+    let client = Client::connect(settings, url.as_deref()).await?;
+    let done = work(&client).await;
+    client.close().await?;
+    done
+}
+
+/// A file or standard input, gzipped or not.
+fn open(path: &Path) -> Result<Box<dyn BufRead>> {
+    let mut reader: Box<dyn BufRead> = match path == Path::new("-") {
+        true => Box::new(std::io::stdin().lock()),
+        false => Box::new(BufReader::new(
+            File::open(path).with_context(|| format!("cannot read {}", path.display()))?,
+        )),
+    };
+    let is_gzipped = reader
+        .fill_buf()
+        .with_context(|| format!("cannot read {}", path.display()))?
+        .starts_with(&[0x1f, 0x8b]);
+    Ok(if is_gzipped {
+        Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(reader)))
+    } else {
+        reader
+    })
+}
+
+/// Saves a route's answer. The file appears only once it is whole and on disk.
+async fn save(client: &Client, route: &str, path: &Path) -> Result<String> {
+    let mut pieces = client.open(Method::GET, route, None).await?.into_data_stream();
+    let mut copy = async |out: &mut dyn Write| {
+        let mut bytes = 0;
+        while let Some(piece) = pieces.next().await {
+            let piece = piece.context("the copy was cut short")?;
+            out.write_all(&piece)?;
+            bytes += piece.len() as u64;
+        }
+        anyhow::Ok(deja_model::Bytes(bytes))
+    };
+    if path == Path::new("-") {
+        return Ok(format!("Wrote {}.", copy(&mut std::io::stdout()).await?));
+    }
+    let folder = std::path::absolute(path)?.with_file_name("");
+    let unwritable = || format!("cannot write {}", path.display());
+    let mut draft = tempfile::NamedTempFile::new_in(&folder).with_context(unwritable)?;
+    let bytes = copy(&mut draft).await?;
+    draft.as_file().sync_all()?;
+    draft.persist(path).with_context(unwritable)?;
+    File::open(folder)?.sync_all()?;
+    Ok(format!("Wrote {bytes} to {}.", path.display()))
+}
+
+/// `2026-03-01T100000`, for the name of a file.
+fn stamp() -> String {
+    Timestamp::from(SystemTime::now()).to_string().replace(':', "").chars().take(17).collect()
+}
+
+async fn reset(client: &Client, is_dry: bool, snapshot: Option<PathBuf>) -> Result<String> {
+    let snapshot = snapshot.unwrap_or_else(|| format!("deja-{}.backup", stamp()).into());
+    let forget = async || {
+        let answer = client
+            .request(
+                Method::POST,
+                "/v1/forget",
+                Some(json!({"everything": true, "dry_run": is_dry})),
+            )
+            .await?;
+        anyhow::Ok(
+            counted(answer["memories"].as_u64().unwrap_or(0), "memory")
+                .replace("memorys", "memories"),
+        )
+    };
+    if is_dry {
+        return Ok(format!(
+            "This would save a snapshot to {}, and then forget {} and all that was learned.",
+            snapshot.display(),
+            forget().await?
+        ));
+    }
+    let saved = save(client, "/v1/backup", &snapshot)
+        .await
+        .context("nothing was forgotten, since the snapshot failed")?;
+    Ok(format!(
+        "{saved} Forgot {} and all that was learned. `deja restore` brings them back, into an empty folder.",
+        forget().await?
+    ))
+}
+
+/// Saves what can be saved into a new store, and moves the old one's files into a folder beside it.
+pub(super) fn repair(settings: &Settings) -> Result<String> {
+    let folder = settings.data_dir()?;
+    let (disk, draft) = (lock(settings)?, folder.join("repaired"));
+    let names = |disk: &dyn Disk| {
+        anyhow::Ok(disk.list()?.into_iter().filter(|name| is_store_file(name)).collect::<Vec<_>>())
+    };
+    let old_files = names(&*disk)?;
+    if draft.exists() {
+        bail!(
+            "{} is left from a repair that was cut short; move the files in any damaged-* folder back to {}, remove it, and run this again",
+            draft.display(),
+            folder.display()
+        );
+    } else if old_files.is_empty() {
+        bail!("there is no store in {}", folder.display());
+    }
+    let fresh = Arc::new(Directory::lock(&draft)?);
+    let repaired = deja_memory::repair(Arc::clone(&disk), fresh.clone(), &settings.keys()?)
+        .inspect_err(|_| drop(std::fs::remove_dir_all(&draft)))?;
+
+    let original = folder.join(format!("damaged-{}", stamp()));
+    std::fs::create_dir(&original)?;
+    Directory::while_unfinished(&*disk, || {
+        old_files
+            .iter()
+            .try_for_each(|name| std::fs::rename(disk.path(name), original.join(name)))?;
+        fresh
+            .list()?
+            .iter()
+            .filter(|name| is_store_file(name))
+            .try_for_each(|name| std::fs::rename(fresh.path(name), disk.path(name)))
+    })?;
+    std::fs::remove_dir_all(&draft)?;
+
+    let losses: String =
+        repaired.losses.iter().map(|loss| format!("Passed over: {loss}.\n")).collect();
+    Ok(format!(
+        "{losses}Memories saved: {}. The original is in {}; remove it when you no longer need it, as no budget or deletion covers it.",
+        repaired.memories,
+        original.display()
+    ))
+}

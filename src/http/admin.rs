@@ -1,0 +1,115 @@
+//! The routes that take the memory away, or a copy of it, and the log of who did.
+
+use std::io::{self, BufWriter};
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Query;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use deja_memory::{Selection, Snapshot};
+use deja_model::{Filter, Name};
+use futures_util::StreamExt;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Semaphore, mpsc};
+
+use super::problem::Problem;
+use crate::access::AuditEntry;
+use crate::node::Home;
+use crate::{Service, ServiceError};
+
+const PIECE_BYTES: usize = 256 << 10;
+/// Each copy that is being read holds the WAL's records in RAM, and old files on disk.
+static COPIES: Semaphore = Semaphore::const_new(4);
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Forgetting {
+    scope: Option<Name>,
+    filter: Filter,
+    /// Must be said when nothing else is.
+    everything: bool,
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+pub(super) struct Forgotten {
+    memories: usize,
+}
+
+pub(super) async fn forget(
+    Extension(service): Extension<Service>,
+    Json(asked): Json<Forgetting>,
+) -> Result<Json<Forgotten>, Problem> {
+    let Forgetting { scope, filter, everything, dry_run } = asked;
+    if everything != (scope.is_none() && filter == Filter::default()) {
+        return Err(Problem::bad_input(
+            "say what to forget: a \"scope\", a \"filter\" or both, or else \"everything\": true"
+                .to_owned(),
+        ));
+    }
+    Ok(Json(Forgotten { memories: service.forget(Selection { scope, filter }, dry_run).await? }))
+}
+
+pub(super) async fn backup(Extension(service): Extension<Service>) -> Result<Response, Problem> {
+    copy(&service, "application/octet-stream", |snapshot, out| snapshot.write_backup(out)).await
+}
+
+pub(super) async fn export(Extension(service): Extension<Service>) -> Result<Response, Problem> {
+    copy(&service, "application/jsonl", |snapshot, out| snapshot.write_export(out)).await
+}
+
+/// Hands what is written to a response's body.
+struct Pipe(mpsc::Sender<io::Result<Vec<u8>>>);
+
+impl io::Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0
+            .blocking_send(Ok(bytes.to_vec()))
+            .map(|()| bytes.len())
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+async fn copy(
+    service: &Service,
+    content_type: &'static str,
+    write: fn(&Snapshot, BufWriter<Pipe>) -> io::Result<()>,
+) -> Result<Response, Problem> {
+    let permit = COPIES.try_acquire().map_err(|_| ServiceError::Overloaded)?;
+    let (snapshot, (sender, mut pieces)) = (service.snapshot().await?, mpsc::channel(4));
+    tokio::task::spawn_blocking(move || {
+        let written = write(&snapshot, BufWriter::with_capacity(PIECE_BYTES, Pipe(sender.clone())));
+        // Before the body ends, since its reader may close the store then.
+        drop((snapshot, permit));
+        if let Err(error) = written {
+            tracing::warn!(%error, "a backup or an export was not finished");
+            drop(sender.blocking_send(Err(error)));
+        }
+    });
+    let pieces = futures_util::stream::poll_fn(move |context| pieces.poll_recv(context)).fuse();
+    Ok(([(header::CONTENT_TYPE, content_type)], Body::from_stream(pieces)).into_response())
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AuditQuery {
+    limit: Option<usize>,
+    #[serde(default)]
+    changes: bool,
+}
+
+pub(super) async fn audit(
+    Extension(home): Extension<Arc<Home>>,
+    Query(query): Query<AuditQuery>,
+) -> Result<Json<Vec<AuditEntry>>, Problem> {
+    let entries = tokio::task::spawn_blocking(move || {
+        home.audit.latest(query.limit.unwrap_or(100), query.changes)
+    });
+    Ok(Json(entries.await.map_err(|crash| ServiceError::Unavailable(crash.to_string()))?))
+}

@@ -1,0 +1,107 @@
+//! What every request passes: who is asking, may they, where is their memory, and the audit log.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use super::problem::Problem;
+use super::routes::{Policy, Reach};
+use crate::access::{AuditEntry, Caller, Denial, Right};
+use crate::node::{Home, Node, Place};
+
+pub(super) async fn guard(
+    State((node, policy)): State<(Arc<Node>, Policy)>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let caller = node.gate.admit(request.headers()).inspect_err(|_| count_denial())?;
+    let missing = || {
+        Problem::new(
+            StatusCode::NOT_FOUND,
+            format!("there is no tenant {:?}", deja_model::clip(&caller.tenant, 64)),
+        )
+    };
+    let home = Arc::clone(node.homes.get(&caller.tenant).ok_or_else(missing)?);
+    let (who, did) = (caller.name.clone(), describe(&request));
+    let is_weighty = policy.right == Right::Admin || policy.right == Right::Review;
+    // A scrape shows no one's text, and would be the one write of an idle daemon.
+    let is_audited = request.uri().path() != "/metrics";
+
+    let is_allowed = caller.may(policy.right);
+    let served = async move {
+        let response = match is_allowed {
+            true => serve(&home, caller, policy.reach, request, next).await.into_response(),
+            false => {
+                count_denial();
+                Problem::from(Denial::Forbidden(
+                    format!("this needs a token with the right {:?}", policy.right).to_lowercase(),
+                ))
+                .into_response()
+            }
+        };
+        if is_audited {
+            let entry = AuditEntry {
+                time: SystemTime::now().into(),
+                who,
+                did,
+                status: response.status().as_u16(),
+            };
+            home.audit.record(&entry, is_weighty && is_allowed);
+        }
+        response
+    };
+    // A client that hangs up must not leave a change half made, or out of the log.
+    match is_weighty {
+        true => tokio::spawn(served)
+            .await
+            .map_err(|crash| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, crash.to_string())),
+        false => Ok(served.await),
+    }
+}
+
+async fn serve(
+    home: &Arc<Home>,
+    caller: Caller,
+    reach: Reach,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    match &home.place {
+        _ if reach == Reach::Door => {}
+        Place::Here(service) => {
+            if request.method() == Method::GET {
+                service.check_running()
+            } else {
+                service.check_writable()
+            }?;
+            request.extensions_mut().insert(service.clone());
+        }
+        Place::Spread(gateway) => return Ok(gateway.forward(reach, request).await?),
+    }
+    request.extensions_mut().insert(Arc::clone(home));
+    request.extensions_mut().insert(caller);
+    Ok(next.run(request).await)
+}
+
+pub(super) fn count_denial() {
+    metrics::counter!("deja_denied_total").increment(1);
+}
+
+/// The method and the path, whose variable parts are shown only if they are ids.
+fn describe(request: &Request) -> String {
+    let (path, pattern) = (
+        request.uri().path(),
+        request.extensions().get::<MatchedPath>().map_or("", MatchedPath::as_str),
+    );
+    let is_id = |part: &str| {
+        part.len() <= 64
+            && part.trim_start_matches('m').bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    let is_plain =
+        path.split('/').zip(pattern.split('/')).all(|(part, fixed)| part == fixed || is_id(part));
+    format!("{} {}", request.method(), if is_plain { path } else { pattern })
+}

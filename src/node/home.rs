@@ -1,0 +1,90 @@
+//! One tenant: where its memory is, and its share of the way in.
+
+use std::sync::Arc;
+
+use deja_bus::{Closed, Delivery, Inlet};
+use deja_model::{Input, Outcome, Position, StreamId};
+use tokio::sync::Semaphore;
+
+use super::rate::Rate;
+use crate::access::Audit;
+use crate::cluster::Gateway;
+use crate::service::SourceInlet;
+use crate::{Service, ServiceError, Settings, SettingsError};
+
+/// The bytes of request bodies that may be in hand at once.
+const BODY_BYTES: usize = 64 << 20;
+
+pub(crate) enum Place {
+    /// In one runtime of this process.
+    Here(Service),
+    /// In the partitions of a cluster.
+    Spread(Gateway),
+}
+
+pub(crate) struct Home {
+    pub(crate) place: Place,
+    pub(crate) audit: Audit,
+    pub(crate) body_room: Arc<Semaphore>,
+    rate: Rate,
+}
+
+impl Home {
+    pub(super) fn new(settings: &Settings, place: Place) -> Result<Self, SettingsError> {
+        let audit = Audit::new(&settings.data_dir()?, settings.memory.max_bytes.0);
+        Ok(Self {
+            place,
+            audit,
+            body_room: Arc::new(Semaphore::new(BODY_BYTES)),
+            rate: Rate::new(settings.per_second),
+        })
+    }
+
+    pub(crate) fn service(&self) -> Option<&Service> {
+        if let Place::Here(service) = &self.place { Some(service) } else { None }
+    }
+
+    /// Refuses what would be refused anyway, before any work goes into reading it.
+    pub(crate) fn check_room(&self) -> Result<(), ServiceError> {
+        self.rate.take(0).map_err(ServiceError::OverRate)?;
+        self.service().map_or(Ok(()), Service::check_room)
+    }
+
+    /// Takes in inputs for a sender who must not be kept waiting: it is refused at once instead.
+    pub(crate) async fn observe(&self, inputs: Vec<Input>) -> Result<Vec<Outcome>, ServiceError> {
+        self.rate.take(inputs.len()).map_err(ServiceError::OverRate)?;
+        match &self.place {
+            Place::Here(service) => service.try_observe(inputs).await,
+            Place::Spread(gateway) => gateway.observe(inputs).await,
+        }
+    }
+
+    /// A way in for one source, unless the memory is elsewhere.
+    pub(super) fn inlet(self: &Arc<Self>) -> Option<HomeInlet> {
+        Some(HomeInlet { home: Arc::clone(self), inner: self.service()?.inlet() })
+    }
+}
+
+/// Holds a source to its tenant's rate.
+pub(super) struct HomeInlet {
+    home: Arc<Home>,
+    inner: SourceInlet,
+}
+
+impl Inlet for HomeInlet {
+    async fn position(&self, stream: StreamId) -> Result<Option<Position>, Closed> {
+        self.inner.position(stream).await
+    }
+
+    async fn rewind(&self, stream: StreamId) -> Result<(), Closed> {
+        self.inner.rewind(stream).await
+    }
+
+    async fn submit(
+        &self,
+        delivery: Delivery,
+    ) -> Result<impl Future<Output = Result<Vec<Outcome>, Closed>> + Send + use<>, Closed> {
+        self.home.rate.wait(delivery.inputs.len() - delivery.redelivered).await;
+        self.inner.submit(delivery).await
+    }
+}

@@ -1,0 +1,147 @@
+//! One process: its tenants, the runtimes that serve them, and the door in front.
+//!
+//! Tenants share nothing but the embedder's threads. Each has a runtime and a store of its own, or
+//! in a cluster several, of which this process holds some.
+
+mod home;
+mod rate;
+mod sources;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use deja_bus::format::Mappings;
+use deja_model::Name;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use home::{Home, Place};
+pub(crate) use rate::Rate;
+pub(crate) use sources::Sources;
+
+use crate::access::Gate;
+use crate::cluster::Worker;
+use crate::health::Phase;
+use crate::runtime::SharedEmbedder;
+use crate::settings::DEFAULT_TENANT;
+use crate::{Runtime, RuntimeError, Service, Settings};
+
+/// What requests are served from.
+pub(crate) struct Node {
+    pub(crate) homes: BTreeMap<Name, Arc<Home>>,
+    pub(crate) gate: Gate,
+    pub(crate) mappings: Mappings,
+    worker: Option<Arc<Worker>>,
+}
+
+/// A node, and the runtimes that must be stopped with it.
+pub(crate) struct Running {
+    pub(crate) node: Arc<Node>,
+    runtimes: Vec<Runtime>,
+}
+
+impl Node {
+    /// One runtime with no door, for a command on a stopped daemon's store.
+    pub(crate) fn around(settings: &Settings, service: Service) -> Result<Self, RuntimeError> {
+        let homes =
+            [(DEFAULT_TENANT.into(), Arc::new(Home::new(settings, Place::Here(service))?))].into();
+        Ok(Self { homes, gate: Gate::default(), mappings: settings.mappings.clone(), worker: None })
+    }
+
+    /// Takes the data directories and returns. Recovery goes on in the background.
+    pub(crate) fn start(settings: &Settings) -> Result<Running, RuntimeError> {
+        let (gate, embedder) = (Gate::new(settings)?, SharedEmbedder::default());
+        let worker = settings
+            .cluster
+            .is_on()
+            .then(|| Worker::new(settings, embedder.clone()))
+            .transpose()?;
+        let (mut homes, mut runtimes) = (BTreeMap::new(), Vec::new());
+        for name in settings.tenant_names() {
+            let own = settings.of_tenant(name)?;
+            let place = match &worker {
+                Some(worker) => Place::Spread(worker.gateway(&own)),
+                None => {
+                    let runtime =
+                        Runtime::builder(own.clone()).sharing(embedder.clone()).start()?;
+                    Place::Here(runtimes.push_mut(runtime).service())
+                }
+            };
+            homes.insert(name.into(), Arc::new(Home::new(&own, place)?));
+        }
+        Ok(Running {
+            node: Arc::new(Self { homes, gate, mappings: settings.mappings.clone(), worker }),
+            runtimes,
+        })
+    }
+
+    /// Every runtime in this process.
+    pub(crate) fn services(&self) -> Vec<Service> {
+        match &self.worker {
+            Some(worker) => worker.services(),
+            None => self.homes.values().filter_map(|home| home.service().cloned()).collect(),
+        }
+    }
+
+    pub(crate) fn liveness(&self) -> Result<(), String> {
+        self.services()
+            .iter()
+            .try_for_each(|service| service.health().liveness(service.intake().pulse()))
+    }
+
+    /// Each thing that is not ready. A worker can route requests whatever state its partitions are in.
+    pub(crate) async fn problems(&self) -> Vec<String> {
+        if let Some(worker) = &self.worker {
+            return worker.problems();
+        }
+        let services = self.services();
+        let each = services.iter().map(|service| service.health().problems(service.intake()));
+        let mut problems = futures_util::future::join_all(each).await.concat();
+        problems.dedup();
+        problems
+    }
+}
+
+impl Running {
+    /// Waits until every store is recovered.
+    pub(crate) async fn ready(&self) -> Result<(), RuntimeError> {
+        futures_util::future::try_join_all(self.runtimes.iter().map(Runtime::ready)).await.map(drop)
+    }
+
+    /// Runs until `stop`, or until a part cannot go on.
+    pub(crate) async fn run(&self, stop: &CancellationToken) -> Result<(), RuntimeError> {
+        if let Some(worker) = &self.node.worker {
+            return Arc::clone(worker).run(stop).await;
+        }
+        let services = self.node.services();
+        let ends = services.iter().map(|service| {
+            Box::pin(service.health().wait_until(|phase| matches!(phase, Phase::Ended(_))))
+        });
+        stop.run_until_cancelled(futures_util::future::select_all(ends))
+            .await
+            .map_or(Ok(()), |(ended, ..)| ended)
+    }
+
+    /// Reads the rules and the tokens again.
+    pub(crate) fn reload(&self, settings: &Settings) {
+        let rules = match &self.node.worker {
+            Some(worker) => worker.reload_rules(),
+            None => self.runtimes.iter().map(Runtime::reload_rules).sum(),
+        };
+        match rules {
+            Ok(rules) => tracing::info!(rules, "read the rules again"),
+            Err(error) => tracing::error!("keeping the old rules: {error}"),
+        }
+        match self.node.gate.reload(settings) {
+            Ok(()) => tracing::info!("read the tokens again"),
+            Err(error) => tracing::error!("keeping the old tokens: {error}"),
+        }
+    }
+
+    /// Stops every runtime, and returns the first error of any.
+    pub(crate) async fn stop(self) -> Result<(), RuntimeError> {
+        futures_util::future::join_all(self.runtimes.into_iter().map(Runtime::stop))
+            .await
+            .into_iter()
+            .collect()
+    }
+}

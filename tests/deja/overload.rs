@@ -1,0 +1,82 @@
+//! Too much, too slow and too large.
+
+use reqwest::Method;
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::harness::{Daemon, filler, gzip};
+
+#[tokio::test]
+async fn a_flood_is_shed_with_429_while_probes_and_recall_go_on_and_what_was_acknowledged_is_counted()
+ {
+    let folder = TempDir::new().unwrap();
+    let daemon = Daemon::start(folder.path(), &[]).await;
+    // Each batch waits for one new text's vector, and takes a tenth of the intake meanwhile.
+    let send = async |number: usize| {
+        let body = format!("{}\n{}", filler(number), "tick 1\n".repeat(12_000));
+        let response = daemon.request(Method::POST, "/v1/events").body(body).send().await.unwrap();
+        assert!(
+            response.status() == 200
+                || (response.status() == 429 && response.headers().contains_key("retry-after")),
+            "{response:?}"
+        );
+        response.status() == 200
+    };
+    let watch = async {
+        for _ in 0..20 {
+            assert!(daemon.get("/healthz").await.0.is_success());
+            daemon.recall("apple").await;
+        }
+    };
+    let (taken, ()) = tokio::join!(futures_util::future::join_all((0..100).map(send)), watch);
+    let taken = taken.into_iter().filter(|&is_taken| is_taken).count();
+    assert!((1..100).contains(&taken), "{taken}");
+    assert_eq!(daemon.status().await["inputs"], taken * 12_001);
+}
+
+#[tokio::test]
+async fn bombs_and_deep_documents_are_refused_by_name() {
+    let folder = TempDir::new().unwrap();
+    let daemon = Daemon::start(folder.path(), &[]).await;
+    let bombs = [
+        (gzip(&vec![b' '; 1 << 20]).repeat(2000), 413, "larger than"),
+        (gzip(b"tick 1")[..12].to_vec(), 400, "gzip"),
+        ("{\"a\":".repeat(100_000).into(), 400, "nests"),
+        (format!("<testsuite>{}", "<a>".repeat(1_000_000)).into(), 400, "XML"),
+        ("x\n".repeat(4_000_000).into(), 413, "send it in parts"),
+    ];
+    for (body, status, cause) in bombs {
+        let response = daemon.request(Method::POST, "/v1/events").body(body).send().await.unwrap();
+        let (found, problem) = (response.status(), response.text().await.unwrap());
+        assert!(found == status && problem.contains(cause), "{found}: {problem}");
+    }
+    assert_eq!(daemon.send(Method::POST, "/v1/logs", "[".repeat(100_000)).await.0, 400);
+    assert_eq!(daemon.status().await["inputs"], 0);
+}
+
+#[tokio::test]
+async fn slow_clients_are_hung_up_on_and_keep_no_one_else_waiting() {
+    let folder = TempDir::new().unwrap();
+    let daemon = Daemon::start(folder.path(), &[]).await;
+    let mut stalled = Vec::new();
+    for start in [
+        "",
+        "POST /v1/events HTTP/1.1\r\nHost: local",
+        "POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\ntick",
+    ]
+    .repeat(50)
+    {
+        stalled
+            .push_mut(TcpStream::connect(daemon.url.trim_start_matches("http://")).await.unwrap())
+            .write_all(start.as_bytes())
+            .await
+            .unwrap();
+    }
+    daemon.post("/v1/events", "tick 1").await;
+    for mut connection in stalled {
+        let mut answer = String::new();
+        connection.read_to_string(&mut answer).await.unwrap();
+        assert!(answer.is_empty() || answer.starts_with("HTTP/1.1 408"), "{answer}");
+    }
+}

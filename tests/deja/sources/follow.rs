@@ -1,0 +1,80 @@
+//! Following files, beyond what every way in does.
+
+use tempfile::TempDir;
+
+use super::ways::File;
+use super::{Way, assert_taken_in, start};
+use crate::harness::{Daemon, eventually, write};
+
+#[tokio::test]
+async fn nothing_is_missed_or_doubled_through_rotation_and_truncation_whether_deja_is_up_or_not() {
+    let (mut files, folder) = (File::start().await, TempDir::new().unwrap());
+    files.append("app.log", "\u{feff}tick 1\r\ntick 2\r\n");
+    let daemon = start(&files, &folder, 0).await;
+    daemon.wait_for_inputs(2).await;
+
+    // The writer goes on with the old file for a moment, and ends a line in a second write.
+    files.rename("app.log", "app.log.1");
+    files.append("app.log.1", "tick 3\r\n");
+    files.append("app.log", "tick 1\ntick");
+    daemon.wait_for_inputs(4).await;
+    files.append("app.log", " 5\n");
+    daemon.wait_for_inputs(5).await;
+
+    // Truncated, and with the same first line grown past where it was.
+    write(files.0.path(), "app.log", "tick 1\ntick 777\ntick 8\n");
+    daemon.wait_for_inputs(8).await;
+
+    drop(daemon);
+    files.append("app.log", "tick 9\n");
+    files.rename("app.log", "app.log.2");
+    files.append("app.log", "tick 10\n");
+    files.append("other.log", "tick 11\n");
+    let daemon = start(&files, &folder, 0).await;
+    assert_taken_in(&mut files, &daemon, 11).await;
+}
+
+#[tokio::test]
+async fn a_stack_trace_is_one_event_and_a_restart_does_not_split_it() {
+    let (mut files, folder) = (File::start().await, TempDir::new().unwrap());
+    let trace = "ERROR cart 7 failed\n  at add(cart.js:7)\n  at main(cart.js:90)\n";
+    files.append("app.log", &trace.repeat(2));
+    start(&files, &folder, 0).await.wait_for_inputs(2).await;
+    files.append("app.log", trace);
+    let daemon = start(&files, &folder, 0).await;
+    assert_taken_in(&mut files, &daemon, 3).await;
+}
+
+#[tokio::test]
+async fn an_edited_runbook_supersedes_the_old_one_even_under_a_new_title() {
+    let (runbooks, folder) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let edit = |text: &str| write(runbooks.path(), "disk.md", text);
+    edit("# Disk full\nDelete the oldest journal files.");
+    write(runbooks.path(), "twin.md", "# Disk full\nAsk the storage team for a larger volume.");
+    let daemon =
+        Daemon::start(folder.path(), &["--follow", runbooks.path().to_str().unwrap()]).await;
+    daemon.wait_for_inputs(2).await;
+
+    for (inputs, text, title) in [
+        (3, "# No space on the disk\nRun logrotate by hand.", "No space on the disk"),
+        (4, "# Disk full\nDelete the oldest journal files.", "Disk full"),
+    ] {
+        edit(text);
+        eventually("the edit is read", async || {
+            (daemon.status().await["inputs"] == inputs).then_some(())
+        })
+        .await;
+        let recalled = daemon.recall("the disk is full").await;
+        let mut titles: Vec<_> = recalled
+            .iter()
+            .filter(|memory| memory["kind"] == "fact")
+            .map(|memory| memory["text"].as_str().unwrap())
+            .collect();
+        titles.sort_unstable();
+        assert_eq!(titles, ["Disk full", title]);
+    }
+    drop(daemon);
+    let daemon =
+        Daemon::start(folder.path(), &["--follow", runbooks.path().to_str().unwrap()]).await;
+    assert_eq!(daemon.status().await["inputs"], 4);
+}
