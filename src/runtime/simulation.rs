@@ -48,6 +48,8 @@ struct Model {
     /// The texts that were sent with ids, and those of them that still wait for an answer.
     requests: Vec<usize>,
     unanswered: Vec<Input>,
+    /// What was done, for the report on a failure.
+    steps: Vec<u8>,
     counters: Vec<MemoryId>,
     newest: MemoryId,
     deleted: Vec<MemoryId>,
@@ -118,7 +120,9 @@ impl Life<'_> {
         self.catch_up().await?;
         for _ in 0..STEPS {
             self.clock.fetch_add(self.rng.random_range(0..2000), Ordering::Relaxed);
-            match self.rng.random_range(0..14) {
+            let step = self.rng.random_range(0..14);
+            self.model.steps.push(step);
+            match step {
                 0 => self
                     .disk
                     .hiccup_after(self.rng.random_range(0..8) * self.rng.random_range(1..40)),
@@ -374,7 +378,10 @@ impl Simulator {
             disk.fail_after((life < LIVES).then_some(lasts));
             match paused_runtime().block_on(self.live(&mut rng, &mut model, &disk, &clock, &keys)) {
                 Err(End::Broken(promise)) => {
-                    return Err(format!("seed {seed}, life {life}: {promise}"));
+                    return Err(format!(
+                        "seed {seed}, life {life}, after the steps {:?}: {promise}",
+                        model.steps
+                    ));
                 }
 
                 _ => changes.push(disk.progress().0),
@@ -417,6 +424,7 @@ impl Simulator {
             dispatch: Arc::new(drop),
             phase,
         };
+        let watched = service.clone();
         let power = async {
             for _ in 0..100_000 {
                 if disk.progress().1 {
@@ -424,7 +432,11 @@ impl Simulator {
                 }
                 tokio::time::sleep(Duration::from_millis(40)).await;
             }
-            Err(End::Broken("it hangs".to_owned()))
+            Err(End::Broken(format!(
+                "it hangs, with the outage {:?} and {:?}",
+                watched.health().outage(),
+                watched.intake().pulse()
+            )))
         };
         let mut life = Life { rng, model, disk, clock, service };
         let ended = tokio::select! {

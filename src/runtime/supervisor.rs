@@ -49,6 +49,7 @@ pub(super) async fn supervise(plan: Plan, embedder: Embedder) -> Result<(), Runt
         children: Vec::new(),
         started: None,
         is_disk_full: false,
+        has_panicked: false,
         report: Some(report),
     };
     let (supervisor, task) =
@@ -77,6 +78,7 @@ struct State {
     started: Option<(Instant, u64)>,
     /// While it is, the actors run on a frozen view of the store and only answer queries.
     is_disk_full: bool,
+    has_panicked: bool,
     report: Option<oneshot::Sender<Result<(), RuntimeError>>>,
 }
 
@@ -118,6 +120,8 @@ impl Actor for Supervisor {
                 });
                 state.stop_children().await;
                 state.is_disk_full = false;
+                // A killed brain's state holds the desk until the news of its end has been handled.
+                return Ok(myself.send_message(Order::Start)?);
             }
         }
         match state.start(&myself).await {
@@ -171,6 +175,9 @@ impl State {
             conduct,
             dispatch,
         } = &self.plan;
+        if std::mem::take(&mut self.has_panicked) {
+            intake.blame_input_in_hand().await;
+        }
         if self.backoff.failures() == 0 {
             phase.send_replace(Phase::Starting("recovering the store"));
         }
@@ -251,9 +258,7 @@ impl State {
             return self.end(myself, Err(error)).await;
         }
         self.is_disk_full = is_full;
-        if store_error.is_none() {
-            intake.blame_input_in_hand().await;
-        }
+        self.has_panicked |= store_error.is_none();
         tracing::error!(part, %error, ?wait, "failed; restarting from the last commit");
         metrics::counter!("deja_restarts_total", "part" => part).increment(1);
         phase.send_replace(Phase::Restarting {

@@ -1,0 +1,1 @@
+"""The works that `speed.py` measures."""

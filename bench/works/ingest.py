@@ -1,0 +1,175 @@
+"""How fast input is taken in."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import streams
+from rig import Client, Nats, Rig, compare
+
+LINES = 1_000_000
+# A slow peer's rate is taken on the start of the same stream, which flatters it: its store is smaller.
+DRAIN3_LINES = 160_000
+SLOW_PEERS = {"chroma": 400, "mem0": 400, "shodh": 100}
+BATCH_LINES = 2000
+SOURCE = "all.log"
+
+
+def log_lines(rig: Rig) -> Path:
+    return rig.made(SOURCE, lambda path: streams.redrawn_logs(rig.options.data, path, LINES))
+
+
+def warm_store(rig: Rig, *settings: str) -> Path:
+    """A store that has seen the original logs."""
+    originals = sorted(rig.options.data.glob("logs/*.log"))
+    name = "warm-" + "-".join(setting.split("=")[0] for setting in settings)
+    return rig.made(name, lambda store: rig.measure([*rig.command("replay", store, *settings), *originals]))
+
+
+def head(rig: Rig, stream: Path, count: int) -> Path:
+    with stream.open("rb") as lines:
+        return rig.made(f"{count}-{stream.name}", lambda path: path.write_bytes(b"".join(islice(lines, count))))
+
+
+def logs(rig: Rig) -> None:
+    stream, store = log_lines(rig), warm_store(rig)
+    warm, empty, drain3 = [], [], []
+    for _ in rig.rounds:
+        warm.append(LINES / rig.replay(stream, on=store).seconds)
+        drain3.append(DRAIN3_LINES / rig.peer("drain3", head(rig, stream, DRAIN3_LINES)).seconds)
+        empty.append(LINES / rig.replay(stream).seconds)
+    compare("A million log lines, on a store that has seen the originals", warm, "`drain3`", drain3, "10")
+    compare("The same on an empty store", empty, "`drain3`", drain3)
+
+
+def batches(lines: list[bytes], size: int) -> list[bytes]:
+    return [b"\n".join(lines[start : start + size]) for start in range(0, len(lines), size)]
+
+
+def by_http(rig: Rig, lines: list[bytes]) -> float:
+    bodies = batches(lines, BATCH_LINES)
+    with rig.store(warm_store(rig)) as store, rig.daemon(store) as daemon, ThreadPoolExecutor(2) as pool:
+
+        def send(part: list[bytes]) -> None:
+            client = Client(daemon.port)
+            if any(client.send("/v1/events", body)[0] != 200 for body in part):
+                raise SystemExit("a batch was refused")
+
+        started = time.monotonic()
+        list(pool.map(send, [bodies[::2], bodies[1::2]]))
+        return len(lines) / (time.monotonic() - started)
+
+
+def by_nats(rig: Rig, lines: list[bytes], size: int) -> tuple[float, float]:
+    """The rate at which deja drains a full stream, and that of a reader which only counts."""
+    messages = batches(lines, size)
+    with rig.store(warm_store(rig)) as store, rig.store() as folder:
+        nats = Nats(folder)
+        try:
+            nats.api("STREAM.CREATE.DEJA", {"name": "DEJA", "subjects": ["deja.in.>"]})
+            nats.publish("deja.in.logs", messages)
+            config = {"durable_name": "count", "ack_policy": "none"}
+            nats.api("CONSUMER.DURABLE.CREATE.DEJA.count", {"stream_name": "DEJA", "config": config})
+            started, pull = time.monotonic(), 2000 // size
+            for _ in range(len(messages) // pull):
+                nats.api("CONSUMER.MSG.NEXT.DEJA.count", {"batch": pull}, answers=pull)
+            bare = len(lines) / (time.monotonic() - started)
+
+            with rig.daemon(store, f"nats.url={nats.url}") as daemon:
+                started, first = time.monotonic(), daemon.ask("/v1/status")["inputs"]
+                originals = sum(len(log.read_bytes().splitlines()) for log in rig.options.data.glob("logs/*.log"))
+                # Indented lines join the one before, so a few are no inputs of their own.
+                last = originals + len(lines) * 99 // 100
+                daemon.wait_for_inputs(last)
+                return (last - first) / (time.monotonic() - started), bare
+        finally:
+            nats.kill()
+
+
+def buses(rig: Rig) -> None:
+    stream = log_lines(rig)
+    lines = stream.read_bytes().splitlines()
+    file, web, single, hundred = [], [], [], []
+    for _ in rig.rounds:
+        file.append(LINES / rig.replay(stream, on=warm_store(rig)).seconds)
+        web.append(by_http(rig, lines))
+        single.append(by_nats(rig, lines, 1))
+        hundred.append(by_nats(rig, lines, 100))
+    compare(f"The same through HTTP, {BATCH_LINES:,} lines a request", web, "from a file", file, "0.33")
+    compare("Through NATS, 100 lines a message", [ours for ours, _ in hundred], "from a file", file, "0.33")
+    compare("Through NATS, one line a message", [ours for ours, _ in single], "from a file", file, "0.33")
+    compare("The same", [ours for ours, _ in single], "a reader that only counts", [bare for _, bare in single])
+
+
+def ticket_stream(rig: Rig, count: int, *fields: str) -> Path:
+    tickets = (ticket for ticket in streams.read(rig.options.data / "tickets/titanium.jsonl.gz") if "type" not in ticket)
+    cut = ({field: ticket[field] for field in fields if field in ticket} for ticket in islice(tickets, count))
+    return rig.made(f"{count}-{'-'.join(fields)}.jsonl", lambda path: streams.write(path, cut))
+
+
+def against_peers(rig: Rig, work: str, count: int, fields: list[str], targets: tuple[str, str]) -> None:
+    stream = ticket_stream(rig, count, *fields)
+    ours, limit = [], []
+    peers: dict[str, list[float]] = {name: [] for name in SLOW_PEERS}
+    for _ in rig.rounds:
+        ours.append(count / rig.replay(stream).seconds)
+        limit.append(count / rig.peer("embed-only", stream).seconds)
+        for name, size in SLOW_PEERS.items():
+            # Its start-up, which would weigh on so short a run, is taken off.
+            start_up = rig.peer(name, head(rig, stream, 1)).seconds
+            peers[name].append((size - 1) / (rig.peer(name, head(rig, stream, size)).seconds - start_up))
+    compare(work, ours, "`embed-only`", limit, targets[0])
+    for name, rates in peers.items():
+        compare("The same", ours, f"`{name}`", rates, targets[1])
+
+
+def titles(rig: Rig) -> None:
+    against_peers(rig, "6,000 ticket titles", 6000, ["id", "title"], ("0.90", "8"))
+
+
+def tickets(rig: Rig) -> None:
+    against_peers(rig, "1,500 whole tickets", 1500, ["id", "title", "text"], ("", ""))
+
+
+def deferred(rig: Rig) -> None:
+    stream = ticket_stream(rig, 1500, "id", "title", "text")
+    runs = [[rig.replay(stream, f"memory.max_deferred={most}").seconds for most in (100_000, 0)] for _ in rig.rounds]
+    compare("1,500 whole tickets, deferring the model", [1500 / a for a, _ in runs], "not", [1500 / b for _, b in runs])
+
+
+def requests_a_second(rig: Rig, port: int, connections: int) -> float:
+    script = rig.made("repeat.lua", lambda path: path.write_text('wrk.method = "POST"\nwrk.body = "disk 91% full"\n'))
+    command = ["wrk", "-t1", f"-c{connections}", "-d3s", "-s", str(script), f"http://127.0.0.1:{port}/v1/events"]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    rate = re.search(r"Requests/sec:\s*([\d.]+)", report)
+    if not rate or "Non-2xx" in report:
+        raise SystemExit(report)
+    return float(rate[1])
+
+
+def clients(rig: Rig) -> None:
+    slow = ["strace", "-fqq", "--seccomp-bpf", "-o/dev/null", "-efdatasync", "-einject=fdatasync:delay_exit=2000"]
+    for disk, under, target in (("", [], "3"), (", with 2 ms added to each sync", slow, "10")):
+        with rig.store() as store, rig.daemon(store, under=under) as daemon:
+            rates = [[requests_a_second(rig, daemon.port, count) for count in (64, 1)] for _ in rig.rounds]
+        compare(f"One repeat a request, 64 clients{disk}", [a for a, _ in rates], "one", [b for _, b in rates], target)
+
+
+def safety(rig: Rig) -> None:
+    key = rig.made("key", lambda path: path.write_text("a master key for a benchmark, and nothing else"))
+    both, neither = f"encryption.key_file={key}", "masking.kinds="
+    works = [
+        ("A million log lines", LINES, log_lines(rig), [warm_store(rig, both), warm_store(rig, neither)]),
+        ("2,000 ticket titles", 2000, ticket_stream(rig, 2000, "id", "title"), [None, None]),
+    ]
+    for work, count, stream, stores in works:
+        on, off = [], []
+        for _ in rig.rounds:
+            on.append(count / rig.replay(stream, both, on=stores[0]).seconds)
+            off.append(count / rig.replay(stream, neither, on=stores[1]).seconds)
+        compare(f"{work}, masked and encrypted", on, "neither", off, "0.85")
