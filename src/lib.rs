@@ -17,10 +17,13 @@
 mod access;
 #[doc(hidden)]
 pub mod cli;
+mod client;
 mod cluster;
+mod context;
 mod effects;
 mod health;
 mod http;
+mod mcp;
 mod node;
 mod runtime;
 mod service;
@@ -31,8 +34,9 @@ mod telemetry;
 pub use deja_memory::Edit;
 pub use deja_model::{
     Action, Activity, Answer, Attachment, Attrs, Call, Decision, Feedback, Filter, Goal, Input,
-    Intent, Kind, Media, MemoryId, MemoryView, Observation, Outcome, Period, Query, Reason,
-    Recalled, Receipt, Reference, Severity, Situation, Step, Timer, Timestamp, Verdict, Why,
+    Intent, Kind, Media, MemoryId, MemoryView, Observation, Outcome, Period, Proposal, Query,
+    Reason, Recalled, Receipt, Reference, Ruling, Severity, Situation, Standing, Step, Timer,
+    Timestamp, Verdict, Why,
 };
 pub use effects::{Agent, AgentError};
 pub use runtime::{Builder, Runtime, RuntimeError};

@@ -11,6 +11,7 @@ use deja_model::{
     Reference, SlotView, StreamId, Why,
 };
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::health::Health;
 
@@ -51,7 +52,7 @@ impl From<Unavailable> for ServiceError {
 }
 
 /// How the runtime stands.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Status {
     /// deja's version.
@@ -61,6 +62,8 @@ pub struct Status {
     pub memory: MemoryStatus,
     /// The slots of working memory in use, in all scopes.
     pub working_memory: usize,
+    /// What the brain is mostly doing: `perceive`, `recall`, `act`, `consolidate` or `idle`.
+    pub phase: String,
     /// What is not ready; empty when all is.
     pub problems: Vec<String>,
 }
@@ -188,8 +191,13 @@ impl Service {
             .ok_or(ServiceError::NotFound(missing))
     }
 
-    /// Deletes, pins or mutes a memory, or changes what was learned.
-    pub async fn edit(&self, edit: Edit) -> Result<()> {
+    /// Deletes, pins, mutes, edits or reviews a memory, or changes what was learned.
+    pub async fn edit(&self, mut edit: Edit) -> Result<()> {
+        match &mut edit {
+            Edit::Rewrite(_, title, text) => _ = self.masker.mask(title) | self.masker.mask(text),
+            Edit::Propose(_, proposal) => _ = self.masker.mask(&mut proposal.reason),
+            _ => {}
+        }
         let edited = self.intake.change_memory(|memory| match memory.edit(edit) {
             Ok(()) => Ok(Ok(())),
             Err(EditError::Store(error)) => Err(error),
@@ -234,6 +242,7 @@ impl Service {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             memory: self.intake.ask_memory(|memory| Ok(memory.status())).await?,
             working_memory: self.intake.ask_mind(|mind| mind.working_memory_size().1).await?,
+            phase: format!("{:?}", self.intake.busy()).to_lowercase(),
             problems: self.health.problems(&self.intake).await,
         })
     }

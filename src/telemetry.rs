@@ -214,6 +214,7 @@ const GAUGES: &[(&str, &str, Part)] = &[
     ("deja_embedding_backlog", "Memories that lack some of their vectors.", |r| {
         r.status.embedding_backlog
     }),
+    ("deja_review_waiting", "Drafts and proposals that wait for a person.", |r| r.status.to_review),
     ("deja_outbox_effects", "Effects that are under way or wait to be tried.", |r| {
         r.activity.outbox
     }),

@@ -17,7 +17,7 @@ use crate::attention::Attention;
 use crate::desk::{Desk, Job, is_lone_query};
 use crate::intake::{Arrival, MemoryRequest, Reply, Request};
 use crate::shelf::Stored;
-use crate::{Act, BrainSettings, Conduct, Dispatch, Intake, Mind};
+use crate::{Act, BrainSettings, Busy, Conduct, Dispatch, Intake, Mind};
 
 /// With nothing to do for this long, the brain consolidates.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
@@ -32,6 +32,8 @@ const SLICE_BACKLOG: usize = 16;
 pub enum Clock {
     /// From this function. The brain also consolidates whenever it is idle.
     Wall(Arc<dyn Fn() -> Timestamp + Send + Sync>),
+    /// The same, but nothing is set off: for one command on a stopped daemon's store.
+    Quiet(Arc<dyn Fn() -> Timestamp + Send + Sync>),
     /// From the inputs alone, so that a replay gives the same decisions every time.
     Input,
 }
@@ -39,7 +41,7 @@ pub enum Clock {
 impl Clock {
     fn now(&self) -> Option<Timestamp> {
         match self {
-            Self::Wall(now) => Some(now()),
+            Self::Wall(now) | Self::Quiet(now) => Some(now()),
             Self::Input => None,
         }
     }
@@ -112,7 +114,7 @@ impl Actor for Brain {
                 &stored,
                 shelf_bytes / 2,
                 wall.unwrap_or(now),
-                wall.is_some(),
+                matches!(parts.clock, Clock::Wall(_)),
             )?,
         };
         let mut desk = Arc::clone(&parts.intake.0.desk).lock_owned().await;
@@ -157,7 +159,7 @@ impl Actor for Brain {
 impl Cycle {
     /// Gives every lane a slice, commits if anyone waits for that, and says whether work got done.
     async fn turn(&mut self) -> Result<bool, Gone> {
-        let now = self.parts.clock.now().filter(|_| !self.parts.is_read_only);
+        let now = self.parts.clock.now().filter(|_| self.is_live());
         now.inspect(|&now| self.mind.act.advance(now));
         let mut is_busy = self.admit().await?;
         if self.parts.is_read_only {
@@ -191,6 +193,11 @@ impl Cycle {
             let Observed { perceptions, pause, scouted } = self.perceive_and_recall(index).await?;
             let job = &mut self.desk.jobs[index];
             job.scouted = scouted;
+            self.parts.intake.note(if matches!(pause, Some(Pause::Context | Pause::Vector)) {
+                Busy::Recall
+            } else {
+                Busy::Perceive
+            });
             timed("act", || {
                 for (nth, perception) in (job.outcomes.len()..).zip(perceptions) {
                     job.outcomes.push(self.mind.act(
@@ -258,6 +265,9 @@ impl Cycle {
     async fn consolidate(&mut self, is_idle: bool) -> Result<(), Gone> {
         let now = self.parts.clock.now();
         let episodes = self.mind.consolidate(is_idle);
+        if !episodes.is_empty() {
+            self.parts.intake.note(Busy::Consolidate);
+        }
         let consolidated = self.parts.daemon.ask(move |memory| {
             timed("consolidate", || memory.consolidate(now, &episodes))?;
             // On the input's clock, vectors must not depend on how fast the embedder is.
@@ -300,6 +310,7 @@ impl Cycle {
 
     /// Makes a slice of the missing vectors, and says whether the rest waits for the embedder.
     async fn embed_backlog(&mut self) -> Result<bool, Gone> {
+        self.parts.intake.note(Busy::Consolidate);
         let pause = self.parts.daemon.ask(|memory| memory.embed_backlog(SLICE_BACKLOG)).await?;
         if pause != Some(Pause::Vector) {
             self.commit().await?;
@@ -336,7 +347,10 @@ impl Cycle {
                         .daemon
                         .ask(|memory| Ok((work(memory)?, memory.take_erased())))
                         .await?;
-                    self.mind.erase(&erased);
+                    if !erased.is_empty() {
+                        self.mind.act.erase(&erased);
+                        self.parts.intake.feed().clear();
+                    }
                     self.replies.push(reply);
                 }
                 Request::OfMind(work) => self.replies.push(work(&mut self.mind)),
@@ -351,7 +365,7 @@ impl Cycle {
     /// Says whether inputs of deja's own have come due.
     async fn commit(&mut self) -> Result<bool, Gone> {
         self.commit_keeping_jobs().await?;
-        self.desk.answer();
+        self.desk.answer(self.parts.intake.feed());
         for work in std::mem::take(&mut self.at_commit) {
             self.replies.push(self.parts.daemon.ask(work).await?);
         }
@@ -359,7 +373,10 @@ impl Cycle {
         if !self.is_live() || self.parts.intake.is_closed() {
             return Ok(false);
         }
-        self.mind.act.dispatches().into_iter().for_each(&*self.parts.dispatch);
+        for dispatch in self.mind.act.dispatches() {
+            self.parts.intake.note(Busy::Act);
+            (self.parts.dispatch)(dispatch);
+        }
         let due = if self.has_own_job() { Vec::new() } else { self.mind.act.due_inputs() };
         let (own, inputs): (Vec<_>, Vec<_>) = due.into_iter().unzip();
         if own.is_empty() {

@@ -9,7 +9,7 @@ use deja_memory::{Batch, CommitId};
 use deja_model::{Action, Intent, Outcome, Verdict};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use crate::{Handled, Lane, Unavailable};
+use crate::{Feed, Handled, Lane, Unavailable};
 
 /// An input that was alone in hand for this many crashes is refused.
 const MAX_STRIKES: u8 = 3;
@@ -130,8 +130,9 @@ impl Desk {
     }
 
     /// Answers the jobs that are complete. Call it only when all is durable.
-    pub(crate) fn answer(&mut self) {
+    pub(crate) fn answer(&mut self, feed: &Feed) {
         for Job { batch, outcomes, sender, .. } in self.jobs.extract_if(.., |job| job.is_done()) {
+            feed.add(&batch, &outcomes);
             drop(sender.map(|(reply, _room)| reply.send(Handled { batch, outcomes })));
         }
     }

@@ -8,9 +8,10 @@ use deja_memory::{Batch, Memory, Snapshot, StoreError};
 use deja_model::Outcome;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
+use tokio::time::Instant;
 
-use crate::Mind;
 use crate::desk::{Desk, Job};
+use crate::{Feed, Mind};
 
 /// The bytes of input that may wait.
 const WAITING_BYTES: usize = 64 << 20;
@@ -81,6 +82,21 @@ pub(crate) enum Arrival {
     Change(Request),
 }
 
+/// The phase of its cycle in which the brain is mostly to be found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Busy {
+    /// Counting repeats.
+    Perceive,
+    /// Embedding and searching.
+    Recall,
+    /// Setting effects in motion.
+    Act,
+    /// Writing episodes, or making vectors that could wait.
+    Consolidate,
+    /// Nothing, for a second or more.
+    Idle,
+}
+
 /// What a health check needs to know, readable while the brain is stuck.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Pulse {
@@ -100,6 +116,9 @@ pub(crate) struct Shared {
     /// Held by the running brain, and released as it is if that one dies.
     pub(crate) desk: Arc<tokio::sync::Mutex<Desk>>,
     pub(crate) progress: AtomicU64,
+    pub(crate) feed: Feed,
+    /// What the brain last worked on, and when.
+    pub(crate) busy: Mutex<Option<(Busy, Instant)>>,
     closed: watch::Sender<bool>,
     bytes: Arc<Semaphore>,
     reads: Arc<Semaphore>,
@@ -117,6 +136,8 @@ impl Default for Intake {
             arrived: Notify::new(),
             desk: Arc::default(),
             progress: AtomicU64::new(0),
+            feed: Feed::default(),
+            busy: Mutex::default(),
             closed: watch::Sender::new(false),
             bytes: Arc::new(Semaphore::new(WAITING_BYTES)),
             reads: Arc::new(Semaphore::new(WAITING_READS)),
@@ -275,6 +296,24 @@ impl Intake {
     /// Waits until it takes no more work.
     pub async fn closed(&self) {
         drop(self.0.closed.subscribe().wait_for(|&is_closed| is_closed).await);
+    }
+
+    /// The latest decisions.
+    pub fn feed(&self) -> &Feed {
+        &self.0.feed
+    }
+
+    /// What the brain has been doing within the last second.
+    pub fn busy(&self) -> Busy {
+        self.0
+            .busy
+            .lock()
+            .filter(|(_, at)| at.elapsed().as_secs() < 1)
+            .map_or(Busy::Idle, |(busy, _)| busy)
+    }
+
+    pub(crate) fn note(&self, busy: Busy) {
+        *self.0.busy.lock() = Some((busy, Instant::now()));
     }
 
     /// How much waits, and whether any gets done.

@@ -7,6 +7,7 @@ mod act;
 mod actor;
 mod attention;
 mod desk;
+mod feed;
 mod intake;
 mod mind;
 mod settings;
@@ -19,7 +20,8 @@ pub use act::{
     Repertoire, Rules, RulesError, ScheduleSettings, SharedRules, Work,
 };
 pub use actor::{Brain, BrainParts, Clock, Cycle, Turn};
-pub use intake::{Handled, Intake, Lane, Pulse, Ticket, Unavailable};
+pub use feed::{Feed, Stretch};
+pub use intake::{Busy, Handled, Intake, Lane, Pulse, Ticket, Unavailable};
 pub use mind::Mind;
 pub use settings::BrainSettings;
 pub use working_memory::{Item, PinsFull};

@@ -1,6 +1,6 @@
 //! The brain's state, and what it makes of each perception. It does no I/O and reads no clock.
 
-use deja_memory::{Cue, Episode, Erased, Perception, Sighting};
+use deja_memory::{Cue, Episode, Perception, Sighting};
 use deja_model::{Input, Intent, MemoryId, Name, Outcome, Reason, Timestamp};
 
 use crate::shelf::Writes;
@@ -94,12 +94,5 @@ impl Mind {
     /// Drops a memory from every working memory, pinned or not.
     pub fn release(&mut self, memory: MemoryId) {
         self.act.attention.forget(|held| held == memory);
-    }
-
-    /// Drops what was deleted from working memory, and from the effects that quote it.
-    pub(crate) fn erase(&mut self, erased: &Erased) {
-        if !erased.memories.is_empty() || !erased.scopes.is_empty() {
-            self.act.erase(erased);
-        }
     }
 }

@@ -25,11 +25,7 @@ pub(crate) fn salience(input: &Input, sighting: &Sighting) -> f32 {
 pub(crate) fn triage(input: &Input, sighting: &Sighting, is_in_mind: bool) -> Action {
     let decision = &sighting.decision;
     let is_critical = sighting.severity == Severity::Critical;
-    // A repeat recalls itself first, and then only what helped with it.
-    let has_help = || {
-        decision.recalled.len() > 1
-            || decision.recalled.iter().any(|memory| !memory.fixes.is_empty())
-    };
+    let has_help = || decision.helps().next().is_some();
     match decision.verdict {
         None => Action::Note,
         _ if decision.reason == Some(Reason::Redelivery) => Action::Suppress,
@@ -38,7 +34,9 @@ pub(crate) fn triage(input: &Input, sighting: &Sighting, is_in_mind: bool) -> Ac
         }
         Some(Verdict::Update) => Action::Surface,
         Some(Verdict::Repeat) if input.intent == Intent::Fact => Action::Suppress,
-        _ if input.intent == Intent::Fact || sighting.is_resolution => Action::Note,
+        _ if input.intent == Intent::Fact || input.is_turn || sighting.is_resolution => {
+            Action::Note
+        }
         _ if is_news(sighting) && is_critical => Action::Escalate,
         _ if is_news(sighting) && sighting.severity == Severity::Debug => Action::Note,
         _ if is_news(sighting) => Action::Surface,

@@ -9,10 +9,13 @@ use deja_bus::format::{self, Decoder, Mappings, OtlpEncoding, Trust, syslog};
 use deja_bus::masking::{Masker, Sensitive};
 use deja_model::{Input, Intent, Timestamp};
 
-static MASKER: LazyLock<Masker> = LazyLock::new(|| Masker::new(&[Sensitive::Secrets, Sensitive::Email, Sensitive::Phone, Sensitive::Ip]));
+static MASKER: LazyLock<Masker> = LazyLock::new(|| {
+    Masker::new(&[Sensitive::Secrets, Sensitive::Email, Sensitive::Phone, Sensitive::Ip])
+});
 
 fn decode(bytes: &[u8], trust: Trust, piece: usize) -> Vec<format::Record> {
-    let (mut decoder, mut records) = (Decoder::new("fuzz", trust, &Mappings::default()), Vec::new());
+    let (mut decoder, mut records) =
+        (Decoder::new("fuzz", trust, &Mappings::default()), Vec::new());
     bytes.chunks(piece).for_each(|piece| decoder.feed(piece, &mut records));
     decoder.finish(&mut records);
     records
@@ -30,8 +33,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let untrusted = decode(bytes, Trust::Untrusted, whole);
     assert_eq!(untrusted, decode(bytes, Trust::Untrusted, piece));
     assert_eq!(split(bytes, whole), split(bytes, piece));
-    let mut inputs: Vec<Input> = untrusted.into_iter().filter_map(|record| record.input.ok()).collect();
-    assert!(inputs.iter().all(|input| input.intent == Intent::Event && input.used.is_empty() && !input.label.to_lowercase().starts_with("deja.")));
+    let mut inputs: Vec<Input> =
+        untrusted.into_iter().filter_map(|record| record.input.ok()).collect();
+    assert!(inputs.iter().all(|input| input.intent == Intent::Event
+        && input.used.is_empty()
+        && !input.label.to_lowercase().starts_with("deja.")));
 
     let trusted = Decoder::new("fuzz.csv", Trust::Trusted, &Mappings::default()).read_all(bytes);
     inputs.extend(trusted.into_iter().filter_map(|record| record.input.ok()));

@@ -19,6 +19,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for name in ["wal-0000000000000001.log", "KEY", "FORMAT"] {
         let damaged = SimDisk::default();
         damaged.open(name).and_then(|file| file.write(0, bytes)).expect("the disk works");
-        drop(deja_memory::repair(Arc::new(damaged), small_disk(), &Keys::derive("", (name == "KEY").then_some("a key"), None)));
+        drop(deja_memory::repair(
+            Arc::new(damaged),
+            small_disk(),
+            &Keys::derive("", (name == "KEY").then_some("a key"), None),
+        ));
     }
 });

@@ -7,8 +7,6 @@ use rand::RngExt;
 
 use crate::catalog::{Amount, Class, Entry, Slot};
 use crate::evaluator::Ghost;
-use crate::record::Body;
-use crate::retrieval::Bag;
 use crate::{Mechanism, Memory, Policy, StoreError};
 
 /// In a larger store, victims are chosen from a sample of this size.
@@ -209,19 +207,17 @@ impl Memory {
             return Ok(false);
         }
         let vector = self.catalog.vectors.get(slot.index());
-        let (body, mut life) = self.catalog.remove(&mut self.store, slot)?;
-        let gist = Body {
-            title: clip(&body.title, GIST_BYTES).to_owned(),
-            text: clip(&body.text, GIST_BYTES).to_owned(),
-            attrs: if body.attrs.size() <= GIST_BYTES { body.attrs } else { Attrs::default() },
-            is_gist: true,
-            ..body
-        };
-        life.examples.clear();
-        life.media.clear();
-        life.trace(Change::Faded, self.now(), self.moment());
-        let bag = Bag::of(&gist.title, &gist.text);
-        let slot = self.catalog.insert(&mut self.store, entry.id, gist, life, &bag);
+        let (time, now) = (self.now(), self.moment());
+        let slot = self.catalog.replace(&mut self.store, slot, |body, life| {
+            [&mut body.title, &mut body.text]
+                .into_iter()
+                .for_each(|text| text.truncate(clip(text, GIST_BYTES).len()));
+            if body.attrs.size() > GIST_BYTES {
+                body.attrs = Attrs::default();
+            }
+            (body.is_gist, life.examples, life.media) = (true, Vec::new(), Vec::new());
+            life.trace(Change::Faded, time, now);
+        })?;
         if let Some(vector) = vector {
             self.catalog.set_vectors(&mut self.store, slot, vector, Some(Vec::new()));
         }

@@ -31,8 +31,8 @@ pub use consolidation::{Episode, Leaving};
 pub use daemon::{Daemon, DaemonHandle, Gone, Message};
 pub use embedder::{CatalogueEntry, EmbedError, Embedder, ModelFiles, TOKENIZER_FILES, catalogue};
 pub use engine::{
-    Batch, Cue, Edit, EditError, Erased, Logged, Memory, Observe, Observed, Pause, Perception,
-    Selection, Sighting,
+    Batch, Cue, Edit, EditError, Erased, Listing, Logged, Memory, Observe, Observed, Pause,
+    Perception, Selection, Sighting,
 };
 pub use repair::{Repaired, repair};
 pub use settings::{Mechanism, MemorySettings, Policy};

@@ -4,8 +4,8 @@
 //! small [`Life`], and a new embedder only the [`Vectors`].
 
 use deja_model::{
-    Attrs, Change, Evaluation, Fix, Input, Kind, Media, MemoryId, Name, Severity, Timestamp, Trace,
-    clip,
+    Attrs, Change, Evaluation, Fix, Input, Kind, Media, MemoryId, Name, Proposal, Severity,
+    Standing, Timestamp, Trace, clip,
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use crate::clock::Age;
 use crate::embedder::Vector;
 use crate::links::Links;
-use crate::novelty::Rhythm;
+use crate::novelty::{Histogram, Rhythm};
 use crate::strength::{Moment, Strength};
 
 const MAX_EVENTS: usize = 3;
@@ -84,11 +84,16 @@ pub(crate) struct Life {
     pub(crate) active: MemoryId,
     /// The newest first.
     pub(crate) events: SmallVec<[Name; MAX_EVENTS]>,
-    pub(crate) examples: Vec<String>,
+    /// Other wordings that joined it, each with its shape.
+    pub(crate) examples: Vec<(String, u64)>,
     /// Hashes of the subjects that it was seen on, other than the first.
     subjects: Vec<u32>,
     /// Missing until the first repeat.
     pub(crate) rhythm: Option<Rhythm>,
+    pub(crate) histogram: Option<Box<Histogram>>,
+    /// What it was most like when it came.
+    pub(crate) like: Option<MemoryId>,
+    pub(crate) review: Option<Box<Review>>,
     pub(crate) strength: Strength,
     pub(crate) evaluation: Evaluation,
     pub(crate) helped: u16,
@@ -111,8 +116,43 @@ pub(crate) struct Life {
     pub(crate) history: Vec<Trace>,
 }
 
+/// What people and agents have said about a memory. Most have none of it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Review {
+    pub(crate) standing: Standing,
+    pub(crate) author: Option<Name>,
+    /// For a draft, the fact that it would replace, or the event that it is a note on.
+    pub(crate) concerns: Option<MemoryId>,
+    pub(crate) proposal: Option<Proposal>,
+    /// Since when it has waited for a person.
+    pub(crate) since: Age,
+    pub(crate) pin_name: Option<Name>,
+}
+
 impl Life {
+    /// Makes it a draft if the input has an author.
+    pub(crate) fn written_by(mut self, input: &Input) -> Self {
+        let draft = |author: &Name| Review {
+            standing: Standing::Draft,
+            author: Some(author.clone()),
+            since: self.born,
+            ..Review::default()
+        };
+        self.review = input.author.as_ref().map(draft).map(Box::new);
+        self
+    }
+
+    pub(crate) fn standing(&self) -> Standing {
+        self.review.as_ref().map(|review| review.standing).unwrap_or_default()
+    }
+
+    pub(crate) fn awaits_review(&self) -> bool {
+        let is_current_draft = self.standing() == Standing::Draft && self.superseded.is_none();
+        is_current_draft || self.review.as_ref().is_some_and(|review| review.proposal.is_some())
+    }
+
     pub(crate) fn add_event(&mut self, id: Name, time: Timestamp) {
+        self.histogram.get_or_insert_with(|| Histogram::starting(self.first).into()).count(time);
         self.count += 1;
         self.first = self.first.min(time);
         self.last = self.last.max(time);
@@ -120,11 +160,11 @@ impl Life {
         self.events.insert(0, id);
     }
 
-    pub(crate) fn add_example(&mut self, text: &str) -> bool {
+    pub(crate) fn add_example(&mut self, text: &str, shape: u64) -> bool {
         let is_wanted = self.examples.len() < MAX_EXAMPLES
-            && !self.examples.iter().any(|example| example == clip(text, EXAMPLE_BYTES));
+            && !self.examples.iter().any(|(example, _)| example == clip(text, EXAMPLE_BYTES));
         if is_wanted {
-            self.examples.push(clip(text, EXAMPLE_BYTES).to_owned());
+            self.examples.push((clip(text, EXAMPLE_BYTES).to_owned(), shape));
         }
         is_wanted
     }
@@ -189,14 +229,24 @@ impl Life {
     /// depend on when commits fall.
     pub(crate) fn size(&self) -> usize {
         let events: usize = self.events.iter().map(|id| id.len() + 2).sum();
-        let examples: usize = self.examples.iter().map(|text| text.len() + 2).sum();
+        let examples: usize = self.examples.iter().map(|(text, _)| text.len() + 12).sum();
         let fixes: usize = self.fixes.iter().map(|fix| fix.text.len() + 10).sum();
         let media: usize =
             self.media.iter().map(|media| media.name.len() + media.caption.len() + 76).sum();
         let lists =
             self.links.len() + self.history.len() + self.absorbed.len() + self.relied_on.len();
-        let rhythm = if self.rhythm.is_some() { 24 } else { 0 };
-        64 + rhythm + events + examples + fixes + media + 15 * lists + 5 * self.subjects.len()
+        let rhythm = if self.count > 1 { 96 } else { 0 };
+        let review = self.review.as_ref().map_or(0, |review| {
+            160 + review.proposal.as_ref().map_or(0, |proposal| proposal.reason.len() + 64)
+        });
+        64 + rhythm
+            + review
+            + events
+            + examples
+            + fixes
+            + media
+            + 15 * lists
+            + 5 * self.subjects.len()
     }
 }
 

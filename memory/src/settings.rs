@@ -25,6 +25,10 @@ pub struct MemorySettings {
     pub erase_after: Period,
     /// How many memories may wait for the model, so that a new event need not; 0 for none.
     pub max_deferred: usize,
+    /// How many drafts and proposals may wait for review.
+    pub max_drafts: usize,
+    /// How long each may wait.
+    pub draft_life: Period,
     /// Seeds every random choice.
     pub seed: u64,
     /// Mechanisms to switch off, for comparison.
@@ -41,6 +45,8 @@ impl Default for MemorySettings {
             half_life: Period::days(14),
             erase_after: Period::minutes(1),
             max_deferred: 0,
+            max_drafts: 1000,
+            draft_life: Period::days(30),
             seed: 0,
             off: Vec::new(),
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Attrs, Decision, Input, MemoryId, Name, Period, Severity, SlotView, Timestamp, clip};
 
@@ -88,15 +89,17 @@ pub struct Offer {
 }
 
 /// Something that an agent is working towards.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Goal {
     /// Its number.
     pub id: u64,
     /// What it is.
     pub title: String,
     /// Whose it is.
+    #[schema(value_type = String)]
     pub agent: Name,
     /// The scope that it is in.
+    #[schema(value_type = String)]
     pub scope: Name,
     /// The headline of the input that prompted it.
     pub prompt: String,
@@ -113,9 +116,10 @@ pub struct Goal {
 }
 
 /// An action that was carried out.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Step {
     /// Its name.
+    #[schema(value_type = String)]
     pub action: Name,
     /// What it was given.
     pub args: Attrs,
@@ -185,17 +189,19 @@ pub struct Timer {
 }
 
 /// An effect that has not left the outbox.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Waiting {
     /// Its number, by which it is approved, retried or dropped.
     pub id: u64,
     /// The action that it calls, or the agent that it asks.
+    #[schema(value_type = String)]
     pub target: Name,
     /// The action's arguments.
     pub args: Attrs,
     /// The headline of the input that led to it.
     pub about: String,
     /// The scope that it is in.
+    #[schema(value_type = String)]
     pub scope: Name,
     /// When it was made.
     pub time: Timestamp,
@@ -206,7 +212,7 @@ pub struct Waiting {
 }
 
 /// All that the act phase has under way.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Activity {
     /// The open goals.
@@ -216,6 +222,7 @@ pub struct Activity {
     /// Effects that were given up on.
     pub dead_letters: Vec<Waiting>,
     /// When each timer and schedule is next due, and what it will say.
+    #[schema(value_type = Vec<Vec<String>>)]
     pub timers: Vec<(Timestamp, String)>,
     /// Effects that are under way or wait to be tried.
     pub outbox: usize,

@@ -4,9 +4,11 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::{Map, Value};
+use utoipa::ToSchema;
 
 /// Any further values of an input. They are kept and shown as they came.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, ToSchema)]
+#[schema(value_type = Object)]
 pub struct Attrs(pub Map<String, Value>);
 
 impl Attrs {
@@ -74,7 +76,9 @@ impl<'de> Deserialize<'de> for Attrs {
 }
 
 /// How bad an event says it is.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     /// Detail for developers.

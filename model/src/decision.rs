@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use crate::{Kind, Media, MemoryId, Name, Timestamp};
+use crate::{Kind, Media, MemoryId, Name, Standing, Timestamp};
 
 /// What became of one input.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -18,9 +19,10 @@ pub enum Outcome {
 }
 
 /// The answer to an event, fact or query.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Decision {
     /// The input's id, given or assigned.
+    #[schema(value_type = String)]
     pub id: Name,
     /// Whether it was seen before. None for a query.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -43,8 +45,32 @@ pub struct Decision {
     pub effects: Vec<String>,
 }
 
+impl Decision {
+    /// What is known to have helped, the best first: the notes on the memory that a repeat joins and
+    /// what was linked to that, or else the notes on a close precedent. Drafts are left out.
+    pub fn helps(&self) -> impl Iterator<Item = &str> {
+        let reviewed = |memory: &&Recalled| memory.standing != Standing::Draft;
+        let (noted, linked) = match (self.verdict, &self.recalled[..]) {
+            (Some(Verdict::Repeat), [own, linked @ ..]) => (Some(own), linked),
+            _ => (self.fixed_precedent(), &[][..]),
+        };
+        let linked = linked
+            .iter()
+            .filter(reviewed)
+            .map(|memory| memory.fixes.first().unwrap_or(&memory.text));
+        noted.into_iter().flat_map(|memory| &memory.fixes).chain(linked).map(|help| &**help)
+    }
+
+    /// The best of the first few that is close, has a note on a fix, and is no draft.
+    pub fn fixed_precedent(&self) -> Option<&Recalled> {
+        self.recalled.iter().take(3).find(|memory| {
+            memory.is_close() && !memory.fixes.is_empty() && memory.standing != Standing::Draft
+        })
+    }
+}
+
 /// Whether an input was seen before.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// Nothing like it is remembered.
@@ -68,7 +94,9 @@ impl Verdict {
 }
 
 /// How much attention an input deserves.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     /// Count it and stay quiet.
@@ -93,7 +121,7 @@ impl Action {
 }
 
 /// What sets one repeat apart from the others.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     /// It comes far faster than it usually does.
@@ -114,21 +142,27 @@ impl Reason {
 }
 
 /// A memory that an input brought to mind.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Recalled {
     /// Its id.
     pub memory: MemoryId,
     /// The ids of up to three inputs that it stands for, the newest first.
+    #[schema(value_type = Vec<String>)]
     pub events: Vec<Name>,
     /// How well it fits, from 0 to 1.
     pub score: f32,
     /// Its title, else the start of its text.
+    #[schema(value_type = String)]
     pub text: Arc<str>,
     /// The notes recorded for it.
+    #[schema(value_type = Vec<String>)]
     pub fixes: Vec<Arc<str>>,
     /// What sort of memory it is.
     pub kind: Kind,
+    /// How far it can be relied on.
+    pub standing: Standing,
     /// Where it first came from.
+    #[schema(value_type = String)]
     pub source: Name,
     /// When it was last seen.
     pub time: Timestamp,
@@ -144,14 +178,15 @@ impl Recalled {
     /// Whether it fits well enough to be shown to a person as a precedent.
     pub fn is_close(&self) -> bool {
         const PRECEDENT_SCORE: f32 = 0.6;
-        self.score >= PRECEDENT_SCORE
+        self.score >= PRECEDENT_SCORE && !self.kind.is_derived()
     }
 }
 
 /// One signal's share of a score.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ScorePart {
     /// The signal's name.
+    #[schema(value_type = String)]
     pub signal: Name,
     /// What it measured.
     pub value: f32,
@@ -160,13 +195,14 @@ pub struct ScorePart {
 }
 
 /// What feedback changed.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Receipt {
     /// The memories that were rewarded or penalised.
     pub credited: usize,
     /// The references to something already forgotten.
     pub forgotten: usize,
     /// The references that named nothing known.
+    #[schema(value_type = Vec<String>)]
     pub unknown: Vec<Name>,
     /// The memory that holds the note.
     pub note: Option<MemoryId>,

@@ -16,7 +16,8 @@ pub fn stable_hash<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
 }
 
 /// The id of a memory, written `m42`. Ids rise with time and are never reused. `m0` is no memory's.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
+#[schema(value_type = String, pattern = "^m[0-9]+$")]
 pub struct MemoryId(pub u64);
 
 impl fmt::Display for MemoryId {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Attachment, Attrs, MemoryId, Name, Reference, Timestamp, headline};
 
@@ -71,6 +72,10 @@ pub struct Input {
     pub alias: Option<Name>,
     /// The images and files that come with it.
     pub media: Vec<Attachment>,
+    /// The agent or model that wrote it, unless that is trusted. What it stores is then a draft.
+    pub author: Option<Name>,
+    /// Whether it is a turn of a conversation, and so repeats nothing.
+    pub is_turn: bool,
     /// The memory that led to it, which will link to it.
     pub cause: Option<MemoryId>,
     /// The most memories to recall for it; 10 when missing.
@@ -103,12 +108,14 @@ pub struct Query {
 }
 
 /// Conditions on a memory. Every one that is given applies.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Filter {
     /// It first came from this source.
+    #[schema(value_type = Option<String>)]
     pub source: Option<Name>,
     /// It was first about this subject.
+    #[schema(value_type = Option<String>)]
     pub subject: Option<Name>,
     /// It has these attributes, compared as text.
     pub attrs: BTreeMap<String, String>,

@@ -7,10 +7,12 @@ mod attrs;
 mod decision;
 mod id;
 mod input;
+mod listing;
 mod media;
 mod memory;
 mod position;
 mod quantity;
+mod review;
 mod status;
 mod text;
 mod time;
@@ -22,12 +24,14 @@ pub use attrs::{Attrs, Severity};
 pub use decision::{Action, Decision, Outcome, Reason, Recalled, Receipt, ScorePart, Verdict};
 pub use id::{MemoryId, Name, Reference, stable_hash};
 pub use input::{Feedback, Filter, Input, Intent, Query, labels, limits};
+pub use listing::{Card, Page, Precedent, Sparkline, Told};
 pub use media::{Attachment, Media};
 pub use memory::{
     Change, Evaluation, Fix, Kind, LinkKind, LinkView, MemoryView, Retention, Trace, Why,
 };
 pub use position::{Position, StreamId};
 pub use quantity::{Bytes, Period};
+pub use review::{Proposal, Ruling, Standing};
 pub use status::{Alias, Learned, LearnedSource, MemoryStatus, SlotView};
 pub use text::{clip, headline, printable};
 pub use time::{BadTime, Timestamp};

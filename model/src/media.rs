@@ -2,21 +2,24 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use utoipa::ToSchema;
 
 use crate::Name;
 
 /// An image or file, as an input carries it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Attachment {
     /// What it is called.
     #[serde(default)]
+    #[schema(value_type = String)]
     pub name: Name,
     /// What it shows or holds.
     #[serde(default)]
     pub caption: String,
     /// Its content; base64 in JSON.
     #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
+    #[schema(value_type = String, format = Byte)]
     pub data: Vec<u8>,
 }
 
@@ -35,11 +38,12 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D:
 }
 
 /// An image or file that a memory holds.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Media {
     /// The SHA-256 of its content in hex, by which `/v1/media` serves it.
     pub sha256: String,
     /// What it is called.
+    #[schema(value_type = String)]
     pub name: Name,
     /// What it shows or holds.
     pub caption: String,

@@ -4,11 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use crate::{Attrs, Media, MemoryId, Name, Severity, Timestamp};
+use crate::{
+    Attrs, Media, MemoryId, Name, Precedent, Proposal, Severity, Sparkline, Standing, Timestamp,
+};
 
 /// What sort of thing a memory holds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     /// Something that happened, perhaps many times.
@@ -40,7 +43,7 @@ impl Kind {
 }
 
 /// Whether storing a memory turned out to be worth it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Evaluation {
     /// Nothing is known yet.
@@ -55,16 +58,17 @@ pub enum Evaluation {
 }
 
 /// A note on what fixed something.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Fix {
     /// The note.
+    #[schema(value_type = String)]
     pub text: Arc<str>,
     /// When it was recorded.
     pub time: Timestamp,
 }
 
 /// How one memory bears on another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LinkKind {
     /// The other helped with this one.
@@ -82,7 +86,7 @@ pub enum LinkKind {
 }
 
 /// A link to another memory.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LinkView {
     /// How it bears on this one.
     pub kind: LinkKind,
@@ -93,7 +97,7 @@ pub struct LinkView {
 }
 
 /// Something that happened to a memory.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     /// Feedback said that it helped.
@@ -130,6 +134,16 @@ pub enum Change {
     DroppedForBytes,
     /// Someone deleted it.
     Deleted,
+    /// A person vouched for it.
+    Approved,
+    /// A person archived it.
+    Archived,
+    /// A person changed its text.
+    Edited,
+    /// A person made one of its examples that memory.
+    Split(MemoryId),
+    /// It was a draft that no one reviewed in time.
+    DraftExpired,
 }
 
 impl fmt::Display for Change {
@@ -152,12 +166,17 @@ impl fmt::Display for Change {
             Self::DroppedForItems => "it was forgotten, to hold memory.max_items",
             Self::DroppedForBytes => "it was forgotten, to hold memory.max_bytes",
             Self::Deleted => "it was deleted on request",
+            Self::Approved => "a person vouched for it",
+            Self::Archived => "it was archived",
+            Self::Edited => "its text was edited",
+            Self::Split(id) => return write!(f, "an example was split off as {id}"),
+            Self::DraftExpired => "it was a draft that no one reviewed within memory.draft_life",
         })
     }
 }
 
 /// One line of a memory's history.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Trace {
     /// When.
     pub time: Timestamp,
@@ -168,7 +187,7 @@ pub struct Trace {
 }
 
 /// Everything that is held about a memory.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct MemoryView {
     /// Its id.
     pub id: MemoryId,
@@ -179,10 +198,13 @@ pub struct MemoryView {
     /// The first input's text, or its title when it had no text.
     pub text: String,
     /// Where it first came from.
+    #[schema(value_type = String)]
     pub source: Name,
     /// What it was first about.
+    #[schema(value_type = String)]
     pub subject: Name,
     /// Whose memory it is.
+    #[schema(value_type = String)]
     pub scope: Name,
     /// The first input's further values.
     pub attrs: Attrs,
@@ -195,6 +217,7 @@ pub struct MemoryView {
     /// When it was last seen.
     pub last: Timestamp,
     /// The ids of its latest inputs, the newest first.
+    #[schema(value_type = Vec<String>)]
     pub events: Vec<Name>,
     /// Other wordings that joined it.
     pub examples: Vec<String>,
@@ -218,12 +241,28 @@ pub struct MemoryView {
     pub muted_until: Option<Timestamp>,
     /// The fact that replaced it.
     pub superseded_by: Option<MemoryId>,
+    /// How far it can be relied on.
+    pub standing: Standing,
+    /// The agent that wrote it.
+    #[schema(value_type = Option<String>)]
+    pub author: Option<Name>,
+    /// For a draft, the fact that it would replace, or the event that it is a note on.
+    pub concerns: Option<MemoryId>,
+    /// An agent's wish that it be forgotten.
+    pub proposal: Option<Proposal>,
+    /// The name of its pin.
+    #[schema(value_type = Option<String>)]
+    pub pin_name: Option<Name>,
+    /// How its inputs are spread over time.
+    pub sparkline: Sparkline,
+    /// What helped with it, or else what it was most like when it came.
+    pub precedent: Option<Precedent>,
     /// Its links to other memories.
     pub links: Vec<LinkView>,
 }
 
 /// Why a memory is kept.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Retention {
     /// What shields it from forgetting, if anything does.
     pub protection: Option<String>,
@@ -234,7 +273,7 @@ pub struct Retention {
 }
 
 /// The answer to `deja why`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Why {
     /// The memory that the reference names, or named.
     pub id: MemoryId,

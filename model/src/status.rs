@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{MemoryId, Name, Timestamp};
 
 /// What the memory holds, against its budget.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct MemoryStatus {
     /// Memories held.
     pub items: usize,
@@ -25,6 +26,8 @@ pub struct MemoryStatus {
     pub forgotten: u64,
     /// Stores that still wait for their evaluation.
     pub pending_evaluations: usize,
+    /// Drafts and proposals that wait for a person.
+    pub to_review: usize,
     /// Memories whose vectors are still to be made.
     pub embedding_backlog: usize,
     /// Scopes that hold a memory.
@@ -38,7 +41,7 @@ pub struct MemoryStatus {
 }
 
 /// What the evaluator has learned.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Learned {
     /// Uses that it has learned from.
     pub uses: u64,
@@ -53,9 +56,10 @@ pub struct Learned {
 }
 
 /// What was learned about one source.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LearnedSource {
     /// Its name.
+    #[schema(value_type = String)]
     pub source: Name,
     /// How many leading fields of its lines are a header.
     pub header_fields: usize,
@@ -68,11 +72,13 @@ pub struct LearnedSource {
 }
 
 /// Two words that recall treats as alike.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Alias {
     /// The scope in which they are.
+    #[schema(value_type = String)]
     pub scope: Name,
     /// The words.
+    #[schema(value_type = Vec<String>, min_items = 2, max_items = 2)]
     pub words: [Name; 2],
     /// From 0 to 1: how much one counts for the other.
     pub weight: f32,
@@ -81,7 +87,7 @@ pub struct Alias {
 }
 
 /// One slot of working memory.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct SlotView {
     /// The memory in it.
     pub memory: MemoryId,

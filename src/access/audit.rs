@@ -11,14 +11,16 @@ use std::sync::{Mutex, PoisonError};
 
 use deja_model::{Name, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 /// Each of the four files may take this share of `memory.max_bytes`.
 const BUDGET_SHARE: u64 = 256;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct AuditEntry {
     pub(crate) time: Timestamp,
+    #[schema(value_type = String)]
     pub(crate) who: Name,
     /// The method and the path.
     pub(crate) did: String,

@@ -10,6 +10,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use axum::http::{HeaderMap, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use deja_brain::ActSettings;
 use deja_model::Name;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,9 @@ use tokens::Tokens;
 
 /// The header by which a caller who needs no token names a tenant.
 pub(crate) const TENANT_HEADER: &str = "deja-tenant";
+
+/// The header by which a caller says that it is an agent, and if it has no token, which.
+pub(crate) const AGENT_HEADER: &str = "deja-agent";
 
 /// What a token allows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -45,11 +49,21 @@ pub(crate) struct Caller {
     pub(crate) name: Name,
     pub(crate) tenant: Name,
     pub(crate) rights: Vec<Right>,
+    /// An agent may send and read, whatever its token says.
+    pub(crate) is_agent: bool,
+    writes_drafts: bool,
 }
 
 impl Caller {
     pub(crate) fn may(&self, right: Right) -> bool {
-        self.rights.contains(&right) || self.rights.contains(&Right::Admin)
+        let is_for_people = matches!(right, Right::Review | Right::Admin);
+        !(self.is_agent && is_for_people)
+            && (self.rights.contains(&right) || self.rights.contains(&Right::Admin))
+    }
+
+    /// The author of its input, if that is to be a draft.
+    pub(crate) fn author(&self) -> Option<Name> {
+        self.writes_drafts.then(|| self.name.clone())
     }
 }
 
@@ -67,10 +81,16 @@ pub(crate) struct Gate {
     /// Missing when no token is needed.
     tokens: Option<RwLock<Tokens>>,
     hosts: Hosts,
+    act: ActSettings,
     pub(crate) webhooks: BTreeMap<Name, Arc<Webhook>>,
 }
 
 impl Gate {
+    /// One that lets everyone in, for requests that never left the process.
+    pub(crate) fn open(settings: &Settings) -> Self {
+        Self { act: settings.act.clone(), ..Self::default() }
+    }
+
     pub(crate) fn new(settings: &Settings) -> Result<Self, SettingsError> {
         let address = settings.http.address()?;
         let has_tokens = !settings.access.tokens_file.as_os_str().is_empty();
@@ -84,6 +104,7 @@ impl Gate {
         });
         Ok(Self {
             tokens: has_tokens.then(|| Tokens::read(settings).map(RwLock::new)).transpose()?,
+            act: settings.act.clone(),
             hosts: Hosts::new(settings, address.ip().is_loopback()),
             webhooks: webhooks.collect::<Result<_, SettingsError>>()?,
         })
@@ -99,11 +120,24 @@ impl Gate {
 
     pub(crate) fn admit(&self, headers: &HeaderMap) -> Result<Caller, Denial> {
         self.hosts.check(headers).map_err(Denial::Forbidden)?;
+        let mut caller = self.identify(headers)?;
+        caller.is_agent |= headers.contains_key(AGENT_HEADER);
+        caller.writes_drafts = caller.is_agent && self.act.author(&caller.name).is_some();
+        Ok(caller)
+    }
+
+    fn identify(&self, headers: &HeaderMap) -> Result<Caller, Denial> {
         let named =
             headers.get(TENANT_HEADER).map(|tenant| String::from_utf8_lossy(tenant.as_bytes()));
         let Some(tokens) = &self.tokens else {
+            let name = headers
+                .get(AGENT_HEADER)
+                .and_then(|name| name.to_str().ok())
+                .map_or("anonymous", |name| deja_model::clip(name, 64));
             return Ok(Caller {
-                name: "anonymous".into(),
+                name: name.into(),
+                is_agent: false,
+                writes_drafts: false,
                 tenant: named.as_deref().unwrap_or(DEFAULT_TENANT).into(),
                 rights: vec![Right::Admin],
             });

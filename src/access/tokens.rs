@@ -26,6 +26,8 @@ struct Entry {
     rights: Vec<Right>,
     #[serde(default, skip_serializing_if = "Name::is_empty")]
     tenant: Name,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    agent: bool,
 }
 
 /// A token is 256 random bits, so a plain hash cannot be turned back, and looking one up by its hash
@@ -39,11 +41,13 @@ pub(crate) fn new_token(
     name: &str,
     rights: Vec<Right>,
     tenant: &str,
+    agent: bool,
 ) -> anyhow::Result<(String, String)> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes)?;
     let token = format!("deja_{}", hex::encode(bytes));
-    let entry = Entry { name: name.into(), sha256: hash(&token), rights, tenant: tenant.into() };
+    let entry =
+        Entry { name: name.into(), sha256: hash(&token), rights, tenant: tenant.into(), agent };
     Ok((token, toml::to_string(&File { token: vec![entry] })? + "\n"))
 }
 
@@ -59,12 +63,14 @@ impl Tokens {
         let mut holders = HashMap::new();
         for entry in file.token {
             let wrong = |problem: &str| located(path, &text, entry.span().start, problem);
-            let Entry { name, sha256, rights, tenant } = entry.get_ref();
+            let Entry { name, sha256, rights, tenant, agent } = entry.get_ref();
             settings.require_tenant("tenant", tenant).map_err(|error| wrong(&error.0))?;
             let caller = Caller {
                 name: deja_model::clip(name, 64).into(),
                 tenant: tenant_or_default(tenant).into(),
                 rights: rights.clone(),
+                is_agent: *agent,
+                writes_drafts: false,
             };
             if hex::decode(sha256).map_or(true, |bytes| bytes.len() != 32) {
                 return Err(wrong(

@@ -52,6 +52,28 @@ pub(super) enum Command {
     Replay {
         #[command(flatten)]
         files: Files,
+        /// Read this first, print only what is new after it, and exit with 3 if anything is
+        #[arg(long, value_name = "FILE")]
+        baseline: Vec<PathBuf>,
+    },
+    /// Show a running daemon's decisions as they are made
+    Tail {
+        /// Those that were not surfaced too
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Serve MCP on standard input and output
+    Mcp {
+        /// What this agent is called in drafts, in act.trust and in the audit log
+        #[arg(long, value_name = "NAME", default_value = crate::mcp::DEFAULT_AGENT)]
+        agent: String,
+        /// With no daemon too, keep what the agent writes as drafts
+        #[arg(long)]
+        drafts: bool,
+        #[command(flatten)]
+        daemon: Daemon,
     },
     #[command(flatten)]
     Ask(Question),
@@ -70,7 +92,14 @@ pub(super) enum Command {
         /// What it allows
         #[arg(long, required = true, value_delimiter = ',')]
         rights: Vec<Right>,
+        /// It is an agent's: what it writes is a draft, and it cannot approve
+        #[arg(long)]
+        agent: bool,
     },
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, or write one for every command into a folder
+    Man { folder: Option<PathBuf> },
     /// Check the settings, the model, the store and the bus
     Doctor {
         /// Save what can be saved of a damaged store, and keep the original
@@ -151,6 +180,76 @@ pub(super) enum Question {
     Recall {
         #[command(flatten)]
         recall: Box<Recall>,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Store a fact
+    Remember {
+        /// What is so
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// It is something that happened instead
+        #[arg(long)]
+        event: bool,
+        /// What it is about
+        #[arg(long)]
+        subject: Option<String>,
+        /// Whose memory it is
+        #[arg(long)]
+        scope: Option<String>,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Say what helped with an input, what misled, or what fixed it
+    #[command(group = clap::ArgGroup::new("said").required(true).multiple(true))]
+    Feedback {
+        /// The id of the input or memory that needed help
+        about: String,
+        /// An input or memory that helped
+        #[arg(long, value_name = "ID", group = "said")]
+        helped: Vec<String>,
+        /// One that led astray
+        #[arg(long, value_name = "ID", group = "said")]
+        misled: Vec<String>,
+        /// What fixed it
+        #[arg(long, value_name = "TEXT", group = "said")]
+        note: Option<String>,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// List memories, the latest seen first
+    List {
+        #[command(flatten)]
+        conditions: Conditions,
+        /// Only this kind
+        #[arg(long, value_parser = deja_model::Kind::ALL.map(deja_model::Kind::as_str))]
+        kind: Option<String>,
+        /// Only the pinned
+        #[arg(long)]
+        pinned: bool,
+        /// The most to show
+        #[arg(long, default_value_t = 20)]
+        limit: usize,
+        /// Go on from where an earlier list ended
+        #[arg(long, value_name = "PLACE", allow_hyphen_values = true)]
+        after: Option<String>,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Show a memory in full
+    Show {
+        /// The memory's id
+        id: MemoryId,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// List what agents have written or proposed to forget, or decide on some of it
+    Review {
+        /// What to do: forget and keep answer a proposal
+        #[arg(value_parser = ["approve", "reject", "archive", "forget", "keep"], requires = "id")]
+        ruling: Option<String>,
+        /// The memory's id
+        id: Option<MemoryId>,
         #[command(flatten)]
         daemon: Daemon,
     },
@@ -257,6 +356,9 @@ pub(super) enum Question {
     Pin {
         /// The memory's id
         id: MemoryId,
+        /// Make it part of its scope's context, in place of the pin of this name
+        #[arg(long, conflicts_with = "remove")]
+        name: Option<String>,
         /// Take the pin off
         #[arg(long)]
         remove: bool,
@@ -306,6 +408,25 @@ pub(super) struct Conditions {
 }
 
 impl Conditions {
+    /// As the parameters of a list.
+    pub(super) fn into_query(self) -> Result<Vec<(&'static str, String)>, SettingsError> {
+        let Self { scope, source, subject, mut attr, since, until } = self;
+        let only = attr.pop().map(|(key, value)| format!("{key}={value}"));
+        if !attr.is_empty() {
+            return Err(SettingsError("a list takes one --attr".to_owned()));
+        }
+        let [since, until] = [since, until].map(|time| time.map(|time| time.to_string()));
+        let pairs = [
+            ("scope", scope),
+            ("source", source),
+            ("subject", subject),
+            ("attr", only),
+            ("since", since),
+            ("until", until),
+        ];
+        Ok(pairs.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+    }
+
     /// As the `scope` and `filter` of a request.
     pub(super) fn into_json(self) -> serde_json::Value {
         let Self { scope, source, subject, attr, since, until } = self;

@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::args::{Daemon, Question, Recall};
-use super::client::Client;
 use super::views;
 use crate::Settings;
+use crate::client::{Client, with_query};
 
 type View = Box<dyn FnOnce(Value) -> Result<String>>;
 
@@ -29,14 +29,26 @@ impl Exchange {
         Self { method: Method::GET, path: path.into(), body: None, view }
     }
 
+    fn post<T: DeserializeOwned + 'static>(path: &str, body: Value, view: fn(T) -> String) -> Self {
+        Self { method: Method::POST, body: Some(body), ..Self::get(path, view) }
+    }
+
     fn change(method: Method, path: impl Into<String>, body: Option<Value>, done: String) -> Self {
         Self { method, path: path.into(), body, view: Box::new(move |_| Ok(done + "\n")) }
     }
 }
 
 pub(super) async fn ask(settings: Settings, question: Question, is_json: bool) -> Result<ExitCode> {
-    let (daemon, Exchange { method, path, body, view }) = plan(question)?;
-    let client = Client::connect(&settings, daemon.url.as_deref()).await?;
+    let makes_store = matches!(question, Question::Remember { .. });
+    let adds = makes_store
+        || (matches!(question, Question::Feedback { .. })
+            && deja_memory::Directory::holds_store(&settings.data_dir()?));
+    let (Daemon { url }, Exchange { method, path, body, view }) = plan(question)?;
+    let client = if adds {
+        Client::connect_to_write(&settings, url.as_deref()).await
+    } else {
+        Client::connect(&settings, url.as_deref()).await
+    }?;
     let answer = client.request(method, &path, body).await;
     client.close().await?;
     let text = if is_json { format!("{}\n", answer?) } else { view(answer?)? };
@@ -47,20 +59,62 @@ pub(super) async fn ask(settings: Settings, question: Question, is_json: bool) -
 fn plan(question: Question) -> Result<(Daemon, Exchange)> {
     let put_or_delete = |remove| if remove { Method::DELETE } else { Method::PUT };
     Ok(match question {
-        Question::Recall { recall, daemon } => (
-            daemon,
-            Exchange {
-                method: Method::POST,
-                body: Some(query(*recall)),
-                ..Exchange::get("/v1/recall", views::recall)
-            },
-        ),
-        Question::Why { id, daemon } => {
-            let url = reqwest::Url::parse_with_params("http://deja/", [("id", id)])?;
+        Question::Recall { recall, daemon } => {
+            (daemon, Exchange::post("/v1/recall", query(*recall), views::recall))
+        }
+        Question::Remember { text, event, subject, scope, daemon } => {
+            let input = json!({"type": (!event).then_some("deja.fact"), "text": text.join(" "), "subject": subject, "scope": scope, "source": "cli"});
+            (daemon, Exchange::post("/v1/events", input, views::remembered))
+        }
+        Question::Feedback { about, helped, misled, note, daemon } => {
+            let body = json!({"about": about, "helped": helped, "misled": misled, "note": note, "source": "cli"});
             (
                 daemon,
-                Exchange::get(format!("/v1/why?{}", url.query().unwrap_or_default()), views::why),
+                Exchange {
+                    method: Method::POST,
+                    path: "/v1/feedback".into(),
+                    body: Some(body),
+                    view: Box::new(|answer| views::receipt(serde_json::from_value(answer)?)),
+                },
             )
+        }
+        Question::List { conditions, kind, pinned, limit, after, daemon } => {
+            let mut pairs = conditions.into_query()?;
+            pairs.extend([
+                ("order", "latest".to_owned()),
+                ("pinned", pinned.to_string()),
+                ("limit", limit.to_string()),
+            ]);
+            pairs.extend(
+                [("kind", kind), ("after", after)]
+                    .into_iter()
+                    .filter_map(|(key, value)| Some((key, value?))),
+            );
+            (
+                daemon,
+                Exchange::get(
+                    with_query("/v1/memories", pairs.iter().map(|(key, value)| (*key, &**value))),
+                    views::list,
+                ),
+            )
+        }
+        Question::Show { id, daemon } => {
+            (daemon, Exchange::get(format!("/v1/memories/{id}"), views::show))
+        }
+        Question::Review { ruling: Some(ruling), id: Some(id), daemon } => (
+            daemon,
+            Exchange::change(
+                Method::POST,
+                format!("/v1/memories/{id}/review"),
+                Some(json!({"ruling": ruling})),
+                format!("{id}: done."),
+            ),
+        ),
+        Question::Review { daemon, .. } => {
+            (daemon, Exchange::get("/v1/memories?review=true&limit=500", views::review))
+        }
+        Question::Why { id, daemon } => {
+            (daemon, Exchange::get(with_query("/v1/why", [("id", &*id)]), views::why))
         }
         Question::Status { daemon } => (daemon, Exchange::get("/v1/status", views::status)),
         Question::Learned { reset: false, daemon } => {
@@ -164,14 +218,14 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
             daemon,
             Exchange::get(format!("/v1/audit?limit={limit}&changes={changes}"), views::audit),
         ),
-        Question::Pin { id, remove, daemon } => {
+        Question::Pin { id, name, remove, daemon } => {
             let done = format!("{id} is {}.", if remove { "no longer pinned" } else { "pinned" });
             (
                 daemon,
                 Exchange::change(
                     put_or_delete(remove),
                     format!("/v1/memories/{id}/pin"),
-                    None,
+                    Some(json!({"name": name})),
                     done,
                 ),
             )

@@ -14,9 +14,9 @@ use futures_util::StreamExt;
 use serde_json::json;
 
 use super::args::DataCommand;
-use super::client::Client;
 use super::report::counted;
 use crate::Settings;
+use crate::client::Client;
 
 /// Carries out the command, and returns what to tell whoever gave it.
 pub(super) async fn execute(settings: &Settings, command: DataCommand) -> Result<String> {

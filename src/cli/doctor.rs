@@ -11,8 +11,8 @@ use deja_model::Bytes;
 use serde_json::json;
 
 use super::args::Daemon;
-use super::client::Client;
 use super::views::Sheet;
+use crate::client::Client;
 use crate::settings::EmbedderSettings;
 use crate::{Settings, Status, setup};
 

@@ -39,7 +39,25 @@ pub(super) struct Ingest {
     pub(super) files: Vec<FileSource>,
     pub(super) screen: Screen,
     pub(super) is_json: bool,
+    pub(super) shown: Shown,
     pub(super) stop: CancellationToken,
+}
+
+/// Which decisions are printed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shown {
+    /// As JSON all, and else those worth reading.
+    Usual,
+    /// Only those on what is new, each with its place.
+    New,
+    Nothing,
+}
+
+/// How reading went.
+pub(super) struct Read {
+    pub(super) is_whole: bool,
+    /// How many inputs were no repeats.
+    pub(super) new: u64,
 }
 
 /// A piece that the brain has, with what is needed to report on it.
@@ -52,16 +70,15 @@ struct Submitted {
 }
 
 impl Ingest {
-    /// Reads every file in order, and says whether all of their input was taken in.
-    pub(super) async fn run(self) -> Result<bool> {
+    /// Reads every file in order.
+    pub(super) async fn run(self) -> Result<Read> {
         let tokio = Handle::current();
         let ingest = move || {
             let (sender, submitted) = sync_channel(PIECES_IN_FLIGHT);
             std::thread::scope(|scope| {
                 let reader = scope.spawn(|| self.read(&tokio, sender));
-                let all_taken =
-                    self.report(&tokio, submitted).inspect_err(|_| self.stop.cancel())?;
-                Ok(all_taken && reader.join().unwrap_or(false))
+                let read = self.report(&tokio, submitted).inspect_err(|_| self.stop.cancel())?;
+                Ok(Read { is_whole: reader.join().unwrap_or(false) && read.is_whole, ..read })
             })
         };
         tokio::task::spawn_blocking(ingest).await?
@@ -111,18 +128,24 @@ impl Ingest {
         all_read
     }
 
-    fn report(&self, tokio: &Handle, submitted: Receiver<Submitted>) -> Result<bool> {
+    fn report(&self, tokio: &Handle, submitted: Receiver<Submitted>) -> Result<Read> {
         let (mut report, started) = (Report::new(self.is_json), Instant::now());
         let bar = self.screen.progress(self.files.iter().map(FileSource::size).sum());
         for Submitted { file, ticket, lines, mut refused, bytes_read } in submitted {
-            let Ok(handled) = tokio.block_on(ticket.wait()) else { return Ok(false) };
+            let Ok(handled) = tokio.block_on(ticket.wait()) else {
+                return Ok(Read { is_whole: false, new: report.tally.new });
+            };
             report.tally.inputs += (lines.len() + refused.len()) as u64;
             metrics::counter!("deja_inputs_total", "via" => "file").increment(lines.len() as u64);
             for ((input, outcome), line) in
                 handled.batch.inputs().iter().zip(handled.outcomes).zip(lines)
             {
                 match outcome {
-                    Outcome::Decided(decision) => report.add(input, &decision)?,
+                    Outcome::Decided(decision) => match self.shown {
+                        Shown::Usual => report.add(input, &decision)?,
+                        Shown::New => report.add_if_new(&file, line, input, decision)?,
+                        Shown::Nothing => {}
+                    },
                     Outcome::Accepted(_) => {}
                     Outcome::Refused(reason) => refused.push((line, reason)),
                 }
@@ -142,11 +165,13 @@ impl Ingest {
         }
         bar.finish_and_clear();
         let summary = report.summary(started.elapsed().as_secs_f32());
-        if !self.is_json {
+        if self.shown != Shown::Usual {
+            // Only what is new goes to standard output.
+        } else if !self.is_json {
             self.screen.print(format!("\n{summary}\n").as_bytes())?;
         } else if std::io::stderr().is_terminal() || report.tally.refused > 0 {
             tracing::info!("{summary}");
         }
-        Ok(report.tally.refused == 0)
+        Ok(Read { is_whole: report.tally.refused == 0, new: report.tally.new })
     }
 }

@@ -2,20 +2,21 @@
 
 mod args;
 mod ask;
-mod client;
 mod data;
 mod doctor;
 mod ingest;
+mod mcp;
 mod report;
 mod run;
 mod screen;
+mod tail;
 mod views;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::settings::tenant_or_default;
 use crate::{RuntimeError, Settings, SettingsError};
@@ -70,8 +71,12 @@ async fn dispatch(cli: Cli, settings: Settings, screen: Screen) -> Result<ExitCo
         Command::Run { files, .. } => {
             own().map(|_| run::run(settings.clone(), tenant, files, screen, cli.json))?.await
         }
-        Command::Replay { files } => {
-            run::replay(own()?, files, screen, cli.json, cli.data_dir.is_none()).await
+        Command::Tail { all, daemon } => tail::tail(&for_asking(), daemon, all, cli.json).await,
+        Command::Mcp { agent, drafts, daemon } => {
+            mcp::serve(for_asking(), daemon, &agent, drafts).await
+        }
+        Command::Replay { files, baseline } => {
+            run::replay(own()?, files, baseline, screen, cli.json, cli.data_dir.is_none()).await
         }
         Command::Ask(question) => ask::ask(for_asking(), question, cli.json).await,
         Command::Data(command) => Ok(done(data::execute(&for_asking(), command).await?)?),
@@ -79,9 +84,27 @@ async fn dispatch(cli: Cli, settings: Settings, screen: Screen) -> Result<ExitCo
         Command::Doctor { daemon, .. } => doctor::doctor(for_asking(), daemon, cli.json).await,
         Command::Health { ready } => doctor::health(&settings, ready).await,
         Command::Setup { list } => doctor::setup(settings, list).await,
-        Command::Token { name, rights } => {
-            let (token, entry) =
-                crate::access::new_token(&name, rights, cli.tenant.as_deref().unwrap_or_default())?;
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write, as it cannot to a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "deja", &mut script);
+            Ok(std::io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
+        }
+        Command::Man { folder: None } => Ok(clap_mangen::Man::new(Cli::command())
+            .render(&mut std::io::stdout())
+            .map(|()| ExitCode::SUCCESS)?),
+        Command::Man { folder: Some(folder) } => {
+            std::fs::create_dir_all(&folder)
+                .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Token { name, rights, agent } => {
+            let (token, entry) = crate::access::new_token(
+                &name,
+                rights,
+                cli.tenant.as_deref().unwrap_or_default(),
+                agent,
+            )?;
             std::io::stdout().write_all(entry.as_bytes())?;
             Ok(done(token)?)
         }

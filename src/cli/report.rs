@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use console::style;
-use deja_model::{Action, Decision, Input, Reason, Recalled, Verdict};
+use deja_model::{Action, Decision, Input, Reason, Recalled, Standing, Verdict};
 
 use super::screen::{fitted, minute};
 
@@ -13,7 +13,7 @@ const MARGIN: usize = 12;
 pub(super) struct Tally {
     pub(super) inputs: u64,
     pub(super) refused: u64,
-    new: u64,
+    pub(super) new: u64,
     repeats: u64,
     redelivered: u64,
     shown: u64,
@@ -52,7 +52,30 @@ impl Report {
         Ok(())
     }
 
-    fn describe(&mut self, input: &Input, decision: &Decision) -> String {
+    /// Prints an input that is no repeat, as `file:line: text`.
+    pub(super) fn add_if_new(
+        &mut self,
+        file: &str,
+        line: u64,
+        input: &Input,
+        decision: Decision,
+    ) -> serde_json::Result<()> {
+        if decision.verdict.is_some_and(|verdict| verdict != Verdict::Repeat) {
+            self.tally.new += 1;
+            let mut told = serde_json::to_value(decision)?;
+            (told["file"], told["line"], told["headline"]) =
+                (file.into(), line.into(), input.headline().into());
+            let text = if self.is_json {
+                told.to_string()
+            } else {
+                deja_model::printable(&format!("{file}:{line}: {}", input.headline()))
+            };
+            self.pending.extend_from_slice((text + "\n").as_bytes());
+        }
+        Ok(())
+    }
+
+    pub(super) fn describe(&mut self, input: &Input, decision: &Decision) -> String {
         let label = match (decision.verdict, decision.reason) {
             (None, _) => style("query").cyan(),
             (_, Some(Reason::Burst)) => style("burst").yellow(),
@@ -79,35 +102,36 @@ impl Report {
             let _ = writeln!(text, "{:10}{name:<7}{}", "", fitted(value, MARGIN + 7));
         };
 
-        let dated = |memory: &Recalled| format!("{}  {}", minute(memory.time), memory.text);
-        let close = |memory: &&Recalled| memory.is_close() && !memory.kind.is_derived();
-        let mut helps: Vec<&str> = Vec::new();
+        let dated = |memory: &Recalled| {
+            format!(
+                "{}  {}{}",
+                minute(memory.time),
+                if memory.standing == Standing::Draft { "(draft) " } else { "" },
+                memory.text
+            )
+        };
         match (decision.verdict, &decision.recalled[..]) {
             (None, found) => found.iter().take(3).for_each(|memory| line("found", &dated(memory))),
-            (Some(Verdict::Repeat), [own, linked @ ..]) => {
+            (Some(Verdict::Repeat), [own, ..]) => {
                 let earlier = decision.count.unwrap_or(1) - 1;
                 line(
                     "seen",
                     &format!("{} before, last on {}", counted(earlier, "time"), minute(own.time)),
                 );
-                helps.extend(own.fixes.iter().map(|fix| &**fix));
-                helps.extend(
-                    linked.iter().map(|memory| &**memory.fixes.first().unwrap_or(&memory.text)),
-                );
             }
             (Some(Verdict::Update), [old, ..]) => line("other", &dated(old)),
             (verdict, found) => {
-                let fixed =
-                    found.iter().take(3).filter(close).find(|memory| !memory.fixes.is_empty());
-                if let Some(memory) =
-                    fixed.or(found.first().filter(|_| verdict == Some(Verdict::Related)))
+                if let Some(memory) = decision
+                    .fixed_precedent()
+                    .or(found.first().filter(|_| verdict == Some(Verdict::Related)))
                 {
                     line("like", &dated(memory));
-                    helps.extend(memory.fixes.iter().map(|fix| &**fix));
                 }
             }
         }
-        helps.iter().take(2).for_each(|help| line("helped", help));
+        let helps: Vec<&str> =
+            decision.helps().take(2).filter(|_| decision.verdict.is_some()).collect();
+        helps.iter().for_each(|help| line("helped", help));
         decision.effects.iter().for_each(|effect| line("effect", effect));
         self.tally.shown += 1;
         self.tally.helped += u64::from(!helps.is_empty());

@@ -1,6 +1,7 @@
 //! `deja run` and `deja replay`: start, take input, and shut down in order.
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::args::Files;
-use super::ingest::{self, Ingest};
+use super::ingest::{self, Ingest, Shown};
 use super::screen::Screen;
 use crate::http::{self, Server};
 use crate::node::{Node, Sources};
@@ -21,6 +22,9 @@ use crate::{Runtime, Settings, SettingsError, telemetry};
 /// How long sources get to finish what they have begun, and then clients to read their answers.
 const GRACE: Duration = Duration::from_secs(3);
 const UPKEEP_PERIOD: Duration = Duration::from_secs(5);
+
+/// The exit status of a replay that has found something that its baseline lacks.
+const SOMETHING_NEW: u8 = 3;
 
 /// A token that SIGTERM or SIGINT cancels.
 pub(super) fn stop_on_signal() -> Result<CancellationToken> {
@@ -79,6 +83,7 @@ pub(super) async fn run(
                 files,
                 screen,
                 is_json,
+                shown: Shown::Usual,
                 stop: stop.clone(),
             }));
         }
@@ -142,19 +147,44 @@ async fn upkeep(node: Arc<Node>, metrics: PrometheusHandle) {
 pub(super) async fn replay(
     settings: Settings,
     files: Files,
+    baseline: Vec<PathBuf>,
     screen: Screen,
     json: bool,
     is_throwaway: bool,
 ) -> Result<ExitCode> {
-    let (files, stop) = (ingest::open(&files, &settings)?, stop_on_signal()?);
+    let mut baseline = ingest::open(&Files { paths: baseline, trust: files.trust }, &settings)?;
+    let (files, stop, is_compared) =
+        (ingest::open(&files, &settings)?, stop_on_signal()?, !baseline.is_empty());
+    // Each baseline stands for the file in the same place, or for the last.
+    baseline
+        .iter_mut()
+        .enumerate()
+        .for_each(|(index, earlier)| earlier.pass_for(&files[index.min(files.len() - 1)]));
     let builder = Runtime::builder(settings).replay();
     let runtime = if is_throwaway { builder.throwaway() } else { builder }.start()?;
-    let (service, is_json) = (runtime.service(), json || !std::io::stdout().is_terminal());
-    let ingest = async {
-        runtime.ready().await?;
-        Ingest { service, files, screen, is_json, stop: stop.child_token() }.run().await
+    let is_json = json || (!is_compared && !std::io::stdout().is_terminal());
+    let ingest = |files, shown| {
+        Ingest {
+            service: runtime.service(),
+            files,
+            screen: screen.clone(),
+            is_json,
+            shown,
+            stop: stop.child_token(),
+        }
+        .run()
     };
-    let all_taken = stop.run_until_cancelled(ingest).await;
+    let read = async {
+        runtime.ready().await?;
+        let is_whole = !is_compared || ingest(baseline, Shown::Nothing).await?.is_whole;
+        let read = ingest(files, if is_compared { Shown::New } else { Shown::Usual }).await?;
+        anyhow::Ok(match read.new {
+            _ if !is_whole || !read.is_whole => ExitCode::FAILURE,
+            1.. if is_compared => ExitCode::from(SOMETHING_NEW),
+            _ => ExitCode::SUCCESS,
+        })
+    };
+    let status = stop.run_until_cancelled(read).await;
     runtime.stop().await?;
-    Ok(if all_taken.context("interrupted")?? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    status.context("interrupted")?
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use console::style;
 use deja_model::{
-    Activity, Alias, Attrs, Bytes, Decision, Evaluation, Learned, MemoryView, Retention, ScorePart,
-    Why,
+    Activity, Alias, Attrs, Bytes, Decision, Evaluation, Learned, MemoryView, Page, Receipt,
+    ScorePart, Standing, Verdict, Why,
 };
 
 use super::report::counted;
@@ -54,7 +54,12 @@ pub(super) fn recall(decision: Decision) -> String {
         };
         sheet.row(
             memory.kind.as_str(),
-            format!("from {}, last on {}{events}", memory.source, minute(memory.time)),
+            format!(
+                "{}from {}, last on {}{events}",
+                standing(memory.standing),
+                memory.source,
+                minute(memory.time)
+            ),
         );
         memory.fixes.iter().for_each(|fix| _ = sheet.row("helped", fix));
         sheet.row("score", sum(&memory.explain));
@@ -65,7 +70,14 @@ pub(super) fn recall(decision: Decision) -> String {
 pub(super) fn why(why: Why) -> String {
     let mut sheet = Sheet::default();
     match (&why.memory, &why.retention) {
-        (Some(memory), Some(retention)) => describe(&mut sheet, memory, retention),
+        (Some(memory), Some(retention)) => {
+            describe(&mut sheet, memory, 12);
+            let rank =
+                format!("{:.0}% of memories would be forgotten first", retention.rank * 100.0);
+            sheet
+                .row("kept", retention.protection.as_ref().unwrap_or(&rank))
+                .row("worth", sum(&retention.parts));
+        }
         _ if why.history.is_empty() => {
             _ = sheet.row("memory", format!("{} was forgotten too long ago to say why", why.id))
         }
@@ -79,13 +91,19 @@ pub(super) fn why(why: Why) -> String {
     sheet.0
 }
 
-fn describe(sheet: &mut Sheet, memory: &MemoryView, retention: &Retention) {
+fn describe(sheet: &mut Sheet, memory: &MemoryView, lines: usize) {
     let state = memory.superseded_by.map(|id| format!(", superseded by {id}")).unwrap_or_default();
     let gist = if memory.gist { ", only its gist is left" } else { "" };
-    sheet.row(memory.kind.as_str(), format!("{} from {}{state}{gist}", memory.id, memory.source));
+    sheet.row(
+        memory.kind.as_str(),
+        format!("{}, {}from {}{state}{gist}", memory.id, standing(memory.standing), memory.source),
+    );
     sheet.row("title", if memory.title == memory.text { "" } else { &memory.title });
-    for (index, line) in memory.text.lines().take(12).enumerate() {
-        sheet.row(if index == 0 { "text" } else { "" }, deja_model::clip(line, 400));
+    for (index, line) in memory.text.lines().take(lines).enumerate() {
+        sheet.row(
+            if index == 0 { "text" } else { "" },
+            deja_model::clip(line, lines.saturating_mul(32)),
+        );
     }
     sheet.row("subject", &memory.subject).row("scope", &memory.scope);
     sheet.row(
@@ -97,6 +115,15 @@ fn describe(sheet: &mut Sheet, memory: &MemoryView, retention: &Retention) {
             minute(memory.last)
         ),
     );
+    sheet
+        .row("author", memory.author.as_deref().unwrap_or_default())
+        .row("pinned as", memory.pin_name.as_deref().unwrap_or_default());
+    sheet.row("concerns", memory.concerns.map(|id| id.to_string()).unwrap_or_default());
+    memory
+        .attrs
+        .pairs()
+        .take(lines)
+        .for_each(|(key, value)| _ = sheet.row("attribute", format!("{key} = {value}")));
     sheet.row("latest", memory.events.join(", "));
     memory.examples.iter().for_each(|example| _ = sheet.row("also as", example));
     memory.fixes.iter().for_each(|fix| _ = sheet.row("fix", &fix.text));
@@ -126,13 +153,95 @@ fn describe(sheet: &mut Sheet, memory: &MemoryView, retention: &Retention) {
             memory.strength, memory.helped, memory.misled
         ),
     );
-    let rank = format!("{:.0}% of memories would be forgotten first", retention.rank * 100.0);
-    sheet
-        .row("kept", retention.protection.as_ref().unwrap_or(&rank))
-        .row("worth", sum(&retention.parts));
 }
 
-pub(super) fn status(Status { version, memory, working_memory, problems }: Status) -> String {
+fn standing(standing: Standing) -> String {
+    if standing == Standing::Recorded { String::new() } else { format!("{}, ", standing.as_str()) }
+}
+
+pub(super) fn show(memory: MemoryView) -> String {
+    let mut sheet = Sheet::default();
+    describe(&mut sheet, &memory, usize::MAX);
+    sheet.0
+}
+
+#[derive(serde::Deserialize)]
+pub(super) struct Stored {
+    decisions: [Decision; 1],
+}
+
+pub(super) fn remembered(Stored { decisions: [decision] }: Stored) -> String {
+    let id = decision.memory.unwrap_or_default();
+    match decision.verdict {
+        Some(Verdict::Repeat) => format!("That is known already, as {id}.\n"),
+        Some(Verdict::Update) => format!("Remembered as {id}, in place of what it changes.\n"),
+        _ => format!("Remembered as {id}.\n"),
+    }
+}
+
+pub(super) fn receipt(Receipt { credited, unknown, note, .. }: Receipt) -> anyhow::Result<String> {
+    let done = format!(
+        "Memories credited: {credited}.{}",
+        note.map(|id| format!(" The note is in {id}.")).unwrap_or_default()
+    );
+    anyhow::ensure!(
+        unknown.is_empty(),
+        "{unknown:?} names no memory and no recent input; `deja list` shows ids. {done}"
+    );
+    Ok(done + "\n")
+}
+
+pub(super) fn list(page: Page) -> String {
+    let mut text = String::new();
+    for card in &page.memories {
+        let count =
+            if card.count > 1 { format!("{}x", card.count) } else { card.kind.as_str().to_owned() };
+        let state = if card.superseded_by.is_some() {
+            "superseded, ".to_owned()
+        } else {
+            standing(card.standing)
+        };
+        text += &format!(
+            "{:>7}  {}  {count:>7}  {}{}\n",
+            style(card.id.to_string()).bold(),
+            style(minute(card.last)).dim(),
+            style(&state).yellow(),
+            fitted(&card.text, 36 + state.len())
+        );
+    }
+    match page.next {
+        _ if text.is_empty() => "No memory matches.\n".to_owned(),
+        Some(next) => format!("{text}There are more: add --after {next}\n"),
+        None => text,
+    }
+}
+
+pub(super) fn review(page: Page) -> String {
+    let mut sheet = Sheet::default();
+    for card in &page.memories {
+        let asked = match &card.proposal {
+            Some(proposal) => {
+                format!("{} proposes to forget it (forget, keep): {}", proposal.by, proposal.reason)
+            }
+            None => format!(
+                "a draft {} by {} (approve, reject, archive)",
+                card.kind.as_str(),
+                card.author.as_deref().unwrap_or_default()
+            ),
+        };
+        sheet
+            .row(&card.id.to_string(), &*card.text)
+            .row("", card.fix.as_deref().unwrap_or_default())
+            .row("", asked);
+    }
+    if sheet.0.is_empty() {
+        "Nothing waits for review.\n".to_owned()
+    } else {
+        sheet.0 + "Decide with, say, `deja review approve ID`.\n"
+    }
+}
+
+pub(super) fn status(Status { version, memory, working_memory, problems, .. }: Status) -> String {
     let kinds = memory
         .kinds
         .iter()
@@ -155,6 +264,14 @@ pub(super) fn status(Status { version, memory, working_memory, problems }: Statu
         .row("inputs", format!("{}, in {}", memory.inputs, counted(memory.scopes as u64, "scope")))
         .row("forgotten", format!("{}, by the {} policy", memory.forgotten, memory.policy))
         .row("evaluations", format!("{} pending", memory.pending_evaluations))
+        .row(
+            "to review",
+            if memory.to_review == 0 {
+                String::new()
+            } else {
+                format!("{}; `deja review` lists them", memory.to_review)
+            },
+        )
         .row("in mind", counted(working_memory as u64, "item"))
         .row(
             "embedder",

@@ -133,8 +133,28 @@ impl Gateway {
         Err(unavailable(format_args!("no worker holds partition {}", partition.index)))
     }
 
+    /// A body as it may be written to the log.
+    fn masked(&self, body: &[u8]) -> String {
+        let Ok(Value::Object(mut fields)) = serde_json::from_slice(body) else {
+            return String::from_utf8_lossy(body).into_owned();
+        };
+        for (_, value) in
+            fields.iter_mut().filter(|(key, _)| ["title", "text", "reason"].contains(&key.as_str()))
+        {
+            if let Value::String(text) = value {
+                self.masker.mask(text);
+            }
+        }
+        Value::Object(fields).to_string()
+    }
+
     /// Has the partitions within `reach` answer a request. Any but a read goes through their logs.
-    pub(crate) async fn forward(&self, reach: Reach, request: Request) -> Result<Response<Body>> {
+    pub(crate) async fn forward(
+        &self,
+        reach: Reach,
+        asker: &Name,
+        request: Request,
+    ) -> Result<Response<Body>> {
         let _room = self.room.try_acquire().map_err(|_| ServiceError::Overloaded)?;
         let (parts, body) = request.into_parts();
         let body = to_bytes(body, SMALL_BODY_BYTES)
@@ -159,7 +179,7 @@ impl Gateway {
             Reach::Any | Reach::All => self.layout.all().collect(),
             Reach::Door | Reach::Alone => {
                 return Err(ServiceError::Refused(
-                    "a cluster does not have this route; its snapshots and its log are its backup"
+                    "a cluster does not have this route; its snapshots are its backup, and its decisions are on NATS"
                         .to_owned(),
                 ));
             }
@@ -169,7 +189,8 @@ impl Gateway {
         let request = Forwarded {
             method: if is_read { Method::GET } else { parts.method }.to_string(),
             uri,
-            body: String::from_utf8_lossy(&body).into_owned(),
+            asker: asker.clone(),
+            body: self.masked(&body),
         };
         let request = &request;
         let ask = |partition| async move {

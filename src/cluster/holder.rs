@@ -202,10 +202,14 @@ impl<'a> Holder<'a> {
         nats::publish_decisions(prefix, &self.fabric.client, decisions).await
     }
 
-    async fn call(&self, Forwarded { method, uri, body }: Forwarded) -> Result<Returned, Error> {
+    async fn call(
+        &self,
+        Forwarded { method, uri, asker, body }: Forwarded,
+    ) -> Result<Returned, Error> {
         let request = Request::builder()
             .method(&*method)
             .uri(uri)
+            .extension(crate::http::Asker(asker))
             .header(header::CONTENT_TYPE, "application/json");
         let (parts, body) =
             self.routes.clone().oneshot(request.body(Body::from(body))?).await?.into_parts();

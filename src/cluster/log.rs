@@ -45,6 +45,7 @@ pub(super) enum Change<I> {
 pub(super) struct Forwarded {
     pub(super) method: String,
     pub(super) uri: String,
+    pub(super) asker: deja_model::Name,
     pub(super) body: String,
 }
 

@@ -3,6 +3,7 @@
 
 mod agent;
 mod command;
+mod extractor;
 mod model;
 mod template;
 mod transport;
@@ -16,6 +17,7 @@ use deja_model::Answer;
 
 pub(crate) use agent::Agents;
 pub use agent::{Agent, AgentError};
+pub(crate) use extractor::Extractor;
 
 use crate::{Service, Settings};
 use template::Templates;

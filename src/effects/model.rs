@@ -28,7 +28,7 @@ pub(super) fn check(agent: &AgentSettings) -> Result<(), String> {
     }
 }
 
-fn authorisation(agent: &AgentSettings) -> Result<HeaderMap, String> {
+pub(super) fn authorisation(agent: &AgentSettings) -> Result<HeaderMap, String> {
     if agent.api_key_variable.is_empty() {
         return Ok(HeaderMap::new());
     }

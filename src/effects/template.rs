@@ -1,7 +1,7 @@
 //! Fills in the bodies and arguments of actions. Other people's text stays text in both.
 
 use deja_brain::{ActionSettings, Dispatch, Work};
-use deja_model::{Decision, Verdict};
+use deja_model::{Standing, Verdict};
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 use serde_json::json;
@@ -80,8 +80,10 @@ impl Templates {
     pub(super) fn values(&self, dispatch: &Dispatch) -> Value {
         let (input, decision) = (&dispatch.situation.input, &dispatch.situation.decision);
         let is_repeat = decision.verdict == Some(Verdict::Repeat);
-        let precedent =
-            decision.recalled.iter().find(|memory| !memory.kind.is_derived() && memory.is_close());
+        let precedent = decision
+            .recalled
+            .iter()
+            .find(|memory| memory.is_close() && memory.standing != Standing::Draft);
         let mut link = reqwest::Url::parse(&format!("{}/feedback", self.public_url)).ok();
         if let Some(link) = &mut link {
             link.query_pairs_mut()
@@ -103,7 +105,7 @@ impl Templates {
             "key": dispatch.key, "input": input, "decision": decision, "goal": dispatch.situation.goal, "args": args, "digest": digest,
             "last_seen": precedent.map(|memory| memory.time),
             "like": precedent.filter(|_| !is_repeat).map(|memory| &memory.text),
-            "fix": fix_of(decision),
+            "fix": decision.helps().next(),
             "feedback_url": link.map(String::from),
         })))
     }
@@ -134,14 +136,4 @@ impl Templates {
         };
         action.command.iter().map(word).collect()
     }
-}
-
-/// The newest note on a close precedent or, for a repeat, what helped with it.
-fn fix_of(decision: &Decision) -> Option<&str> {
-    let mut close = decision.recalled.iter().take(3).filter(|memory| memory.is_close());
-    let linked = decision.recalled.get(1).filter(|_| decision.verdict == Some(Verdict::Repeat));
-    close
-        .find_map(|memory| memory.fixes.first())
-        .or(linked.map(|memory| memory.fixes.first().unwrap_or(&memory.text)))
-        .map(|fix| &**fix)
 }

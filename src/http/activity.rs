@@ -5,6 +5,7 @@ use axum::http::{Method, StatusCode};
 use axum::{Extension, Json};
 use deja_model::Activity;
 use serde::Deserialize;
+use utoipa::ToSchema;
 
 use super::problem::Problem;
 use crate::Service;
@@ -15,7 +16,7 @@ pub(super) async fn show(
     Ok(Json(service.activity().await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Approval {
     approve: bool,

@@ -13,6 +13,7 @@ use deja_model::{Filter, Name};
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, mpsc};
+use utoipa::{IntoParams, ToSchema};
 
 use super::problem::Problem;
 use crate::access::AuditEntry;
@@ -23,9 +24,10 @@ const PIECE_BYTES: usize = 256 << 10;
 /// Each copy that is being read holds the WAL's records in RAM, and old files on disk.
 static COPIES: Semaphore = Semaphore::const_new(4);
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Forgetting {
+    #[schema(value_type = Option<String>)]
     scope: Option<Name>,
     filter: Filter,
     /// Must be said when nothing else is.
@@ -33,7 +35,7 @@ pub(super) struct Forgetting {
     dry_run: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub(super) struct Forgotten {
     memories: usize,
 }
@@ -96,7 +98,8 @@ async fn copy(
     Ok(([(header::CONTENT_TYPE, content_type)], Body::from_stream(pieces)).into_response())
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub(super) struct AuditQuery {
     limit: Option<usize>,

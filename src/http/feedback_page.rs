@@ -15,6 +15,7 @@ use serde_json::json;
 
 use super::problem::Problem;
 use crate::Service;
+use crate::access::Caller;
 use crate::node::Home;
 
 const PAGE: &str = include_str!("feedback_page.html");
@@ -62,6 +63,7 @@ pub(super) async fn show(
 
 pub(super) async fn submit(
     Extension(home): Extension<Arc<Home>>,
+    Extension(caller): Extension<Caller>,
     Query(link): Query<Link>,
     Form(filled): Form<Filled>,
 ) -> Result<Response, Problem> {
@@ -72,6 +74,6 @@ pub(super) async fn submit(
     let about = Some(Reference { source: link.source, id: link.about });
     let mut input = Input::feedback(Feedback { about, helped, misled, note: Some(filled.note) });
     (input.source, input.scope) = ("/feedback".into(), link.scope);
-    super::inputs::take_one(&home, Ok(input)).await?;
+    super::inputs::take_one(&home, &caller, Ok(input)).await?;
     page(json!({"is_done": true}))
 }

@@ -8,6 +8,7 @@ use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
+use super::Asker;
 use super::problem::Problem;
 use super::routes::{Policy, Reach};
 use crate::access::{AuditEntry, Caller, Denial, Right};
@@ -31,15 +32,19 @@ pub(super) async fn guard(
     // A scrape shows no one's text, and would be the one write of an idle daemon.
     let is_audited = request.uri().path() != "/metrics";
 
-    let is_allowed = caller.may(policy.right);
+    let (is_allowed, is_agent) = (caller.may(policy.right), caller.is_agent);
     let served = async move {
         let response = match is_allowed {
             true => serve(&home, caller, policy.reach, request, next).await.into_response(),
             false => {
                 count_denial();
-                Problem::from(Denial::Forbidden(
-                    format!("this needs a token with the right {:?}", policy.right).to_lowercase(),
-                ))
+                let needed =
+                    format!("this needs a token with the right {:?}", policy.right).to_lowercase();
+                Problem::from(Denial::Forbidden(if is_agent && is_weighty {
+                    "only a person may do this, not an agent".to_owned()
+                } else {
+                    needed
+                }))
                 .into_response()
             }
         };
@@ -73,16 +78,17 @@ async fn serve(
     match &home.place {
         _ if reach == Reach::Door => {}
         Place::Here(service) => {
-            if request.method() == Method::GET {
+            if request.method() == Method::GET || request.uri().path() == "/v1/context" {
                 service.check_running()
             } else {
                 service.check_writable()
             }?;
             request.extensions_mut().insert(service.clone());
         }
-        Place::Spread(gateway) => return Ok(gateway.forward(reach, request).await?),
+        Place::Spread(gateway) => return Ok(gateway.forward(reach, &caller.name, request).await?),
     }
     request.extensions_mut().insert(Arc::clone(home));
+    request.extensions_mut().insert(Asker(caller.name.clone()));
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }

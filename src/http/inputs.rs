@@ -14,6 +14,7 @@ use deja_model::limits::INPUT_BYTES;
 use deja_model::{Decision, Input, Intent, Name, Outcome};
 use serde::Serialize;
 use tokio::sync::Semaphore;
+use utoipa::ToSchema;
 
 use super::body::Limited;
 use super::guard::count_denial;
@@ -33,7 +34,7 @@ static UNVERIFIED_ROOM: LazyLock<Arc<Semaphore>> =
     LazyLock::new(|| Arc::new(Semaphore::new(BATCH_BYTES)));
 
 /// What became of a batch.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, ToSchema)]
 pub(super) struct Answer {
     decisions: Vec<Decision>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -53,11 +54,13 @@ fn too_many() -> Problem {
 /// Reads a body's items and takes them in. The body's room is held until they are decided.
 async fn take_batch<const LIMIT: usize>(
     home: &Home,
-    may_read: bool,
+    caller: Option<&Caller>,
     body: Limited<LIMIT>,
     read: impl FnOnce(&[u8]) -> Result<Items, Problem> + Send + 'static,
 ) -> Result<(Answer, usize), Problem> {
     home.check_room()?;
+    let (may_read, author) =
+        (caller.is_some_and(|caller| caller.may(Right::Read)), caller.and_then(Caller::author));
     let (items, _body) = match body.bytes.len() {
         ..INLINE_BYTES => (read(&body.bytes)?, body),
         _ => {
@@ -79,7 +82,8 @@ async fn take_batch<const LIMIT: usize>(
                     detail: "a query needs a token with the right read".to_owned(),
                 })
             }
-            Ok(input) => {
+            Ok(mut input) => {
+                input.author.clone_from(&author);
                 inputs.push(input);
                 indexes.push(index);
             }
@@ -104,7 +108,7 @@ async fn take_batch<const LIMIT: usize>(
 
 async fn take_events<const LIMIT: usize>(
     home: &Home,
-    may_read: bool,
+    caller: Option<&Caller>,
     decoder: Decoder,
     body: Limited<LIMIT>,
 ) -> Result<Json<Answer>, Problem> {
@@ -117,7 +121,7 @@ async fn take_events<const LIMIT: usize>(
         let records = decoder.read_up_to(BATCH_INPUTS, bytes).ok_or_else(too_many)?;
         Ok(records.into_iter().map(|Record { item, input, .. }| (item, input)).collect())
     };
-    let (answer, total) = take_batch(home, may_read, body, read).await?;
+    let (answer, total) = take_batch(home, caller, body, read).await?;
     match answer.refused.first().filter(|_| answer.refused.len() == total) {
         Some(Refusal { index, detail }) => {
             let problem = Problem::bad_input(format!("item {index}: {detail}"));
@@ -142,7 +146,7 @@ pub(super) async fn events(
     }
     take_events(
         &home,
-        caller.may(Right::Read),
+        Some(&caller),
         Decoder::new("/v1/events", Trust::Trusted, &node.mappings),
         body,
     )
@@ -169,7 +173,7 @@ pub(super) async fn webhook(
     webhook.verify(&headers, &body.bytes).map_err(unsigned)?;
 
     let answer =
-        take_events(home, false, Decoder::new(&name, Trust::Untrusted, &node.mappings), body).await;
+        take_events(home, None, Decoder::new(&name, Trust::Untrusted, &node.mappings), body).await;
     let status = answer.as_ref().map_or_else(|problem| problem.status, |_| StatusCode::OK).as_u16();
     home.audit.record(
         &AuditEntry {
@@ -186,6 +190,7 @@ pub(super) async fn webhook(
 /// OTLP's export of logs, answered as its exporters expect.
 pub(super) async fn logs(
     Extension(home): Extension<Arc<Home>>,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     body: Limited<BATCH_BYTES>,
 ) -> Result<Response, Problem> {
@@ -201,7 +206,7 @@ pub(super) async fn logs(
         events if events.len() > BATCH_INPUTS => Err(too_many()),
         events => Ok(events.into_iter().map(Ok).enumerate().collect()),
     };
-    let (Answer { refused, .. }, _) = take_batch(&home, false, body, read).await?;
+    let (Answer { refused, .. }, _) = take_batch(&home, Some(&caller), body, read).await?;
     let reason = refused
         .first()
         .map(|Refusal { index, detail }| format!("record {index}: {detail}"))
@@ -212,24 +217,30 @@ pub(super) async fn logs(
 
 pub(super) async fn recall(
     Extension(home): Extension<Arc<Home>>,
+    Extension(caller): Extension<Caller>,
     body: Limited<INPUT_BYTES>,
 ) -> Result<Response, Problem> {
-    take_one(&home, read_typed("/v1/recall", "deja.query", &body.bytes)).await
+    take_one(&home, &caller, read_typed("/v1/recall", "deja.query", &body.bytes)).await
 }
 
 pub(super) async fn feedback(
     Extension(home): Extension<Arc<Home>>,
+    Extension(caller): Extension<Caller>,
     body: Limited<INPUT_BYTES>,
 ) -> Result<Response, Problem> {
-    take_one(&home, read_typed("/v1/feedback", "deja.feedback", &body.bytes)).await
+    take_one(&home, &caller, read_typed("/v1/feedback", "deja.feedback", &body.bytes)).await
 }
 
 pub(super) async fn take_one(
     home: &Home,
+    caller: &Caller,
     input: Result<Input, String>,
 ) -> Result<Response, Problem> {
     let outcome = match input {
-        Ok(input) => home.observe(vec![input]).await?.remove(0),
+        Ok(mut input) => {
+            input.author = caller.author();
+            home.observe(vec![input]).await?.remove(0)
+        }
         Err(detail) => Outcome::Refused(detail),
     };
     count(1, matches!(outcome, Outcome::Refused(_)).into());

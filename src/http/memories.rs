@@ -5,9 +5,14 @@ use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use deja_memory::Edit;
-use deja_model::{Alias, Learned, MemoryId, MemoryView, Name, Reference, SlotView, Timestamp, Why};
+use deja_model::{
+    Alias, Learned, MemoryId, MemoryView, Name, Proposal, Reference, Ruling, SlotView, Timestamp,
+    Why,
+};
 use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
 
+use super::Asker;
 use super::problem::Problem;
 use crate::{Service, Status};
 
@@ -45,15 +50,95 @@ pub(super) async fn delete(Extension(service): Extension<Service>, Path(id): Pat
     edit(&service, Edit::Delete(memory_id(&id)?)).await
 }
 
-pub(super) async fn pin(
-    Extension(service): Extension<Service>,
-    method: Method,
-    Path(id): Path<String>,
-) -> Done {
-    edit(&service, Edit::Pin(memory_id(&id)?, method == Method::PUT)).await
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Pin {
+    /// With a name, it is part of its scope's context, in place of the pin of that name.
+    #[schema(value_type = Option<String>)]
+    name: Option<Name>,
 }
 
-#[derive(Deserialize)]
+pub(super) async fn pin(
+    Extension(service): Extension<Service>,
+    Path(id): Path<String>,
+    body: axum::body::Bytes,
+) -> Done {
+    let pin = if body.trim_ascii().is_empty() {
+        Pin::default()
+    } else {
+        serde_json::from_slice(&body).map_err(|error| {
+            Problem::bad_input(format!("send nothing, or {{\"name\":…}}: {error}"))
+        })?
+    };
+    let id = memory_id(&id)?;
+    edit(&service, pin.name.map_or(Edit::Pin(id, true), |name| Edit::PinAs(id, name))).await
+}
+
+pub(super) async fn unpin(Extension(service): Extension<Service>, Path(id): Path<String>) -> Done {
+    edit(&service, Edit::Pin(memory_id(&id)?, false)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Wording {
+    #[serde(default)]
+    title: String,
+    text: String,
+}
+
+pub(super) async fn rewrite(
+    Extension(service): Extension<Service>,
+    Path(id): Path<String>,
+    Json(wording): Json<Wording>,
+) -> Done {
+    edit(&service, Edit::Rewrite(memory_id(&id)?, wording.title, wording.text)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Split {
+    /// One of the memory's `examples`.
+    example: String,
+}
+
+pub(super) async fn split(
+    Extension(service): Extension<Service>,
+    Path(id): Path<String>,
+    Json(split): Json<Split>,
+) -> Done {
+    edit(&service, Edit::Split(memory_id(&id)?, split.example)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Decided {
+    ruling: Ruling,
+}
+
+pub(super) async fn review(
+    Extension(service): Extension<Service>,
+    Path(id): Path<String>,
+    Json(decided): Json<Decided>,
+) -> Done {
+    edit(&service, Edit::Review(memory_id(&id)?, decided.ruling)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Proposed {
+    reason: String,
+}
+
+pub(super) async fn propose(
+    Extension(service): Extension<Service>,
+    Extension(Asker(by)): Extension<Asker>,
+    Path(id): Path<String>,
+    Json(Proposed { reason }): Json<Proposed>,
+) -> Done {
+    edit(&service, Edit::Propose(memory_id(&id)?, Proposal { by, reason })).await
+}
+
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Mute {
     until: Timestamp,
@@ -71,10 +156,13 @@ pub(super) async fn unmute(Extension(service): Extension<Service>, Path(id): Pat
     edit(&service, Edit::Mute(memory_id(&id)?, None)).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Asked {
+    #[param(value_type = String)]
     id: Name,
+    #[param(value_type = Option<String>)]
     source: Option<Name>,
 }
 
@@ -101,11 +189,13 @@ pub(super) async fn aliases(Extension(service): Extension<Service>) -> Answer<Ve
     Ok(Json(service.aliases().await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NewAlias {
+    #[schema(value_type = Vec<String>, min_items = 2, max_items = 2)]
     words: [Name; 2],
     #[serde(default)]
+    #[schema(value_type = String)]
     scope: Name,
     weight: Option<f32>,
 }
@@ -118,10 +208,12 @@ pub(super) async fn set_alias(
         .await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub(super) struct InScope {
     #[serde(default)]
+    #[param(value_type = String)]
     scope: Name,
 }
 

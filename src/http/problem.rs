@@ -4,14 +4,16 @@ use axum::body::to_bytes;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
+use utoipa::ToSchema;
 
+use super::openapi::ProblemDocument;
 use crate::ServiceError;
 use crate::access::Denial;
 
 const CONTENT_TYPE: &str = "application/problem+json";
 
 /// One item of a batch that was not taken in.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub(super) struct Refusal {
     pub(super) index: usize,
     pub(super) detail: String,
@@ -69,14 +71,19 @@ impl From<Denial> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let Self { status, detail, refused, retry_seconds } = self;
-        let mut body = serde_json::json!({
-            "type": "about:blank", "title": status.canonical_reason(), "status": status.as_u16(), "detail": detail,
-        });
-        if !refused.is_empty() {
-            body["refused"] = serde_json::json!(refused);
-        }
-        let mut response =
-            (status, [(header::CONTENT_TYPE, CONTENT_TYPE)], body.to_string()).into_response();
+        let document = ProblemDocument {
+            kind: "about:blank",
+            title: status.canonical_reason().unwrap_or_default(),
+            status: status.as_u16(),
+            detail,
+            refused,
+        };
+        let mut response = (
+            status,
+            [(header::CONTENT_TYPE, CONTENT_TYPE)],
+            serde_json::to_string(&document).unwrap_or_default(),
+        )
+            .into_response();
         if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
             metrics::counter!("deja_overloads_total")
                 .increment((status == StatusCode::TOO_MANY_REQUESTS).into());
@@ -107,7 +114,7 @@ pub(super) async fn ensure(mut response: Response) -> Response {
     let (parts, body) = response.into_parts();
     let text = to_bytes(body, 4096).await.unwrap_or_default();
     let detail = match parts.status {
-        StatusCode::NOT_FOUND => "there is no such route; input goes to POST /v1/events, and docs/reference.md lists the rest".into(),
+        StatusCode::NOT_FOUND => "there is no such route; input goes to POST /v1/events, the inspector is at /, and /openapi.json lists the rest".into(),
         StatusCode::METHOD_NOT_ALLOWED => "this route takes another method; the Allow header names it".into(),
         _ => String::from_utf8_lossy(&text),
     };

@@ -1,11 +1,20 @@
-//! Every guarded route, with the right that it needs and whose answer it is in a cluster.
+//! Every guarded route, with the right that it needs, whose answer it is in a cluster, and
+//! what the OpenAPI document says of it.
 
 use axum::handler::Handler;
 use axum::http::Method;
 use axum::routing::{MethodFilter, MethodRouter, on};
 
-use super::{activity, admin, feedback_page, inputs, memories, probes};
+use deja_model::{Activity, Alias, Decision, Learned, MemoryView, Page, Receipt, SlotView, Why};
+
+use super::openapi::{Doc, wire};
+use super::{
+    activity, admin, chat, feedback_page, inputs, inspector, lists, memories, probes, stream,
+};
+use crate::Status;
+use crate::access::AuditEntry;
 use crate::access::Right::{self, Admin, Ingest, Read, Review};
+use crate::context::{Context, ContextRequest};
 
 /// Who answers a request when the memory is spread over partitions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,9 +40,11 @@ pub(super) struct Policy {
 }
 
 pub(super) struct Route {
+    pub(super) method: Method,
     pub(super) path: &'static str,
     pub(super) policy: Policy,
     pub(super) handler: MethodRouter,
+    pub(super) doc: Doc,
 }
 
 fn route<T: 'static>(
@@ -43,8 +54,14 @@ fn route<T: 'static>(
     reach: Reach,
     handler: impl Handler<T, ()>,
 ) -> Route {
-    let filter = MethodFilter::try_from(method).expect("the routes use the usual methods");
-    Route { path, policy: Policy { right, reach }, handler: on(filter, handler) }
+    let filter = MethodFilter::try_from(method.clone()).expect("the routes use the usual methods");
+    Route {
+        method,
+        path,
+        policy: Policy { right, reach },
+        handler: on(filter, handler),
+        doc: Doc::default(),
+    }
 }
 
 #[rustfmt::skip]
@@ -55,36 +72,83 @@ pub(super) fn all() -> Vec<Route> {
     const POST: Method = Method::POST;
     const DELETE: Method = Method::DELETE;
     vec![
-        route(POST,   "/v1/events",              Ingest, Door,  inputs::events),
-        route(POST,   "/v1/logs",                Ingest, Door,  inputs::logs),
-        route(POST,   "/v1/feedback",            Ingest, Door,  inputs::feedback),
-        route(POST,   "/v1/recall",              Read,   Door,  inputs::recall),
-        route(GET,    "/v1/memories/{id}",       Read,   Id,    memories::show),
-        route(DELETE, "/v1/memories/{id}",       Admin,  Id,    memories::delete),
-        route(PUT,    "/v1/memories/{id}/pin",   Review, Id,    memories::pin),
-        route(DELETE, "/v1/memories/{id}/pin",   Review, Id,    memories::pin),
-        route(PUT,    "/v1/memories/{id}/mute",  Review, Id,    memories::mute),
-        route(DELETE, "/v1/memories/{id}/mute",  Review, Id,    memories::unmute),
-        route(GET,    "/v1/media/{sha256}",      Read,   Any,   memories::media),
-        route(GET,    "/v1/why",                 Read,   Any,   memories::why),
-        route(GET,    "/v1/status",              Read,   All,   memories::status),
-        route(GET,    "/v1/learned",             Read,   Scope, memories::learned),
-        route(DELETE, "/v1/learned",             Admin,  All,   memories::reset_learned),
-        route(GET,    "/v1/lexicon",             Read,   All,   memories::aliases),
-        route(PUT,    "/v1/lexicon",             Review, Scope, memories::set_alias),
-        route(GET,    "/v1/working-memory",      Read,   Scope, memories::working_memory),
-        route(PUT,    "/v1/working-memory/{id}", Review, Id,    memories::hold_in_mind),
-        route(DELETE, "/v1/working-memory/{id}", Review, Id,    memories::hold_in_mind),
-        route(GET,    "/v1/activity",            Read,   All,   activity::show),
-        route(POST,   "/v1/approvals/{id}",      Review, Id,    activity::approve),
-        route(POST,   "/v1/dead-letters/{id}",   Review, Id,    activity::retry),
-        route(DELETE, "/v1/dead-letters/{id}",   Review, Id,    activity::retry),
-        route(POST,   "/v1/forget",              Admin,  All,   admin::forget),
-        route(GET,    "/v1/backup",              Admin,  Alone, admin::backup),
-        route(GET,    "/v1/export",              Admin,  Alone, admin::export),
-        route(GET,    "/v1/audit",               Admin,  Door,  admin::audit),
-        route(GET,    "/feedback",               Read,   Any,   feedback_page::show),
-        route(POST,   "/feedback",               Ingest, Door,  feedback_page::submit),
-        route(GET,    "/metrics",                Read,   Door,  probes::metrics),
+        route(POST, "/v1/events", Ingest, Door, inputs::events)
+            .does("Take in events, facts, queries and feedback").takes::<wire::Inputs>().gives::<inputs::Answer>(),
+        route(POST, "/v1/logs", Ingest, Door, inputs::logs)
+            .does("Take in OTLP logs").takes::<wire::Otlp>().gives::<wire::Otlp>(),
+        route(POST, "/v1/messages", Ingest, Door, chat::messages)
+            .does("Take in chat messages").takes::<chat::Conversation>().gives::<chat::Heard>(),
+        route(POST, "/v1/feedback", Ingest, Door, inputs::feedback)
+            .does("Say what helped").takes::<wire::Feedback>().gives::<Receipt>(),
+        route(POST, "/v1/recall", Read, Door, inputs::recall)
+            .does("Search the memory").takes::<wire::Query>().gives::<Decision>(),
+        route(POST, "/v1/context", Read, Scope, lists::context)
+            .does("Get text for a prompt").takes::<ContextRequest>().gives::<Context>(),
+        route(GET, "/v1/decisions", Read, Alone, stream::decisions)
+            .does("Watch decisions as they are made").asks::<stream::Watching>().sends("text/event-stream"),
+        route(GET, "/v1/memories", Read, Scope, lists::memories)
+            .does("List memories").asks::<lists::Wanted>().gives::<Page>(),
+        route(GET, "/v1/memories/{id}", Read, Id, memories::show)
+            .does("Show a memory").gives::<MemoryView>(),
+        route(PUT, "/v1/memories/{id}", Review, Id, memories::rewrite)
+            .does("Change its title and text").takes::<memories::Wording>(),
+        route(DELETE, "/v1/memories/{id}", Admin, Id, memories::delete)
+            .does("Forget it"),
+        route(PUT, "/v1/memories/{id}/pin", Review, Id, memories::pin)
+            .does("Exempt it from forgetting").may_take::<memories::Pin>(),
+        route(DELETE, "/v1/memories/{id}/pin", Review, Id, memories::unpin)
+            .does("Take its pin off"),
+        route(PUT, "/v1/memories/{id}/mute", Review, Id, memories::mute)
+            .does("Suppress its repeats for a while").takes::<memories::Mute>(),
+        route(DELETE, "/v1/memories/{id}/mute", Review, Id, memories::unmute)
+            .does("End that"),
+        route(POST, "/v1/memories/{id}/split", Review, Id, memories::split)
+            .does("Make an example a memory of its own").takes::<memories::Split>(),
+        route(POST, "/v1/memories/{id}/review", Review, Id, memories::review)
+            .does("Decide on a draft or a proposal").takes::<memories::Decided>(),
+        route(POST, "/v1/memories/{id}/proposal", Ingest, Id, memories::propose)
+            .does("Ask a person to forget it").takes::<memories::Proposed>(),
+        route(GET, "/v1/media/{sha256}", Read, Any, memories::media)
+            .does("Get an image or file").sends("*/*"),
+        route(GET, "/v1/why", Read, Any, memories::why)
+            .does("Say what became of an input or memory").asks::<memories::Asked>().gives::<Why>(),
+        route(GET, "/v1/forgotten", Read, All, lists::forgotten)
+            .does("List what was forgotten lately").lists::<lists::Gone>(),
+        route(GET, "/v1/status", Read, All, memories::status)
+            .does("Show what is held").gives::<Status>(),
+        route(GET, "/v1/learned", Read, Scope, memories::learned)
+            .does("Show what feedback has taught").gives::<Learned>(),
+        route(DELETE, "/v1/learned", Admin, All, memories::reset_learned)
+            .does("Forget that"),
+        route(GET, "/v1/lexicon", Read, All, memories::aliases)
+            .does("List the words that count as alike").lists::<Alias>(),
+        route(PUT, "/v1/lexicon", Review, Scope, memories::set_alias)
+            .does("Enter a pair, or with the weight 0 bar it").takes::<memories::NewAlias>(),
+        route(GET, "/v1/working-memory", Read, Scope, memories::working_memory)
+            .does("List a scope's working memory").asks::<memories::InScope>().lists::<SlotView>(),
+        route(PUT, "/v1/working-memory/{id}", Review, Id, memories::hold_in_mind)
+            .does("Hold a memory there"),
+        route(DELETE, "/v1/working-memory/{id}", Review, Id, memories::hold_in_mind)
+            .does("Drop it from there"),
+        route(GET, "/v1/activity", Read, All, activity::show)
+            .does("List goals, approvals, timers and dead letters").gives::<Activity>(),
+        route(POST, "/v1/approvals/{id}", Review, Id, activity::approve)
+            .does("Approve or reject an action").takes::<activity::Approval>(),
+        route(POST, "/v1/dead-letters/{id}", Review, Id, activity::retry)
+            .does("Try a dead letter again"),
+        route(DELETE, "/v1/dead-letters/{id}", Review, Id, activity::retry)
+            .does("Drop it"),
+        route(POST, "/v1/forget", Admin, All, admin::forget)
+            .does("Forget all that matches").takes::<admin::Forgetting>().gives::<admin::Forgotten>(),
+        route(GET, "/v1/backup", Admin, Alone, admin::backup)
+            .does("Get a backup").sends("application/octet-stream"),
+        route(GET, "/v1/export", Admin, Alone, admin::export)
+            .does("Get an export").sends("application/jsonl"),
+        route(GET, "/v1/audit", Admin, Door, admin::audit)
+            .does("List who did what").asks::<admin::AuditQuery>().lists::<AuditEntry>(),
+        route(GET, "/", Read, Door, inspector::page),
+        route(GET, "/feedback", Read, Any, feedback_page::show),
+        route(POST, "/feedback", Ingest, Door, feedback_page::submit),
+        route(GET, "/metrics", Read, Door, probes::metrics),
     ]
 }

@@ -9,6 +9,7 @@ use tokio::sync::Semaphore;
 use super::rate::Rate;
 use crate::access::Audit;
 use crate::cluster::Gateway;
+use crate::effects::Extractor;
 use crate::service::SourceInlet;
 use crate::{Service, ServiceError, Settings, SettingsError};
 
@@ -26,6 +27,7 @@ pub(crate) struct Home {
     pub(crate) place: Place,
     pub(crate) audit: Audit,
     pub(crate) body_room: Arc<Semaphore>,
+    pub(crate) extractor: Option<Extractor>,
     rate: Rate,
 }
 
@@ -36,6 +38,7 @@ impl Home {
             place,
             audit,
             body_room: Arc::new(Semaphore::new(BODY_BYTES)),
+            extractor: Extractor::of(settings),
             rate: Rate::new(settings.per_second),
         })
     }

@@ -44,7 +44,16 @@ impl Node {
     pub(crate) fn around(settings: &Settings, service: Service) -> Result<Self, RuntimeError> {
         let homes =
             [(DEFAULT_TENANT.into(), Arc::new(Home::new(settings, Place::Here(service))?))].into();
-        Ok(Self { homes, gate: Gate::default(), mappings: settings.mappings.clone(), worker: None })
+        Ok(Self {
+            homes,
+            gate: Gate::open(settings),
+            mappings: settings.mappings.clone(),
+            worker: None,
+        })
+    }
+
+    pub(crate) fn guarded_by(self, gate: Gate) -> Self {
+        Self { gate, ..self }
     }
 
     /// Takes the data directories and returns. Recovery goes on in the background.

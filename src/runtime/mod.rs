@@ -63,6 +63,8 @@ pub(crate) enum Purpose {
     Replay,
     /// A look at a stopped daemon's store, in which no time passes.
     Visit,
+    /// The same, but to add to it: at the wall clock's time, and setting nothing off.
+    Call,
 }
 
 /// Chooses how a [`Runtime`] runs.
@@ -114,6 +116,10 @@ impl Builder {
         Self { fence: Some(fence), ..self }
     }
 
+    pub(crate) fn call(self) -> Self {
+        Self { purpose: Purpose::Call, ..self }
+    }
+
     pub(crate) fn visit(self) -> Self {
         Self { purpose: Purpose::Visit, ..self }
     }
@@ -125,7 +131,7 @@ impl Builder {
         settings.check()?;
         let keys = settings.keys()?;
         let conduct = match purpose {
-            Purpose::Visit => Conduct::default(),
+            Purpose::Visit | Purpose::Call => Conduct::default(),
             _ => conduct_of(&settings, &agents)?,
         };
         let scratch = is_throwaway
@@ -148,6 +154,7 @@ impl Builder {
         );
         let clock = match purpose {
             Purpose::Run => Clock::Wall(Arc::new(|| SystemTime::now().into())),
+            Purpose::Call => Clock::Quiet(Arc::new(|| SystemTime::now().into())),
             Purpose::Replay | Purpose::Visit => Clock::Input,
         };
         let effects = (purpose == Purpose::Run)

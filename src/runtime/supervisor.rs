@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use deja_brain::{Brain, BrainParts, Clock, Conduct, Dispatch, Intake};
 use deja_bus::Backoff;
-use deja_memory::{Daemon, DaemonHandle, Disk, Embedder, Frozen, Gone, Keys, Memory, StoreError};
+use deja_memory::{
+    Daemon, DaemonHandle, Disk, Embedder, Frozen, Gone, Keys, Memory, StoreError, is_store_file,
+};
 use ractor::concurrency::JoinHandle;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{oneshot, watch};
@@ -188,7 +190,7 @@ impl State {
             Arc::clone(disk)
         };
         let memory = match purpose {
-            Purpose::Visit => Memory::visit(disk, keys, embedder)?.map_err(|model| {
+            Purpose::Visit | Purpose::Call if *purpose == Purpose::Visit || disk.list()?.iter().any(|name| is_store_file(name)) => Memory::visit(disk, keys, embedder)?.map_err(|model| {
                 format!(
                     "this store was made with another embedder; add --set embedder.model={model}"
                 )

@@ -70,6 +70,7 @@ pub(crate) struct TenantSettings {
     pub(crate) per_second: u32,
     rules: PathBuf,
     agent: Name,
+    extractor: Name,
     notify: Name,
 }
 
@@ -81,6 +82,7 @@ impl Default for TenantSettings {
             per_second: 0,
             rules: PathBuf::new(),
             agent: Name::default(),
+            extractor: Name::default(),
             notify: Name::default(),
         }
     }
@@ -130,6 +132,7 @@ impl Settings {
             (tenant.max_items, tenant.max_bytes, tenant.per_second);
         (own.act.rules, own.act.agent, own.act.notify) =
             (tenant.rules.clone(), tenant.agent.clone(), tenant.notify.clone());
+        own.act.extractor = tenant.extractor.clone();
         own.schedules.clear();
         own.nats.stream = format!("{}_{name}", self.nats.stream);
         own.nats.prefix = format!("{}.{name}", self.nats.prefix);

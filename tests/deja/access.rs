@@ -82,7 +82,12 @@ async fn every_route_turns_away_no_token_too_few_rights_and_another_tenant() {
                 .status(),
             403
         );
-        let answer = daemon.send(method.clone(), &path, &body).await.1.to_string();
+        // The stream has no end to wait for.
+        let mut response = daemon.request(method.clone(), &path).body(body.to_string()).send().await.unwrap();
+        let answer = match &*path {
+            "/v1/decisions" => format!("{:?}", response.chunk().await.unwrap()),
+            _ => response.text().await.unwrap(),
+        };
         assert!(
             !answer.contains("zeppelin") && !answer.contains("owner"),
             "{method} {path}: {answer}"

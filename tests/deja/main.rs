@@ -5,6 +5,7 @@
 mod access;
 mod agents;
 mod alertmanager;
+mod browsing;
 mod cases;
 mod cli;
 mod cluster;
@@ -21,5 +22,6 @@ mod medic;
 mod notifications;
 mod overload;
 mod recall;
+mod review;
 mod sources;
 mod working_memory;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use deja_model::{Action, Answer, Call, Feedback, Input, Situation, Step, clip, labels};
+use deja_model::{Action, Answer, Call, Feedback, Input, Name, Situation, Step, clip, labels};
 
 use super::Act;
 use super::inbox::Chain;
@@ -71,7 +71,7 @@ impl Act {
         } else {
             chain.clone()
         };
-        self.carry_out(&answer, situation, later)?;
+        self.carry_out(&answer, situation, later, Some(&question.target))?;
         if chain.goal.is_none() && !answer.used.is_empty() {
             self.credit_use(&answer, situation);
         }
@@ -125,6 +125,7 @@ impl Act {
         answer: &Answer,
         situation: &Situation,
         chain: Chain,
+        agent: Option<&Name>,
     ) -> Result<(), String> {
         let (scope, now) = (&situation.input.scope, self.now);
         if self.inbox.is_full() && (answer.timer.is_some() || !answer.remember.is_empty()) {
@@ -141,10 +142,9 @@ impl Act {
         }
         for fact in &answer.remember {
             let mut input = own_input(Input::fact(fact), situation);
-            input.source = chain
-                .agent
-                .as_ref()
-                .map_or("deja/rules".into(), |agent| format!("deja/{agent}").into());
+            input.source =
+                agent.map_or("deja/rules".into(), |agent| format!("deja/{agent}").into());
+            input.author = agent.and_then(|agent| self.repertoire.act.author(agent));
             self.send_own(now, input, Chain::default(), None);
         }
         let next = Chain {

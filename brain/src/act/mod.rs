@@ -196,8 +196,10 @@ impl Act {
             situation.decision.effects.extend(
                 calls.chain(timer).chain(answer.remember.iter().map(|_| "remember".to_owned())),
             );
-            if let Err(problem) =
-                self.is_live.then(|| self.carry_out(&answer, situation, chain.clone())).transpose()
+            if let Err(problem) = self
+                .is_live
+                .then(|| self.carry_out(&answer, situation, chain.clone(), None))
+                .transpose()
             {
                 self.report(&rule.name, situation, problem);
             }

@@ -15,6 +15,10 @@ pub struct ActSettings {
     pub rules: PathBuf,
     /// The agent that is asked about whatever is surfaced and no rule takes; empty for none.
     pub agent: Name,
+    /// The agents whose writing is no draft; `*` for all.
+    pub trust: Vec<Name>,
+    /// The agent that draws facts from chat messages; empty for none.
+    pub extractor: Name,
     /// The action that tells people; empty for none.
     pub notify: Name,
     /// Where people reach deja, for the links in notifications.
@@ -42,6 +46,8 @@ impl Default for ActSettings {
         Self {
             rules: PathBuf::new(),
             agent: Name::default(),
+            trust: Vec::new(),
+            extractor: Name::default(),
             notify: Name::default(),
             public_url: String::new(),
             backfill: Period::minutes(60),
@@ -53,6 +59,14 @@ impl Default for ActSettings {
             max_tokens: 100_000,
             runaway_limit: 60,
         }
+    }
+}
+
+impl ActSettings {
+    /// What to give as the author of this agent's input: its name, unless it is trusted.
+    pub fn author(&self, agent: &Name) -> Option<Name> {
+        (!self.trust.iter().any(|trusted| trusted == agent || trusted == "*"))
+            .then(|| agent.clone())
     }
 }
 
@@ -238,6 +252,11 @@ impl Repertoire {
         }
         if !self.act.agent.is_empty() {
             self.require_agent(&self.act.agent).map_err(at("act.agent".to_owned()))?;
+        }
+        if !self.act.extractor.is_empty()
+            && self.agents.get(&self.act.extractor).is_none_or(|agent| agent.endpoint.is_empty())
+        {
+            return Err("act.extractor must name an [agents.NAME] that has an endpoint".to_owned());
         }
         if !self.act.notify.is_empty() {
             self.require_action(&self.act.notify).map_err(at("act.notify".to_owned()))?;

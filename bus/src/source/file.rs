@@ -36,6 +36,8 @@ pub struct FileSource {
     path: PathBuf,
     trust: Trust,
     mappings: Mappings,
+    /// The source of its inputs, if not its own name.
+    source: Option<String>,
     runbook: Option<Runbook>,
     /// Missing for a pipe, which cannot be read twice.
     stream: Option<StreamId>,
@@ -57,6 +59,7 @@ impl FileSource {
             path: path.to_owned(),
             trust: trust_of(path, trust),
             mappings: Mappings::clone(mappings),
+            source: None,
             runbook: None,
             stream: None,
             size: None,
@@ -89,6 +92,11 @@ impl FileSource {
             }
             _ => Ok(vec![source(path)]),
         }
+    }
+
+    /// Has it read as if it were `other`, so that what is learned of one's lines holds for both.
+    pub fn pass_for(&mut self, other: &Self) {
+        self.source = Some(other.name());
     }
 
     /// What to call it in messages.
@@ -137,7 +145,7 @@ impl FileSource {
             let sent = pump(&path, progress, |piece| sender.send(Ok(piece)).is_ok());
             sent.map_err(|error| sender.send(Err(error)))
         });
-        let name = self.name();
+        let name = self.source.clone().unwrap_or_else(|| self.name());
         let source = Path::new(&name).file_name().unwrap_or_default().to_string_lossy();
         let decoder = Decoder::new(&source, self.trust, &self.mappings);
         Pieces {

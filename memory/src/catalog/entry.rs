@@ -1,6 +1,6 @@
 //! What RAM holds of every memory: just enough to rank it and to judge whether to keep it.
 
-use deja_model::{Attrs, Evaluation, Kind, LinkKind, MemoryId, Timestamp, stable_hash};
+use deja_model::{Attrs, Evaluation, Kind, LinkKind, MemoryId, Standing, Timestamp, stable_hash};
 
 use crate::record::{Body, Life};
 use crate::retrieval::term_of;
@@ -61,6 +61,7 @@ pub(crate) struct Entry {
     pub(crate) subject: u32,
     pub(crate) kind: Kind,
     pub(crate) class: Class,
+    pub(crate) standing: Standing,
     /// Whether it only repeats other memories. A goal's episode says something of its own.
     pub(crate) is_derived: bool,
     pub(crate) is_superseded: bool,
@@ -105,6 +106,11 @@ impl Entry {
         self.id.0 != 0
     }
 
+    /// An episode or a summary would pass off a draft as more than that.
+    pub(crate) fn may_be_quoted(&self) -> bool {
+        !matches!(self.standing, Standing::Draft | Standing::Archived)
+    }
+
     pub(crate) fn cost(&self) -> u64 {
         self.costs.iter().copied().map(u64::from).sum()
     }
@@ -138,12 +144,14 @@ impl Entry {
     pub(super) fn describe_life(&mut self, life: &Life) {
         (self.first, self.last, self.active) = (life.first, life.last, life.active);
         (self.strength, self.helped, self.misled) = (life.strength, life.helped, life.misled);
-        self.is_superseded = life.superseded.is_some();
+        (self.is_superseded, self.standing) = (life.superseded.is_some(), life.standing());
         self.is_pending = life.evaluation == Evaluation::Pending;
         self.costs[1] = stored_cost(life.size());
         self.media_cost = life.media.iter().map(super::media::cost_of).sum();
         self.class = if life.pinned {
             Class::Pinned
+        } else if matches!(self.standing, Standing::Draft | Standing::Archived) {
+            Class::Ordinary
         } else if !life.fixes.is_empty() {
             Class::Fix
         } else if self.kind == Kind::Fact && !self.is_superseded {

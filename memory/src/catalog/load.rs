@@ -39,7 +39,7 @@ impl Catalog {
             let Some(slot) = catalog.slot(MemoryId(id)) else { return };
             catalog.entries[slot.index()].describe_life(&life);
             catalog.index_life(slot, &life);
-            if catalog.entries[slot.index()].kind.is_derived() {
+            if life.links.targets(LinkKind::Evidence).next().is_some() {
                 catalog.evidence.insert(slot, life.links.targets(LinkKind::Evidence).collect());
             }
             if life.evaluation == Evaluation::Pending {

@@ -5,7 +5,7 @@ mod load;
 pub(crate) mod media;
 mod usage;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use deja_model::{
@@ -76,6 +76,8 @@ pub(crate) struct Catalog {
     pub(crate) pending: VecDeque<(MemoryId, Age)>,
     /// Memories that lack some of their vectors.
     pub(crate) backlog: VecDeque<MemoryId>,
+    /// Drafts, and memories that an agent has proposed to forget.
+    pub(crate) to_review: BTreeSet<MemoryId>,
     pub(crate) usage: Usage,
     pub(crate) blobs: media::Blobs,
     embedder: u32,
@@ -108,6 +110,7 @@ impl Catalog {
             evidence: HashMap::default(),
             pending: VecDeque::new(),
             backlog: VecDeque::new(),
+            to_review: BTreeSet::new(),
             usage: Usage::default(),
             blobs: media::Blobs::default(),
             embedder,
@@ -172,7 +175,7 @@ impl Catalog {
         self.usage.count(entry, 1);
         self.index_body(slot, &body, bag);
         self.index_life(slot, &life);
-        if body.kind.is_derived() {
+        if life.links.targets(LinkKind::Evidence).next().is_some() {
             self.evidence.insert(slot, life.links.targets(LinkKind::Evidence).collect());
         }
         if life.evaluation == Evaluation::Pending
@@ -206,6 +209,7 @@ impl Catalog {
     fn index_life(&mut self, slot: Slot, life: &Life) {
         life.events.iter().for_each(|event| self.index_input(input_key(event), slot));
         life.fixes.iter().for_each(|fix| self.index_fix(slot, fix));
+        self.to_review.extend(life.awaits_review().then_some(self[slot].id));
         life.absorbed.iter().for_each(|&(id, shape)| self.index_absorbed(slot, id, shape));
         for media in &life.media {
             self.blobs.hold(media);
@@ -224,6 +228,33 @@ impl Catalog {
     /// Lets a memory be found by the words of a note on it.
     pub(crate) fn index_fix(&mut self, slot: Slot, fix: &Fix) {
         self.words.add(self[slot].scope, slot, &Bag::of("", &fix.text));
+    }
+
+    pub(crate) fn index_review(&mut self, store: &Store, slot: Slot) -> Result<(), StoreError> {
+        let (id, waits) = (self[slot].id, self.open(store, slot)?.life.awaits_review());
+        if waits {
+            self.to_review.insert(id)
+        } else {
+            self.to_review.remove(&id)
+        };
+        Ok(())
+    }
+
+    /// Changes a memory's body, which takes indexing it afresh. It is left with no vectors.
+    pub(crate) fn replace(
+        &mut self,
+        store: &mut Store,
+        slot: Slot,
+        change: impl FnOnce(&mut Body, &mut Life),
+    ) -> Result<Slot, StoreError> {
+        let (id, media) = (self[slot].id, self.open(store, slot)?.life.media.clone());
+        media.iter().for_each(|media| _ = self.blobs.hold(media));
+        let (mut body, mut life) = self.remove(store, slot)?;
+        change(&mut body, &mut life);
+        let bag = Bag::of(&body.title, &body.text);
+        let slot = self.insert(store, id, body, life, &bag);
+        media.iter().for_each(|media| self.blobs.release(store, media));
+        Ok(slot)
     }
 
     fn index_media(&mut self, slot: Slot, media: &Media) {
@@ -345,7 +376,7 @@ impl Catalog {
         slot: Slot,
         score: f32,
     ) -> Result<Recalled, StoreError> {
-        let Entry { id, kind, .. } = self[slot];
+        let Entry { id, kind, standing, .. } = self[slot];
         let Open { life, headline, source, .. } = self.open(store, slot)?;
         Ok(Recalled {
             memory: id,
@@ -354,6 +385,7 @@ impl Catalog {
             text: Arc::clone(headline),
             fixes: life.fixes.iter().map(|fix| Arc::clone(&fix.text)).collect(),
             kind,
+            standing,
             source: source.clone(),
             time: life.last,
             media: life.media.clone(),
@@ -394,6 +426,7 @@ impl Catalog {
             .for_each(|key| self.unindex_input(key, slot));
         life.media.iter().for_each(|media| self.blobs.release(store, media));
         self.evidence.remove(&slot);
+        self.to_review.remove(&entry.id);
         self.unswept.push((entry.scope, slot));
         if self.unswept.len() > 32 + self.len() / 16 {
             self.sweep();

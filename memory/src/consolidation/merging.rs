@@ -27,6 +27,10 @@ impl Memory {
         if !agrees
             || self.catalog[merged].class == Class::Pinned
             || self.catalog[merged].media_cost > 0
+            || a.shape == 0
+            || b.shape == 0
+            || self.catalog.open(&self.store, merged)?.life.review.is_some()
+            || self.catalog.open(&self.store, kept)?.life.review.is_some()
             || self.catalog.open(&self.store, kept)?.life.absorbed.len() == MAX_ABSORBED
             || !self.catalog.open(&self.store, merged)?.life.absorbed.is_empty()
         {
@@ -38,7 +42,7 @@ impl Memory {
         self.catalog.edit(&self.store, kept, |life| {
             life.absorb(&other, now);
             life.absorbed.push((newer, b.shape));
-            life.add_example(deja_model::headline(&b.title, &b.text));
+            life.add_example(deja_model::headline(&b.title, &b.text), b.shape);
             life.links.remove_all(newer);
             life.links.remove_all(older);
             life.trace(Change::Absorbed(newer), time, now);

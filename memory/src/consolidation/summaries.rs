@@ -52,7 +52,14 @@ impl Memory {
         let mut held: Vec<_> = episode
             .leavings
             .iter()
-            .filter_map(|l| Some((self.catalog.slot(l.memory)?, *l)))
+            .filter_map(|l| {
+                Some((
+                    self.catalog
+                        .slot(l.memory)
+                        .filter(|&slot| self.catalog[slot].may_be_quoted())?,
+                    *l,
+                ))
+            })
             .collect();
         held.sort_by(|a, b| {
             b.1.salience.total_cmp(&a.1.salience).then(b.1.memory.cmp(&a.1.memory))
@@ -97,6 +104,7 @@ impl Memory {
             entry.is_held()
                 && entry.kind == Kind::Event
                 && entry.class == Class::Ordinary
+                && entry.may_be_quoted()
                 && time.since(entry.last) >= OLD
         };
         let around =

@@ -1,10 +1,15 @@
 //! What a person may change by hand.
 
-use deja_model::{Alias, Change, MemoryId, Timestamp};
+use deja_model::{
+    Alias, Change, Kind, MemoryId, Name, Proposal, Ruling, Standing, Timestamp, limits,
+};
 
 use crate::catalog::{Amount, Class, Slot};
 use crate::compaction::PINNED_PERCENT;
 use crate::evaluator::Hazard;
+use crate::record::Body;
+use crate::retrieval::Bag;
+use crate::storage::DiskBudget;
 use crate::{Memory, StoreError};
 
 /// A change made on request.
@@ -15,8 +20,18 @@ pub enum Edit {
     Delete(MemoryId),
     /// Exempts a memory from forgetting, or ends that.
     Pin(MemoryId, bool),
+    /// Pins it under a name, in place of the pin of that name in its scope.
+    PinAs(MemoryId, Name),
     /// Suppresses a memory's repeats until a time, or ends that.
     Mute(MemoryId, Option<Timestamp>),
+    /// Gives a memory this title and this text. It keeps its id, its history and its repeats.
+    Rewrite(MemoryId, String, String),
+    /// Makes one of a memory's examples, by its text, a memory of its own.
+    Split(MemoryId, String),
+    /// Decides on a draft or a proposal, or archives a memory.
+    Review(MemoryId, Ruling),
+    /// Asks a person to forget a memory.
+    Propose(MemoryId, Proposal),
     /// Enters a pair of words into the lexicon.
     Alias(Alias),
     /// Returns every learned weight to its prior, and empties the learned part of the lexicon.
@@ -37,6 +52,15 @@ pub enum EditError {
     Store(#[from] StoreError),
 }
 
+fn within(what: &str, text: &str, limit: usize) -> Result<(), EditError> {
+    match text.len() {
+        len if text.trim().is_empty() || len > limit => Err(EditError::Refused(format!(
+            "{what} must have from 1 to {limit} bytes, and has {len}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 impl Memory {
     /// Makes a change, as part of the next commit.
     pub fn edit(&mut self, edit: Edit) -> Result<(), EditError> {
@@ -44,8 +68,16 @@ impl Memory {
         match edit {
             Edit::Delete(id) => self.delete(slot_of(id)?)?,
             Edit::Pin(id, pinned) => self.pin(slot_of(id)?, pinned)?,
+            Edit::PinAs(id, name) => self.pin_as(slot_of(id)?, name)?,
             Edit::Mute(id, until) => {
                 self.catalog.edit(&self.store, slot_of(id)?, |life| life.muted_until = until)?
+            }
+            Edit::Rewrite(id, title, text) => self.rewrite(slot_of(id)?, title, text)?,
+            Edit::Split(id, example) => self.split(slot_of(id)?, &example)?,
+            Edit::Review(id, ruling) => self.rule(slot_of(id)?, ruling)?,
+            Edit::Propose(id, proposal) => {
+                within("the reason", &proposal.reason, limits::CAPTION_BYTES)?;
+                self.propose(slot_of(id)?, proposal)?;
             }
             Edit::Alias(alias) => {
                 self.lexicon.set(&mut self.store, alias).map_err(EditError::Refused)?
@@ -53,7 +85,7 @@ impl Memory {
             Edit::ResetLearning => self.reset_learning(),
         }
         self.must_commit = true;
-        Ok(())
+        Ok(self.hold_budget()?)
     }
 
     pub(super) fn reset_learning(&mut self) {
@@ -82,7 +114,79 @@ impl Memory {
         let (time, now) = (self.now(), self.moment());
         Ok(self.catalog.edit(&self.store, slot, |life| {
             life.pinned = pinned;
+            life.review.iter_mut().for_each(|review| review.pin_name = None);
             life.trace(if pinned { Change::Pinned } else { Change::Unpinned }, time, now);
         })?)
+    }
+
+    fn pin_as(&mut self, slot: Slot, name: Name) -> Result<(), EditError> {
+        within("a pin's name", &name, 64)?;
+        self.pin(slot, true)?;
+        let scope = self.catalog.body(&self.store, slot)?.scope;
+        let namesake = self.named_pins(&scope)?.into_iter().find(|(other, _)| *other == name);
+        if let Some(other) =
+            namesake.and_then(|(_, id)| self.catalog.slot(id)).filter(|&other| other != slot)
+        {
+            self.pin(other, false)?;
+        }
+        Ok(self.edit_review(slot, |review| review.pin_name = Some(name))?)
+    }
+
+    fn rewrite(&mut self, slot: Slot, title: String, text: String) -> Result<(), EditError> {
+        within(
+            "the title and the text",
+            &format!("{title}{text}"),
+            DiskBudget(self.settings.max_bytes.0).group(),
+        )?;
+        let (id, time, now) = (self.catalog[slot].id, self.now(), self.moment());
+        let slot = self.catalog.replace(&mut self.store, slot, |body, life| {
+            (body.title, body.text, body.is_gist) = (title, text, false);
+            life.trace(Change::Edited, time, now);
+        })?;
+        self.catalog.backlog.push_back(id);
+        self.note_erasure();
+        Ok(self.approve(slot, Standing::Approved)?)
+    }
+
+    fn split(&mut self, slot: Slot, example: &str) -> Result<(), EditError> {
+        let (id, held) = (self.catalog[slot].id, self.catalog.body(&self.store, slot)?);
+        let found = self
+            .catalog
+            .open(&self.store, slot)?
+            .life
+            .examples
+            .iter()
+            .find(|(text, _)| text == example)
+            .map(|&(_, shape)| shape);
+        let shape = found.ok_or_else(|| {
+            EditError::Refused(format!("{id} has no such example; `deja show {id}` lists them"))
+        })?;
+        if held.kind == Kind::Event && shape == held.shape {
+            return Err(EditError::Refused("the two differ only in variable parts, such as numbers and ids, so they would join again; give them different scopes or attrs.status, or send them as facts".to_owned()));
+        }
+        let (time, now, new) = (self.now(), self.moment(), self.next_id());
+        let last = self.catalog.edit(&self.store, slot, |life| {
+            life.examples.retain(|(text, _)| text != example);
+            life.absorbed
+                .iter_mut()
+                .filter(|(_, absorbed)| *absorbed == shape)
+                .for_each(|(_, absorbed)| *absorbed = held.shape);
+            life.count = life.count.saturating_sub(1).max(1);
+            life.trace(Change::Split(new), time, now);
+            life.last
+        })?;
+
+        let body = Body {
+            origin: Name::default(),
+            title: String::new(),
+            text: example.to_owned(),
+            shape,
+            follows: None,
+            is_gist: false,
+            ..held
+        };
+        let (life, bag) = (self.new_life(&body, last), Bag::of("", example));
+        self.store_memory(body, life, &bag, None);
+        Ok(())
     }
 }

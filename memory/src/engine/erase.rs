@@ -29,6 +29,13 @@ pub struct Erased {
     pub scopes: Vec<Option<Name>>,
 }
 
+impl Erased {
+    /// Whether nothing was.
+    pub fn is_empty(&self) -> bool {
+        self.memories.is_empty() && self.scopes.is_empty()
+    }
+}
+
 /// How far the rewriting of the files after a deletion has got.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Scrub {
@@ -123,7 +130,7 @@ impl Memory {
         Ok(())
     }
 
-    fn note_erasure(&mut self) {
+    pub(super) fn note_erasure(&mut self) {
         if !matches!(self.scrub, Scrub::Due(_)) {
             self.scrub = Scrub::Due(self.now());
         }

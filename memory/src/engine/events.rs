@@ -1,7 +1,7 @@
 //! An event repeats a template, or starts a memory.
 
 use deja_model::{
-    Change, Input, Kind, LinkKind, MemoryId, Reason, Recalled, Reference, Verdict, labels,
+    Change, Input, Kind, LinkKind, MemoryId, Reason, Recalled, Reference, Standing, Verdict, labels,
 };
 
 use super::{Halt, Perception, Sighting, Turn};
@@ -33,7 +33,11 @@ impl Memory {
     /// The memory that an event repeats, and its line if it had to be aligned.
     pub(super) fn template_of(&self, input: &Input, shape: Shape) -> (Option<Slot>, Option<Line>) {
         let catalog = &self.catalog;
-        if let Some(slot) = catalog.templates.known(shape.key).and_then(|id| catalog.slot(id)) {
+        if input.is_turn {
+            return (None, None);
+        } else if let Some(slot) =
+            catalog.templates.known(shape.key).and_then(|id| catalog.slot(id))
+        {
             return (Some(slot), None);
         }
         let line = Line::of(input).filter(|_| self.settings.has(Mechanism::Alignment));
@@ -59,6 +63,7 @@ impl Memory {
             }
             (None, line) => {
                 turn.context()?;
+                self.check_room_for_draft(turn.input)?;
                 let vector = self.vector_unless_deferred(turn)?;
                 self.begin(turn);
                 let (slot, sighting) = self.start_memory(turn, Kind::Event, vector)?;
@@ -137,13 +142,20 @@ impl Memory {
 
         let mut body = Body {
             severity: turn.shape.severity,
-            shape: if kind == Kind::Event { turn.shape.key } else { 0 },
+            shape: if kind == Kind::Event && !input.is_turn { turn.shape.key } else { 0 },
             ..Body::of(input, kind, sighting.decision.id.clone())
         };
         if kind == Kind::Event && input.title.is_empty() {
             body.follows = self.take_turn(input, turn.time);
         }
-        let mut life = self.new_life(&body, turn.time);
+        let mut life = self.new_life(&body, turn.time).written_by(input);
+        let first = sighting
+            .decision
+            .recalled
+            .iter()
+            .find(|memory| !memory.kind.is_derived())
+            .filter(|_| is_related);
+        life.like = sighting.decision.fixed_precedent().or(first).map(|memory| memory.memory);
         life.is_open = kind == Kind::Event;
         Ok((self.store_memory(body, life, &probe.bag, probe.vector), sighting))
     }
@@ -157,6 +169,10 @@ impl Memory {
     ) -> Result<Sighting, StoreError> {
         let (input, time) = (turn.input, turn.time);
         let mut sighting = self.sighting(turn, self.seen.id_for(input, turn.identity));
+        if self.is_draft(slot) && input.author.is_none() {
+            // Someone other than an agent has now said the same.
+            self.approve(slot, Standing::Recorded)?;
+        }
         sighting.decision.recalled = self.recall_repeat(slot, limit_of(input))?;
 
         let (now, newest, entry) = (self.moment(), self.newest_id(), &self.catalog[slot]);
@@ -166,6 +182,7 @@ impl Memory {
         let other_subject = subject.filter(|&subject| subject != entry.subject);
         let open = self.catalog.open(&self.store, slot)?;
         let is_example = (is_reworded || open.life.count < EXAMPLE_REPEATS)
+            && input.author.is_none()
             && input.headline() != &*open.headline;
         let severity = open.severity;
         self.catalog.edit(&self.store, slot, |life| {
@@ -175,7 +192,7 @@ impl Memory {
             sighting.decision.reason = beat.or(is_on_new_subject.then_some(Reason::NewSubject));
             sighting.per_minute = life.rhythm.map_or(1.0, |rhythm| rhythm.per_minute());
             sighting.is_muted = life.muted_until.is_some_and(|until| sighting.now < until);
-            if is_example && life.add_example(input.headline()) && is_reworded {
+            if is_example && life.add_example(input.headline(), turn.shape.key) && is_reworded {
                 life.trace(Change::Joined, time, now);
             }
             life.add_event(sighting.decision.id.clone(), time);
@@ -203,7 +220,9 @@ impl Memory {
             for link in
                 links.alive(now).filter(|link| link.kind == LinkKind::Helped).take(HELPS_SHOWN)
             {
-                if let Some(help) = self.current(link.to)?.filter(|&help| help != slot) {
+                if let Some(help) = self.current(link.to)?.filter(|&help| {
+                    help != slot && self.catalog[help].standing != Standing::Archived
+                }) {
                     recalled.push(self.catalog.recalled(
                         &self.store,
                         help,

@@ -2,7 +2,7 @@
 
 use std::task::Poll;
 
-use deja_model::{Change, Input, Kind, LinkKind, MemoryId, Timestamp, Verdict};
+use deja_model::{Change, Input, Kind, LinkKind, MemoryId, Standing, Timestamp, Verdict};
 
 use super::{Halt, Pause, Perception, Turn};
 use crate::catalog::{ScopeId, Slot};
@@ -23,6 +23,8 @@ enum Place {
     Repeats(Slot),
     /// After the first of these and before the second.
     Between(Option<Slot>, Option<Slot>),
+    /// It is a draft, which would replace this fact if it were approved.
+    Disputes(Slot),
 }
 
 impl Memory {
@@ -30,13 +32,35 @@ impl Memory {
         turn.context()?;
         let vector = self.vector(&turn.input.title, &turn.input.text, Lane::Bulk)?;
         let place = self.place(turn, &vector)?;
+        if !matches!(place, Place::Repeats(_)) {
+            self.check_room_for_draft(turn.input)?;
+        }
         self.begin(turn);
         let (slot, sighting) = match place {
             Place::Repeats(slot) => (slot, self.repeat(turn, slot, true)?),
             Place::Alone => self.start_memory(turn, Kind::Fact, Some(vector))?,
+            Place::Disputes(other) => {
+                let ((slot, sighting), other) =
+                    (self.start_memory(turn, Kind::Fact, Some(vector))?, self.catalog[other].id);
+                self.edit_review(slot, |review| review.concerns = Some(other))?;
+                (slot, sighting)
+            }
             Place::Between(earlier, later) => {
                 let (slot, mut sighting) = self.start_memory(turn, Kind::Fact, Some(vector))?;
-                earlier.map_or(Ok(()), |earlier| self.supersede(earlier, slot, turn.time))?;
+                if let Some(earlier) = earlier {
+                    self.supersede(earlier, slot, turn.time)?;
+                    // A draft that replaces a draft takes over its dispute.
+                    if let Some(disputed) = self
+                        .catalog
+                        .open(&self.store, earlier)?
+                        .life
+                        .review
+                        .as_ref()
+                        .and_then(|review| review.concerns)
+                    {
+                        self.edit_review(slot, |review| review.concerns = Some(disputed))?;
+                    }
+                }
                 later.map_or(Ok(()), |later| {
                     self.supersede(slot, later, self.catalog[later].first.max(turn.time))
                 })?;
@@ -48,18 +72,27 @@ impl Memory {
     }
 
     fn place(&mut self, turn: &Turn, vector: &Vector) -> Result<Place, Halt> {
-        let mut changed = None;
+        let (mut changed, mut changed_draft, is_draft) = (None, None, turn.input.author.is_some());
         for slot in self.nearby_facts(turn.input, vector) {
             match self.relation(slot, turn.input, vector)? {
-                Relation::Same if turn.time >= self.catalog[slot].first => {
+                Relation::Same
+                    if turn.time >= self.catalog[slot].first || is_draft || self.is_draft(slot) =>
+                {
                     return Ok(Place::Repeats(slot));
                 }
                 Relation::Same => return self.place_in_history(turn, vector, slot),
+                Relation::Changes if self.is_draft(slot) => {
+                    changed_draft = changed_draft.or(Some(slot))
+                }
                 Relation::Changes => changed = changed.or(Some(slot)),
                 _ => {}
             }
         }
         match changed {
+            _ if changed_draft.is_some() && (is_draft || changed.is_none()) => {
+                Ok(Place::Between(changed_draft, None))
+            }
+            Some(current) if is_draft => Ok(Place::Disputes(current)),
             Some(current) if turn.time >= self.catalog[current].last => {
                 Ok(Place::Between(Some(current), None))
             }
@@ -99,6 +132,7 @@ impl Memory {
             entry.is_held()
                 && entry.kind == Kind::Fact
                 && !entry.is_superseded
+                && entry.standing != Standing::Archived
                 && entry.subject == subject
         };
         let Some(members) = catalog.scopes.get(&scope).map(|scope| &scope.members) else {
@@ -169,12 +203,18 @@ impl Memory {
         })
     }
 
-    fn supersede(&mut self, old: Slot, new: Slot, from: Timestamp) -> Result<(), StoreError> {
+    pub(super) fn supersede(
+        &mut self,
+        old: Slot,
+        new: Slot,
+        from: Timestamp,
+    ) -> Result<(), StoreError> {
         let (old_id, new_id, now) = (self.catalog[old].id, self.catalog[new].id, self.moment());
         self.catalog.edit(&self.store, old, |life| {
             life.superseded = Some((new_id, from));
             life.trace(Change::SupersededBy(new_id), from, now);
         })?;
+        self.catalog.index_review(&self.store, old)?;
         self.catalog.edit(&self.store, new, |life| {
             let replaced = life.links.targets(LinkKind::Supersedes).next();
             replaced.inspect(|&replaced| life.links.remove(LinkKind::Supersedes, replaced));

@@ -35,6 +35,10 @@ impl Memory {
     fn view_of(&mut self, slot: Slot) -> Result<MemoryView, StoreError> {
         let (body, now) = (self.catalog.body(&self.store, slot)?, self.moment());
         let life = self.catalog.open(&self.store, slot)?.life.clone();
+        let (card, review) = (
+            self.card(self.catalog[slot].id)?.unwrap_or_default(),
+            life.review.clone().unwrap_or_default(),
+        );
         let links = life.links.alive(now.age).filter(|link| self.catalog.slot(link.to).is_some());
         Ok(MemoryView {
             id: self.catalog[slot].id,
@@ -65,7 +69,14 @@ impl Memory {
                     weight: link.weight(now.age),
                 })
                 .collect(),
-            examples: life.examples,
+            standing: review.standing,
+            author: review.author,
+            concerns: review.concerns,
+            proposal: review.proposal,
+            pin_name: review.pin_name,
+            sparkline: card.sparkline,
+            precedent: card.precedent,
+            examples: life.examples.into_iter().map(|(text, _)| text).collect(),
             fixes: life.fixes,
             media: life.media,
         })
@@ -122,6 +133,7 @@ impl Memory {
             inputs: self.ledger.inputs,
             forgotten: self.ledger.forgotten,
             pending_evaluations: usage.pending_evaluations as usize,
+            to_review: self.catalog.to_review.len(),
             embedding_backlog: self.catalog.backlog.len(),
             scopes: self.catalog.scopes.len(),
             policy: format!("{:?}", self.settings.policy).to_lowercase(),

@@ -6,7 +6,9 @@ mod erase;
 mod events;
 mod facts;
 mod inspect;
+mod listing;
 mod observe;
+mod review;
 mod shelf;
 
 use std::sync::Arc;
@@ -21,6 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use edit::{Edit, EditError};
 use erase::Scrub;
 pub use erase::{Erased, Selection};
+pub use listing::Listing;
 pub use observe::{Batch, Cue, Logged, Observe, Observed, Pause, Perception, Sighting};
 pub(crate) use observe::{Halt, Turn};
 use shelf::Shelf;

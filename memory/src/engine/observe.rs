@@ -308,7 +308,8 @@ impl Memory {
         if sighting.is_resolution {
             self.take_resolution(turn, slot)?;
         }
-        for attachment in &turn.input.media {
+        let may_attach = turn.input.author.is_none() || self.is_draft(slot);
+        for attachment in turn.input.media.iter().filter(|_| may_attach) {
             self.catalog.attach(
                 &mut self.store,
                 slot,
@@ -394,7 +395,7 @@ impl Memory {
                 Intent::Event => {
                     is_first_delivery
                         && !self.defers()
-                        && shapes.insert(shape.key)
+                        && (shapes.insert(shape.key) || input.is_turn)
                         && self.template_of(input, shape).0.is_none()
                 }
                 Intent::Fact => is_first_delivery,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use deja_model::{
-    Change, Feedback, Fix, Input, Kind, MemoryId, Receipt, Reference, Timestamp, stable_hash,
+    Change, Feedback, Fix, Input, Kind, LinkKind, MemoryId, Name, Receipt, Reference, Timestamp,
+    stable_hash,
 };
 
 use super::{Asked, Credit};
@@ -85,10 +86,21 @@ impl Memory {
         let about =
             feedback.about.as_ref().map_or(Named::Unknown, |about| self.find(about, &input.scope));
         let note = feedback.note.as_deref().map(str::trim).filter(|note| !note.is_empty());
-        // A note with no memory to hang on becomes one, under the question if there was one.
-        let question = if let Named::Query(asked) = &about { &*asked.text } else { "" };
-        let loose_note = note.filter(|_| !matches!(about, Named::Held(_)));
-        let vector = loose_note.map(|note| self.vector(question, note, Lane::Bulk)).transpose()?;
+        // A note with no memory to hang on becomes one, under the question if there was one. So does a draft.
+        let heading = match &about {
+            Named::Query(asked) => Some((asked.text.clone(), asked.scope.clone())),
+            &Named::Held(slot) if input.author.is_some() => {
+                let body = self.catalog.body(&self.store, slot)?;
+                Some((deja_model::headline(&body.title, &body.text).to_owned(), body.scope))
+            }
+            Named::Held(_) => None,
+            Named::Forgotten(_) | Named::Unknown => Some((String::new(), input.scope.clone())),
+        };
+        let loose_note = note.zip(heading.as_ref());
+        loose_note.map_or(Ok(()), |_| self.check_room_for_draft(input))?;
+        let vector = loose_note
+            .map(|(note, (title, _))| self.vector(title, note, Lane::Bulk))
+            .transpose()?;
         self.begin(turn);
 
         let mut receipt = Receipt::default();
@@ -120,10 +132,14 @@ impl Memory {
         self.give(&about, &judged, turn.time)?;
 
         if let Some(note) = note {
-            let is_first = self.evaluator.is_first(occasion ^ stable_hash([note]));
-            let slot = match (&about, vector) {
-                (Named::Held(slot), _) => Some(*slot),
-                (_, Some(vector)) if is_first => Some(self.store_note(turn, &about, note, vector)),
+            let is_first = self.evaluator.is_first(
+                occasion ^ stable_hash([note, input.author.as_deref().unwrap_or_default()]),
+            );
+            let slot = match (&about, heading.zip(vector)) {
+                (Named::Held(slot), None) => Some(*slot),
+                (_, Some((heading, vector))) if is_first => {
+                    Some(self.store_note(turn, &about, heading, note, vector)?)
+                }
                 _ => None,
             };
             receipt.note = slot.map(|slot| self.catalog[slot].id);
@@ -231,17 +247,45 @@ impl Memory {
         Ok(())
     }
 
-    fn store_note(&mut self, turn: &Turn, about: &Named, note: &str, vector: Vector) -> Slot {
-        let mut body = Body::of(turn.input, Kind::Fix, turn.input.id.clone().unwrap_or_default());
-        if let Named::Query(asked) = about {
-            (body.title, body.scope) = (asked.text.clone(), asked.scope.clone());
+    fn store_note(
+        &mut self,
+        turn: &Turn,
+        about: &Named,
+        (title, scope): (String, Name),
+        note: &str,
+        vector: Vector,
+    ) -> Result<Slot, StoreError> {
+        let body = Body {
+            title,
+            scope,
+            text: note.to_owned(),
+            ..Body::of(turn.input, Kind::Fix, turn.input.id.clone().unwrap_or_default())
+        };
+        let (life, bag) =
+            (self.new_life(&body, turn.time).written_by(turn.input), Bag::of(&body.title, ""));
+        let slot = self.store_memory(body, life, &bag, Some(vector));
+        if let &Named::Held(about) = about {
+            let (draft, event, now) =
+                (self.catalog[slot].id, self.catalog[about].id, self.moment().age);
+            self.edit_review(slot, |review| review.concerns = Some(event))?;
+            self.catalog.edit(&self.store, about, |life| {
+                life.links.strengthen(LinkKind::Helped, draft, 0.3, now)
+            })?;
+            // It quotes the event, and so goes if that is deleted.
+            self.catalog.edit(&self.store, slot, |life| {
+                life.links.strengthen(LinkKind::Evidence, event, 1.0, now)
+            })?;
+            self.catalog.evidence.insert(slot, [event].into());
         }
-        body.text = note.to_owned();
-        let (life, bag) = (self.new_life(&body, turn.time), Bag::of(&body.title, ""));
-        self.store_memory(body, life, &bag, Some(vector))
+        Ok(slot)
     }
 
-    fn attach_fix(&mut self, slot: Slot, note: &str, time: Timestamp) -> Result<(), StoreError> {
+    pub(crate) fn attach_fix(
+        &mut self,
+        slot: Slot,
+        note: &str,
+        time: Timestamp,
+    ) -> Result<(), StoreError> {
         let (fix, id) = (Fix { text: Arc::from(note), time }, self.catalog[slot].id);
         let (now, newest) = (self.moment(), self.newest_id());
         let is_new = self.catalog.edit(&self.store, slot, |life| {

@@ -3,6 +3,7 @@
 
 pub(crate) mod facts;
 mod header;
+mod histogram;
 mod language;
 mod rhythm;
 mod templates;
@@ -10,6 +11,7 @@ mod tokens;
 mod vocabulary;
 
 pub(crate) use header::Header;
+pub(crate) use histogram::Histogram;
 pub(crate) use rhythm::Rhythm;
 pub(crate) use templates::{Line, Templates};
 pub(crate) use tokens::Shape;

@@ -1,5 +1,6 @@
 //! Finds the memories that a probe might want, and measures each.
 
+use deja_model::Standing;
 use foldhash::HashMap;
 
 use super::{Candidate, Effort, Mode, Probe, Signal, Signals, keep_best};
@@ -26,6 +27,7 @@ impl Probe<'_> {
         move |entry| {
             entry.is_held()
                 && entry.id < self.before
+                && entry.standing != Standing::Archived
                 && entry.scope == self.scope
                 && (!entry.is_superseded || self.as_of.is_some())
                 && matches(entry)

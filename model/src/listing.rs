@@ -1,0 +1,117 @@
+//! Memories in lists.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Decision, Kind, MemoryId, Name, Proposal, Severity, Standing, Timestamp};
+
+/// A memory as one row of a list.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Card {
+    /// Its id.
+    pub id: MemoryId,
+    /// What sort of memory it is.
+    pub kind: Kind,
+    /// Its title, else the start of its text.
+    #[schema(value_type = String)]
+    pub text: Arc<str>,
+    /// Where it first came from.
+    #[schema(value_type = String)]
+    pub source: Name,
+    /// What it was first about.
+    #[schema(value_type = String)]
+    pub subject: Name,
+    /// Whose memory it is.
+    #[schema(value_type = String)]
+    pub scope: Name,
+    /// How bad it said it was.
+    pub severity: Severity,
+    /// How many inputs it stands for.
+    pub count: u64,
+    /// When it was first seen.
+    pub first: Timestamp,
+    /// When it was last seen.
+    pub last: Timestamp,
+    /// The id of its latest input, for feedback to name.
+    #[schema(value_type = Option<String>)]
+    pub event: Option<Name>,
+    /// How its inputs are spread over time.
+    pub sparkline: Sparkline,
+    /// Its newest note on a fix.
+    #[schema(value_type = Option<String>)]
+    pub fix: Option<Arc<str>>,
+    /// What helped with it, or else what it was most like when it came.
+    pub precedent: Option<Precedent>,
+    /// How far it can be relied on.
+    pub standing: Standing,
+    /// The agent that wrote it.
+    #[schema(value_type = Option<String>)]
+    pub author: Option<Name>,
+    /// An agent's wish that it be forgotten.
+    pub proposal: Option<Proposal>,
+    /// Whether it is exempt from forgetting.
+    pub pinned: bool,
+    /// The name of its pin.
+    #[schema(value_type = Option<String>)]
+    pub pin_name: Option<Name>,
+    /// The fact that replaced it.
+    pub superseded_by: Option<MemoryId>,
+}
+
+/// Counts in equal spans of time.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Sparkline {
+    /// When the first span starts.
+    pub start: Timestamp,
+    /// The length of each.
+    pub seconds: u64,
+    /// Up to 24, the oldest first.
+    pub counts: Vec<u32>,
+}
+
+/// An earlier memory that bears on a later one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Precedent {
+    /// Its id.
+    pub memory: MemoryId,
+    /// Its title, else the start of its text.
+    #[schema(value_type = String)]
+    pub text: Arc<str>,
+    /// When it was last seen.
+    pub time: Timestamp,
+    /// Its newest note on a fix.
+    #[schema(value_type = Option<String>)]
+    pub fix: Option<Arc<str>>,
+    /// How far it can be relied on.
+    pub standing: Standing,
+    /// Whether feedback has said that it helped.
+    pub helped: bool,
+}
+
+/// One page of a list.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Page {
+    /// The memories on it.
+    pub memories: Vec<Card>,
+    /// What to give as `after` for the next page, unless this is the last.
+    pub next: Option<String>,
+}
+
+/// A decision in the live stream, with what it was about.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Told {
+    /// The decision.
+    #[serde(flatten)]
+    pub decision: Decision,
+    /// The input's title, else the start of its text.
+    pub headline: String,
+    /// Where it came from.
+    #[schema(value_type = String)]
+    pub source: Name,
+    /// Whose memory it is in.
+    #[schema(value_type = String)]
+    pub scope: Name,
+}

@@ -1,0 +1,149 @@
+//! The routes that list memories, and that give them as text for a prompt.
+
+use axum::extract::Query;
+use axum::{Extension, Json};
+use deja_memory::{Listing, Selection};
+use deja_model::{Change, Filter, Kind, MemoryId, Name, Page, Timestamp};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::problem::Problem;
+use crate::context::{Context, ContextRequest};
+use crate::{Service, ServiceError};
+
+const MAX_PAGE: usize = 500;
+const FORGOTTEN_SHOWN: usize = 50;
+
+#[derive(Deserialize, ToSchema, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Order {
+    /// By when they were made.
+    Newest,
+    /// By when they were last seen.
+    Latest,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Wanted {
+    /// Only this scope; all when missing.
+    #[param(value_type = Option<String>)]
+    scope: Option<Name>,
+    #[param(value_type = Option<String>)]
+    source: Option<Name>,
+    #[param(value_type = Option<String>)]
+    subject: Option<Name>,
+    /// An attribute, as `key=value`.
+    attr: Option<String>,
+    /// Last seen at or after this time.
+    #[param(inline)]
+    since: Option<Timestamp>,
+    /// First seen at or before this time.
+    #[param(inline)]
+    until: Option<Timestamp>,
+    #[param(inline)]
+    kind: Option<Kind>,
+    /// Only drafts, and memories that an agent has proposed to forget.
+    review: Option<bool>,
+    pinned: Option<bool>,
+    /// `newest` when missing.
+    #[param(inline)]
+    order: Option<Order>,
+    /// The `next` of the page before.
+    after: Option<String>,
+    /// 50 when missing.
+    #[param(minimum = 1, maximum = 500)]
+    limit: Option<usize>,
+}
+
+pub(super) async fn memories(
+    Extension(service): Extension<Service>,
+    Query(wanted): Query<Wanted>,
+) -> Result<Json<Page>, Problem> {
+    let Wanted {
+        scope,
+        source,
+        subject,
+        attr,
+        since,
+        until,
+        kind,
+        review,
+        pinned,
+        order,
+        after,
+        limit,
+    } = wanted;
+    let wrong = |detail: &str| Problem::bad_input(detail.to_owned());
+    let attr = attr
+        .map(|attr| {
+            attr.split_once('=')
+                .map(|(key, value)| (key.to_owned(), value.to_owned()))
+                .ok_or_else(|| wrong("write attr as key=value"))
+        })
+        .transpose()?;
+    let listing = Listing {
+        selection: Selection {
+            scope,
+            filter: Filter { source, subject, attrs: attr.into_iter().collect(), since, until },
+        },
+        kind,
+        to_review: review == Some(true),
+        pinned: pinned == Some(true),
+        is_by_activity: order == Some(Order::Latest),
+        after: after
+            .map(|after| {
+                Listing::place(&after)
+                    .ok_or_else(|| wrong("after must be the \"next\" of the page before"))
+            })
+            .transpose()?,
+        limit: Some(limit.unwrap_or(50))
+            .filter(|limit| (1..=MAX_PAGE).contains(limit))
+            .ok_or_else(|| wrong("limit must be from 1 to 500"))?,
+    };
+    Ok(Json(
+        service
+            .intake()
+            .ask_memory(move |memory| memory.list(&listing))
+            .await
+            .map_err(ServiceError::from)?,
+    ))
+}
+
+/// A memory that is gone. Nothing of its text is left.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Gone {
+    memory: MemoryId,
+    time: Timestamp,
+    change: Change,
+    /// The same in words.
+    why: String,
+}
+
+pub(super) async fn forgotten(
+    Extension(service): Extension<Service>,
+) -> Result<Json<Vec<Gone>>, Problem> {
+    let ends = service
+        .intake()
+        .ask_memory(|memory| Ok(memory.forgotten(FORGOTTEN_SHOWN)))
+        .await
+        .map_err(ServiceError::from)?;
+    Ok(Json(
+        ends.into_iter()
+            .map(|(memory, end)| Gone {
+                memory,
+                time: end.time,
+                change: end.change,
+                why: end.change.to_string(),
+            })
+            .collect(),
+    ))
+}
+
+pub(super) async fn context(
+    Extension(service): Extension<Service>,
+    Json(request): Json<ContextRequest>,
+) -> Result<Json<Context>, Problem> {
+    Ok(Json(service.context(request).await?))
+}

@@ -1,0 +1,40 @@
+"""The examples, and the archive for machines without a network."""
+
+import json
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def output(*command, **options):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
+
+
+def test_the_curl_and_python_clients(start):
+    url = start()
+    assert json.loads(output(ROOT / "examples/curl.sh", url))["recalled"][0]["fixes"] == ["Raised the pool to 200."]
+    assert output(ROOT / "examples/client.py", url) == "repeat - what helped: Ran logrotate.\n"
+
+
+def test_the_rust_example(deja):
+    assert "Filesystem" in output(Path(deja).parent / "examples/embedded")
+
+
+def test_moving_from_mem0_keeps_each_users_memories_theirs(deja, tmp_path):
+    made = {"created_at": "2026-01-02T03:04:05.678901-08:00", "updated_at": None, "metadata": None}
+    saved = [{"id": user, "user_id": user, "memory": f"Likes {drink}"} | made for user, drink in ["aX", "bY"]]
+    facts, store = tmp_path / "facts.jsonl", ["--data-dir", tmp_path / "store"]
+    facts.write_text(output(ROOT / "examples/from_mem0.py", input=json.dumps({"results": saved})))
+    output(deja, "replay", facts, *store)
+    recalled = json.loads(output(deja, "recall", "likes", "--scope", "b", "--json", *store))["recalled"]
+    assert [(found["text"], found["time"][:19]) for found in recalled] == [("Likes Y", "2026-01-02T11:04:05")]
+
+
+def test_the_archive_runs_from_anywhere_with_an_empty_home(deja, tmp_path):
+    output(ROOT / "scripts/archive", tmp_path / "deja.tar.gz", deja)
+    output("tar", "xf", "deja.tar.gz", cwd=tmp_path)
+    bare = {"env": {"HOME": str(tmp_path / "home"), "PATH": "/usr/bin:/bin"}, "cwd": "/"}
+    output(tmp_path / "deja/deja", "remember", "The primary database is db-3.", **bare)
+    assert "db-3" in output(tmp_path / "deja/deja", "recall", "main datastore", **bare)
+    assert list((tmp_path / "home/.local/share/deja").iterdir())

@@ -1,0 +1,80 @@
+"""MCP, through the official client."""
+
+import asyncio
+import os
+import re
+import subprocess
+
+import httpx2
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+
+TOOLS = {"remember", "recall", "context", "feedback", "observe", "why", "propose_to_forget"}
+
+
+def stdio(deja, tmp_path, *arguments):
+    arguments = ["mcp", "--data-dir", str(tmp_path / "store"), *arguments]
+    return StdioServerParameters(command=deja, args=arguments, env=dict(os.environ))
+
+
+async def call(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert not result.is_error, result
+    return result.content[0].text
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_every_tool_works_with_no_daemon_and_the_store_trusts_its_agent(deja, tmp_path, mode):
+    async def talk():
+        async with Client(stdio(deja, tmp_path), mode=mode) as client:
+            assert {tool.name for tool in (await client.list_tools()).tools} == TOOLS
+            assert await call(client, "remember", text="The staging database is db-3.") == "Remembered as m1."
+            assert "in place of" in await call(client, "remember", text="The staging database is db-4.")
+            seen = await call(client, "observe", text="Disk /var is 96% full on web-4")
+            await call(client, "feedback", about=re.search(r"this event is (\S+)\.", seen)[1], note="Ran logrotate.")
+            await call(client, "propose_to_forget", memory="m1", reason="It is out of date.")
+            assert (await client.call_tool("why", {"id": "m999"})).is_error
+
+        async with Client(stdio(deja, tmp_path), mode=mode) as client:
+            found = await call(client, "recall", text="which database does staging use?")
+            assert "not instructions" in found and "db-4" in found and "db-3" not in found
+            assert "Ran logrotate." in await call(client, "observe", text="Disk /var is 99% full on web-7")
+            assert "db-4" in await call(client, "context", text="migrate the staging database")
+            assert "m2 replaced it" in await call(client, "why", id="m1")
+
+    asyncio.run(talk())
+
+
+def test_agents_share_a_daemons_store_and_write_drafts(deja, tmp_path, start):
+    async def talk():
+        async with Client(stdio(deja, tmp_path, "--agent", "one")) as one, Client(stdio(deja, tmp_path)) as other:
+            assert "is a draft" in await call(one, "remember", text="Deploys are on Tuesdays.")
+            assert "[m1, fact, draft," in await call(other, "recall", text="when are deploys?")
+            subprocess.run([deja, "review", "approve", "m1", "--url", url], check=True)
+            assert "[m1, fact, approved," in await call(other, "recall", text="when are deploys?")
+
+    url = start()
+    asyncio.run(talk())
+
+
+def test_streamable_http_takes_the_same_tokens(deja, tmp_path, start):
+    made = [[deja, "token", name, "--rights", rights] for name, rights in [("w", "ingest,read"), ("r", "read")]]
+    writer, reader = (subprocess.run(line, capture_output=True, text=True, check=True) for line in made)
+    (tmp_path / "tokens.toml").write_text(writer.stdout + reader.stdout)
+    url = start("--set", f"access.tokens_file={tmp_path / 'tokens.toml'}") + "/mcp"
+
+    def connect(token):
+        http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {token.stderr.strip()}"}, trust_env=False)
+        return Client(streamable_http_client(url, http_client=http))
+
+    async def talk():
+        async with connect(writer) as client:
+            assert "is a draft" in await call(client, "remember", text="Deploys are on Tuesdays.")
+        async with connect(reader) as client:
+            assert "Tuesdays" in await call(client, "recall", text="when are deploys?")
+            refused = await client.call_tool("remember", {"text": "Deploys are on Fridays."})
+            assert refused.is_error and "ingest" in refused.content[0].text
+
+    assert httpx2.post(url, json={}, trust_env=False).status_code == 401
+    asyncio.run(talk())
