@@ -1,0 +1,53 @@
+// The daemon's HTTP routes. Paths are relative, so that a proxy may serve deja under a prefix.
+
+/** @import { Activity, Listing, Memory, Status, Why } from './types.js' */
+
+const TIMEOUT_MS = 30_000;
+
+/** A failure whose message is meant for the person at the page. */
+export class Problem extends Error {
+  /** @param {string} message @param {number} [status] */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** @param {string} method @param {string} path @param {object} [body] @returns {Promise<any>} */
+export async function request(method, path, body) {
+  // A page opened with a token in its URL may not fetch relative to that URL.
+  const url = new URL(path, location.origin + location.pathname);
+  const response = await fetch(url, {
+    method,
+    headers: body ? { 'content-type': 'application/json' } : {},
+    body: body && JSON.stringify(body),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  }).catch(() => {
+    throw new Problem('deja does not answer. Check that the daemon is running; `deja doctor` says what is wrong');
+  });
+  if (response.ok) return response.status === 204 ? null : response.json();
+  const problem = await response.json().catch(() => ({}));
+  throw new Problem(problem.detail ?? `the server answered ${response.status}; try again`, response.status);
+}
+
+/** @param {string} path @param {Record<string, string>} [query] */
+export function get(path, query) {
+  return request('GET', query ? `${path}?${new URLSearchParams(query)}` : path);
+}
+
+/** For `catch`: makes null of a 404, and throws anything else again. @param {unknown} error */
+export function nullIfMissing(error) {
+  if (error instanceof Problem && error.status === 404) return null;
+  throw error;
+}
+
+/** @type {(query: Record<string, string>) => Promise<Listing>} */
+export const listMemories = (query) => get('v1/memories', query);
+/** @type {(id: string) => Promise<Memory | null>} */
+export const getMemory = (id) => get(`v1/memories/${id}`).catch(nullIfMissing);
+/** @type {(id: string) => Promise<Why | null>} */
+export const getWhy = (id) => get('v1/why', { id }).catch(nullIfMissing);
+/** @type {() => Promise<Status>} */
+export const getStatus = () => get('v1/status');
+/** @type {() => Promise<Activity>} */
+export const getActivity = () => get('v1/activity');

@@ -1,0 +1,81 @@
+// The changes that a person can make to a memory.
+
+import { request } from '../api.js';
+import { h } from '../dom.js';
+import { action } from '../parts/action.js';
+import { ask } from '../parts/dialog.js';
+import { field } from '../parts/filters.js';
+import { deletionWarning } from '../parts/rulings.js';
+
+/** @import { Memory } from '../types.js' */
+
+/** Hours, and their names. */
+const MUTES = [[1, '1 hour'], [8, '8 hours'], [24, '1 day'], [168, '1 week']];
+
+/** @param {Memory} memory */
+export function editButtons(memory) {
+  const { id, pinned, kind } = memory;
+  return [
+    pinned
+      ? action('Unpin', () => change('DELETE', id, '/pin', 'is unpinned'), { 'data-key': 'pin' })
+      : action('Pin', () => change('PUT', id, '/pin', 'is pinned, and will not be forgotten'), { 'data-key': 'pin' }),
+    kind === 'event' && (isMuted(memory)
+      ? action('Unmute', () => change('DELETE', id, '/mute', 'is no longer muted'), { 'data-key': 'mute' })
+      : h('button', { onclick: () => mute(memory), 'data-key': 'mute' }, 'Mute')),
+    h('button', { onclick: () => edit(memory), 'data-key': 'edit' }, 'Edit'),
+    !memory.proposal && h('button', { class: 'danger', onclick: () => forget(memory) }, 'Forget'),
+  ];
+}
+
+/** @param {Memory} memory */
+export function isMuted({ muted_until }) {
+  return muted_until !== null && Date.parse(muted_until) > Date.now();
+}
+
+/** @param {string} id @param {string} example */
+export function splitButton(id, example) {
+  const onclick = () => ask({
+    title: 'Split this example off?',
+    content: [h('pre', '', example), h('p', '', `It becomes a memory of its own, apart from ${id}.`)],
+    confirm: 'Split off',
+    submit: () => change('POST', id, '/split', 'is split; its history links to the new memory', { example }),
+  });
+  return h('button', { class: 'small', onclick }, 'Split off');
+}
+
+/** @param {Memory} memory */
+function edit({ id, title, text }) {
+  ask({
+    title: `Edit ${id}`,
+    content: [field('Title', h('input', { name: 'title', value: title })), field('Text', h('textarea', { name: 'text', rows: 8, required: true }, text))],
+    confirm: 'Save',
+    submit: (wording) => change('PUT', id, '', 'is saved', wording),
+  });
+}
+
+/** @param {Memory} memory */
+function mute({ id }) {
+  ask({
+    title: `Mute ${id}`,
+    content: field('Count its repeats, but tell no one, for', h('select', { name: 'hours' }, MUTES.map(([value, name]) => h('option', { value }, name)))),
+    confirm: 'Mute',
+    submit: ({ hours }) => change('PUT', id, '/mute', 'is muted', { until: new Date(Date.now() + Number(hours) * 3_600_000) }),
+  });
+}
+
+/** @param {Memory} memory */
+function forget({ id, title, text }) {
+  ask({
+    title: `Forget ${id}?`,
+    content: deletionWarning(title || text),
+    confirm: 'Forget',
+    isFinal: true,
+    submit: () => change('DELETE', id, '', 'is forgotten'),
+  });
+}
+
+/** @param {string} method @param {string} id @param {string} path @param {string} done @param {object} [body] */
+async function change(method, id, path, done, body) {
+  await request(method, `v1/memories/${id}${path}`, body);
+  return `${id} ${done}.`;
+}

@@ -1,0 +1,82 @@
+// A memory as a row: what it is, how often it came, and what helped.
+
+import { h } from '../dom.js';
+import { compact, plural } from '../format.js';
+import { pageUrl } from '../route.js';
+import { sparkline } from './charts.js';
+import { fixButton, verdictButtons } from './feedback.js';
+import { badge, headline, memoryLink, meta, row, spread, when } from './layout.js';
+
+/** @import { Card, Child, Held, Precedent, Sparkline } from '../types.js' */
+/** @import { Occasion } from './feedback.js' */
+
+/** @type {Record<string, string>} */
+const SEVERITY_TONES = { warning: 'warn', error: 'bad', critical: 'solid' };
+/** The shortest silence after which the daemon, too, says that an event has returned. */
+const QUIET_SECONDS = 6 * 3600;
+
+/** @param {Card} card @param {string} listName Tells the row from the same memory's in another list. */
+export function cardRow(card, listName) {
+  const isRepeated = card.count > 1;
+  return row(`${listName} ${card.id}`,
+    spread(
+      [h('div', 'title', noveltyBadge(card), badges(card), headline(card.id, card.text)),
+        meta(...origin(card), [isRepeated && 'first ', when(card.first)], isRepeated && ['last ', when(card.last)],
+          card.kind === 'event' && fixButton(card, 'link'))],
+      isRepeated && h('div', 'tally', h('strong', { title: plural(card.count, 'time') }, `×${compact(card.count)}`), sparkline(card.sparkline)),
+    ),
+    card.fix && fixBox(card.fix, verdictButtons(card, card.id)),
+    card.precedent && precedentBox(card, card.precedent),
+  );
+}
+
+/** Whatever sets a memory apart from a plain event. @param {Held} memory */
+export function badges({ severity, kind, standing, pinned, superseded_by }) {
+  return [
+    severity in SEVERITY_TONES && badge(severity, SEVERITY_TONES[severity]),
+    kindBadges(kind, standing),
+    pinned && badge('pinned'),
+    superseded_by && badge('superseded'),
+  ];
+}
+
+/** @param {string} kind @param {string} standing */
+export function kindBadges(kind, standing) {
+  return [kind !== 'event' && badge(kind), standing !== 'recorded' && badge(standing, standing === 'draft' ? 'warn' : '')];
+}
+
+/** Its source, subject and scope, each a link to the feed of its like. @param {Held} memory */
+export function origin({ source, subject, scope }) {
+  return Object.entries({ source, subject, scope }).map(([name, value]) => value
+    && h('a', { href: pageUrl('feed', { [name]: value }), title: `All with this ${name}` }, name === 'scope' && 'in ', value));
+}
+
+/** @param {Child} text @param {Child} [buttons] */
+export function fixBox(text, buttons) {
+  return h('div', 'help known', spread([h('span', 'label', 'What helped'), h('div', 'prose', text)], buttons));
+}
+
+/** @param {Occasion} occasion @param {Precedent} precedent */
+export function precedentBox(occasion, { memory, text, time, fix, standing, helped }) {
+  const isDraft = standing === 'draft';
+  return h('div', (fix || helped) && !isDraft ? 'help known' : 'help', spread(
+    [h('span', 'label', fix || helped ? 'What helped before' : 'Like this, before'),
+      isDraft && badge('draft', 'warn'),
+      fix && h('div', 'prose', fix),
+      h('div', fix ? 'muted' : '', memoryLink(memory, text), h('span', 'muted', ' · ', when(time)))],
+    verdictButtons(occasion, memory),
+  ));
+}
+
+/** Whether its latest inputs follow a silence of most of its life. @param {Sparkline} sparkline */
+export function isBack({ seconds, counts }) {
+  const silentSpans = counts.length - 2 - counts.slice(0, -1).findLastIndex((count) => count > 0);
+  return silentSpans > counts.length / 2 && silentSpans * seconds >= QUIET_SECONDS;
+}
+
+/** @param {Card} card */
+function noveltyBadge({ kind, count, precedent, sparkline }) {
+  if (kind !== 'event') return null;
+  if (count > 1) return isBack(sparkline) && badge('is back', 'warn');
+  return precedent ? badge('related', 'info') : badge('new', 'accent');
+}

@@ -1,0 +1,55 @@
+// Modal dialogs.
+
+import { fill, h, valuesOf } from '../dom.js';
+import { messageOf } from '../format.js';
+import { notice } from './layout.js';
+import { report } from './action.js';
+
+/** @import { Child } from '../types.js' */
+
+/**
+ * Asks before a change. If the daemon refuses it, the dialog stays, with what was typed.
+ *
+ * @param {object} question
+ * @param {string} question.title
+ * @param {Child} question.content
+ * @param {string} question.confirm The label of its button.
+ * @param {boolean} [question.isFinal] Whether the change cannot be undone.
+ * @param {(values: Record<string, string>) => Promise<string>} question.submit Says what was done.
+ */
+export function ask({ title, content, confirm, isFinal, submit }) {
+  const problem = h('div');
+  const button = h('button', isFinal ? 'primary danger' : 'primary', confirm);
+  const cancel = h('button', { type: 'button', onclick: () => dialog.close() }, 'Cancel');
+  const form = h('form', 'stack', content, problem, h('div', 'buttons end', cancel, button));
+  const dialog = open(title, form);
+  form.addEventListener('keydown', (event) => {
+    if (event.key === 'Enter' && (event.ctrlKey || event.metaKey)) button.click();
+  });
+  form.addEventListener('submit', async (event) => {
+    event.preventDefault();
+    button.disabled = true;
+    try {
+      const done = await submit(valuesOf(form));
+      dialog.close();
+      await report(done);
+    } catch (error) {
+      fill(problem, notice('bad', messageOf(error)));
+      button.disabled = false;
+    }
+  });
+}
+
+/** @param {string} title @param {Child} content */
+export function inform(title, content) {
+  open(title, h('form', { class: 'stack', method: 'dialog' }, content, h('div', 'buttons end', h('button', '', 'Close'))));
+}
+
+/** @param {string} title @param {Child} content */
+function open(title, content) {
+  const dialog = h('dialog', { 'aria-label': title }, h('h2', '', title), content);
+  dialog.addEventListener('close', () => dialog.remove());
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}

@@ -1,0 +1,79 @@
+// The JSON that the inspector reads, as /openapi.json describes it, and the shape of a page.
+
+export type Child = Node | string | number | false | null | undefined | Child[];
+export type Attrs = Record<string, unknown>;
+export type Standing = 'recorded' | 'draft' | 'approved' | 'archived';
+export type Change = string | Record<string, string>;
+
+export interface Route { name: string; id: string; params: URLSearchParams }
+
+/** `head` is drawn once, so that its forms keep what is typed. `render` is drawn after each `load`. */
+export interface Page<Data> {
+  title: string;
+  params?: string[];
+  pollMs?: number;
+  head?(route: Route): Child;
+  load(route: Route): Promise<Data>;
+  render(data: Data, route: Route): Child;
+}
+
+export interface Sparkline { start: string; seconds: number; counts: number[] }
+export interface ScorePart { signal: string; value: number; weight: number }
+export interface Trace { time: string; change: Change; strength: number }
+export interface Media { sha256: string; name: string; caption: string; bytes: number; is_image: boolean }
+export interface Link { kind: string; memory: string; weight: number }
+export interface Precedent {
+  memory: string; text: string; time: string; fix: string | null; standing: Standing; helped: boolean;
+}
+
+export interface Held {
+  id: string; kind: string; text: string; source: string; subject: string; scope: string;
+  severity: string; count: number; first: string; last: string; sparkline: Sparkline;
+  precedent: Precedent | null; standing: Standing; author: string | null;
+  proposal: { by: string; reason: string } | null;
+  pinned: boolean; pin_name: string | null; superseded_by: string | null;
+}
+export interface Card extends Held { event: string | null; fix: string | null }
+export interface Listing { memories: Card[]; next: string | null }
+export interface Memory extends Held {
+  title: string; attrs: Attrs; events: string[]; examples: string[];
+  fixes: { text: string; time: string }[]; media: Media[]; links: Link[];
+  strength: number; evaluation: string; helped: number; misled: number; gist: boolean;
+  muted_until: string | null; concerns: string | null;
+}
+export interface Retention { protection: string | null; rank: number; parts: ScorePart[] }
+export interface Why { id: string; memory: Memory | null; retention: Retention | null; history: Trace[] }
+
+export interface Recalled {
+  memory: string; score: number; text: string; fixes: string[]; kind: string; standing: Standing;
+  source: string; time: string; explain?: ScorePart[];
+}
+export interface Decision { id: string; recalled: Recalled[] }
+export interface Receipt { credited: number; forgotten: number; unknown: string[]; note: string | null }
+
+export interface Status {
+  version: string; items: number; max_items: number; kinds: Record<string, number>;
+  disk_bytes: number; max_bytes: number; inputs: number; forgotten: number;
+  pending_evaluations: number; to_review: number; embedding_backlog: number; scopes: number;
+  policy: string; embedder: string; clock: string | null; working_memory: number;
+  phase: string; problems: string[];
+}
+export interface Learned {
+  uses: number; regrets: number; calibration: number; sources: { source: string; worth: number }[];
+}
+export interface Alias { scope: string; words: [string, string]; weight: number; manual: boolean }
+export interface Slot { memory: string; text: string; count: number; salience: number; pinned: boolean }
+export interface Gone { memory: string; time: string; why: string }
+
+export interface Step { action: string; args: Attrs; ok: boolean; output: string }
+export interface Goal {
+  id: number; title: string; agent: string; scope: string; prompt: string; steps: Step[];
+  steps_left: number; tokens_left: number; deadline: string;
+}
+export interface Waiting {
+  id: number; target: string; args: Attrs; about: string; scope: string; time: string;
+  attempts: number; problem: string;
+}
+export interface Activity {
+  goals: Goal[]; approvals: Waiting[]; dead_letters: Waiting[]; timers: [string, string][]; outbox: number;
+}

@@ -1,0 +1,128 @@
+// Shows one page and keeps it fresh, without moving anything from under the reader's hands.
+
+import { Problem } from './api.js';
+import { byId, fill, h } from './dom.js';
+import { messageOf } from './format.js';
+import { empty, notice } from './parts/layout.js';
+import { pageUrl } from './route.js';
+
+/** @import { Child, Page, Route } from './types.js' */
+
+/** Rows stay where they are for this long after the pointer moves, so that a click hits its aim. */
+const POINTER_REST_MS = 1000;
+/** Unchanged data is drawn again this often, for the sake of "5 min ago". */
+const REDRAW_MS = 60_000;
+
+/** @type {View | undefined} */
+let shown;
+let pointerMoved = -Infinity;
+addEventListener('pointermove', () => (pointerMoved = performance.now()));
+
+/** @param {Page<any>} page @param {Route} route */
+export function show(page, route) {
+  shown?.stop();
+  shown = new View(page, route);
+  return shown.update();
+}
+
+/** Loads the page's data again now, as after a change. */
+export async function refresh() {
+  dispatchEvent(new Event('deja:changed'));
+  await shown?.update();
+}
+
+class View {
+  /** @param {Page<any>} page @param {Route} route */
+  constructor(page, route) {
+    this.page = page;
+    this.route = route;
+    this.warning = h('div');
+    this.body = h('div', { class: 'body', 'aria-busy': 'true' });
+    this.drawn = '';
+    this.timer = 0;
+    /** Counts loads, so that a late answer never replaces a later one. */
+    this.turn = 0;
+    document.title = `${page.title} · deja`;
+    fill(byId('main'), page.head?.(route), this.warning, this.body);
+  }
+
+  stop() {
+    clearTimeout(this.timer);
+    this.turn += 1;
+  }
+
+  async update() {
+    this.stop();
+    const turn = this.turn;
+    try {
+      checkParams(this.page, this.route);
+      const data = await this.page.load(this.route);
+      if (turn === this.turn) this.draw(data);
+    } catch (error) {
+      if (turn === this.turn) this.fail(error);
+    }
+    if (turn !== this.turn) return;
+    this.body.removeAttribute('aria-busy');
+    this.schedule();
+  }
+
+  schedule() {
+    if (!this.page.pollMs) return;
+    const isPaused = () => document.hidden || isReaderBusy() || this.route.params.has('paused');
+    this.timer = setTimeout(() => (isPaused() ? this.schedule() : this.update()), this.page.pollMs);
+  }
+
+  /** @param {unknown} data */
+  draw(data) {
+    fill(this.warning);
+    const drawn = JSON.stringify([data, Math.floor(Date.now() / REDRAW_MS)]);
+    if (drawn === this.drawn) return;
+    this.drawn = drawn;
+    redraw(this.body, this.page.render(data, this.route));
+  }
+
+  /** @param {unknown} error */
+  fail(error) {
+    if (this.drawn) {
+      fill(this.warning, notice('bad', messageOf(error), ' What is shown may be out of date.'));
+      return;
+    }
+    const remedy = error instanceof Problem && error.status === 400
+      ? h('a', { class: 'button', href: pageUrl(this.route.name) }, 'Clear the filters')
+      : h('button', { onclick: refresh }, 'Try again');
+    fill(this.body, h('div', { class: 'panel', role: 'alert' }, empty('This cannot be shown', messageOf(error), remedy)));
+  }
+}
+
+/** @param {Page<any>} page @param {Route} route */
+function checkParams({ params = [] }, route) {
+  const unknown = [...route.params.keys()].find((name) => !params.includes(name));
+  if (unknown === undefined) return;
+  const advice = params.length ? `use ${params.join(', ')}` : 'take it out of the address';
+  throw new Problem(`this page has no filter "${unknown}"; ${advice}`, 400);
+}
+
+function isReaderBusy() {
+  return performance.now() - pointerMoved < POINTER_REST_MS
+    || document.querySelector('dialog[open]') !== null
+    || getSelection()?.isCollapsed === false;
+}
+
+/** Keeps the focus, and what is unfolded, on the elements with the same `data-key`. @param {HTMLElement} body @param {Child} content */
+function redraw(body, content) {
+  const keyed = () => /** @type {HTMLElement[]} */ ([...body.querySelectorAll('[data-key]')]);
+  const holder = keyed().findLast((element) => element.contains(document.activeElement));
+  const place = holder ? controlsOf(holder).findIndex((control) => control === document.activeElement) : -1;
+  const unfolded = new Map(keyed().map((element) => [element.dataset.key, element.hasAttribute('open')]));
+  fill(body, content);
+  for (const element of keyed()) {
+    const { key } = element.dataset;
+    if (element instanceof HTMLDetailsElement) element.open = unfolded.get(key) ?? element.open;
+    if (key === holder?.dataset.key) (controlsOf(element)[place] ?? element).focus({ preventScroll: true });
+  }
+}
+
+/** @param {HTMLElement} element */
+function controlsOf(element) {
+  return /** @type {HTMLElement[]} */ ([...element.querySelectorAll('a, button, summary')]);
+}
