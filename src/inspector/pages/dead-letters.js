@@ -14,7 +14,7 @@ export const deadLetters = {
   pollMs: 5000,
   head: () => heading('Dead letters', 'Notifications, actions and questions to agents that deja gave up on.'),
   load: getActivity,
-  render: ({ dead_letters, outbox }) => panel('Given up on', `${number(outbox)} more in the outbox`, list(
+  render: ({ dead_letters, outbox }) => panel('Given up on', outbox > 0 && `${number(outbox)} more in the outbox`, list(
     dead_letters.toSorted((a, b) => b.id - a.id),
     letterRow,
     empty('No dead letters', 'If a webhook or an agent keeps failing, what was meant for it waits here to be tried again.'),

@@ -4,7 +4,7 @@ import { listMemories } from '../api.js';
 import { h } from '../dom.js';
 import { cardRow, isBack } from '../parts/card.js';
 import { filterForm, readFilters } from '../parts/filters.js';
-import { columns, empty, heading, list, pager, panel } from '../parts/layout.js';
+import { columns, empty, heading, list, memoryLink, notice, pager, panel, when } from '../parts/layout.js';
 import { changedUrl, pageUrl } from '../route.js';
 
 /** @import { Card, Listing, Page, Route } from '../types.js' */
@@ -14,6 +14,8 @@ const PAGE_ROWS = 30;
 /** Repeats are picked from this many of the memories that were seen last. */
 const ACTIVE_ROWS = 60;
 const REPEAT_ROWS = 12;
+/** Only what came this shortly before the latest input is called new, or back. */
+const RECENT_MS = 7 * 86_400_000;
 
 /** @type {Page<{ newest: Listing, active: Listing }>} */
 export const feed = {
@@ -34,13 +36,26 @@ export const feed = {
   },
   render({ newest, active }, route) {
     if (newest.memories.length === 0 && !newest.next) return h('div', 'panel', nothing(route));
-    return columns(
-      panel('Newest', 'by when it was first seen', list(newest.memories, (card) => cardRow(card, 'new')), pager(route, newest.next)),
-      panel('Seen again', 'repeats, folded', list(repeats(active.memories), (card) => cardRow(card, 'again'),
-        empty('No repeats lately', 'An event that comes again is counted here, and not listed twice.'))),
-    );
+    const latest = Math.max(...[...newest.memories, ...active.memories].map((card) => Date.parse(card.last)));
+    /** @param {Card} card */
+    const isRecent = (card) => Math.min(latest, Date.now()) - Date.parse(card.last) < RECENT_MS;
+    const again = repeats(active.memories);
+    return [
+      returnsNotice(again.filter((card) => isRecent(card) && isBack(card.sparkline))),
+      columns(
+        panel('Newest', 'by when it was first seen', list(newest.memories, (card) => cardRow(card, 'new', isRecent(card))), pager(route, newest.next)),
+        panel('Seen again', 'repeats, folded', list(again, (card) => cardRow(card, 'again', isRecent(card)),
+          empty('No repeats lately', 'An event that comes again is counted here, and not listed twice.'))),
+      ),
+    ];
   },
 };
+
+/** In one column the repeats lie far down, so what is back is also named at the top. @param {Card[]} cards */
+function returnsNotice(cards) {
+  return cards.length > 0 && h('div', 'one-column', notice('warn', h('span', 'label', 'Back after a quiet spell'),
+    cards.map(({ id, text, last }) => h('p', '', memoryLink(id, text), h('span', 'muted', ' · ', when(last))))));
+}
 
 /** What is back, or has a known fix, goes before the noise. @param {Card[]} cards */
 function repeats(cards) {

@@ -16,7 +16,7 @@ import { changeInWords, historyPanel, retentionPanel, strengthPanel } from './me
 
 /** @type {Record<string, string>} */
 const LINK_LABELS = {
-  helped: 'helped', misled: 'misled', followed: 'tends to follow', supersedes: 'replaced', part_of: 'part of', evidence: 'evidence',
+  helped: 'helped', misled: 'misled', followed: 'followed by', supersedes: 'replaced', part_of: 'part of', evidence: 'evidence',
 };
 
 /** @type {Page<{ why: Why | null, linked: string[], clock: string | null }>} */
@@ -88,7 +88,7 @@ function helpPanel(memory) {
   const isKnown = fixes.length > 0 || precedent !== null;
   if (kind !== 'event' && !isKnown) return null;
   return panel('What helped', fixButton(memory, 'small'), h('div', 'pad stack tight',
-    fixes.map(({ text, time }, at) => fixBox([text, meta(when(time))], at === 0 && verdictButtons(occasion, id))),
+    fixes.map(({ text, time }, at) => fixBox([text, meta(when(time))], at === 0 && verdictButtons(occasion, id), 'Recorded fix')),
     precedent && precedentBox(occasion, precedent),
     !isKnown && h('p', 'muted', 'No fix is known yet. Record one, and it is shown the next time that this happens.'),
   ));
@@ -115,7 +115,8 @@ function examplesPanel({ id, examples }) {
 
 /** @param {Media[]} media */
 function mediaPanel(media) {
-  return media.length > 0 && panel('Media', number(media.length), h('div', 'pad gallery', media.map((file) => {
+  const imagesFirst = media.toSorted((a, b) => Number(b.is_image) - Number(a.is_image));
+  return media.length > 0 && panel('Media', number(media.length), h('div', 'pad gallery', imagesFirst.map((file) => {
     const [href, name] = [`v1/media/${file.sha256}`, file.name || 'file'];
     return h('figure', '',
       file.is_image && h('a', { href }, h('img', { src: href, alt: file.caption || name, loading: 'lazy' })),

@@ -62,8 +62,11 @@ function slotRow({ memory, text, count, salience, pinned }) {
   };
   return row(`slot ${memory}`, spread(
     h('div', 'title', pinned && badge('held', 'accent'), headline(memory, text)),
-    h('div', { class: 'tally', title: 'Its salience' }, count > 1 && h('span', 'muted', `×${compact(count)}`), meter(salience, 'Salience')),
-    action(pinned ? 'Drop' : 'Hold', toggle, { class: 'small' }),
+    h('div', 'tally',
+      count > 1 && h('span', 'muted', `×${compact(count)}`),
+      meter(salience, 'Salience'),
+      action(pinned ? 'Drop' : 'Hold', toggle, { class: 'small' }),
+    ),
   ));
 }
 
@@ -104,7 +107,7 @@ function learningVerdict(uses, calibration) {
 
 /** @param {Activity['timers']} timers */
 function timersPanel(timers) {
-  return timers.length > 0 && panel('Timers', '', list(timers, ([time, text]) => row(`timer ${time} ${text}`, text, meta(when(time)))));
+  return timers.length > 0 && panel('Timers', '', list(timers, ([time, text]) => row(`timer ${time} ${text}`, h('div', '', text, meta(when(time))))));
 }
 
 /** @param {Gone[]} gone @param {Status} status */

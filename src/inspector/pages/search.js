@@ -75,7 +75,7 @@ function resultRow(query, { memory, text, score, kind, standing, source, time, f
   const total = explain.reduce((sum, { value, weight }) => sum + value * weight, 0);
   return row(memory,
     spread(
-      [h('div', 'title', kindBadges(kind, standing), headline(memory, text)), meta(memory, source, ['last ', when(time)])],
+      [h('div', 'title', kindBadges(kind, standing), headline(memory, text)), meta(memory, source, ['last seen ', when(time)])],
       verdictButtons(query, memory),
       h('div', 'tally', h('strong', '', score.toFixed(2)), meter(score, 'Score')),
     ),

@@ -15,12 +15,16 @@ const SEVERITY_TONES = { warning: 'warn', error: 'bad', critical: 'solid' };
 /** The shortest silence after which the daemon, too, says that an event has returned. */
 const QUIET_SECONDS = 6 * 3600;
 
-/** @param {Card} card @param {string} listName Tells the row from the same memory's in another list. */
-export function cardRow(card, listName) {
+/**
+ * @param {Card} card
+ * @param {string} listName Tells the row from the same memory's in another list.
+ * @param {boolean} isRecent Whether it may still be called new, or back.
+ */
+export function cardRow(card, listName, isRecent) {
   const isRepeated = card.count > 1;
   return row(`${listName} ${card.id}`,
     spread(
-      [h('div', 'title', noveltyBadge(card), badges(card), headline(card.id, card.text)),
+      [h('div', 'title', isRecent && noveltyBadge(card), badges(card), headline(card.id, card.text)),
         meta(...origin(card), [isRepeated && 'first ', when(card.first)], isRepeated && ['last ', when(card.last)],
           card.kind === 'event' && fixButton(card, 'link'))],
       isRepeated && h('div', 'tally', h('strong', { title: plural(card.count, 'time') }, `×${compact(card.count)}`), sparkline(card.sparkline)),
@@ -52,8 +56,8 @@ export function origin({ source, subject, scope }) {
 }
 
 /** @param {Child} text @param {Child} [buttons] */
-export function fixBox(text, buttons) {
-  return h('div', 'help known', spread([h('span', 'label', 'What helped'), h('div', 'prose', text)], buttons));
+export function fixBox(text, buttons, label = 'What helped') {
+  return h('div', 'help known', spread([h('span', 'label', label), h('div', 'prose', text)], buttons));
 }
 
 /** @param {Occasion} occasion @param {Precedent} precedent */
@@ -63,7 +67,7 @@ export function precedentBox(occasion, { memory, text, time, fix, standing, help
     [h('span', 'label', fix || helped ? 'What helped before' : 'Like this, before'),
       isDraft && badge('draft', 'warn'),
       fix && h('div', 'prose', fix),
-      h('div', fix ? 'muted' : '', memoryLink(memory, text), h('span', 'muted', ' · ', when(time)))],
+      h('div', fix ? 'muted' : '', memoryLink(memory, text), h('span', 'muted', ' · last seen ', when(time)))],
     verdictButtons(occasion, memory),
   ));
 }

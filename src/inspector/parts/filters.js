@@ -3,7 +3,6 @@
 import { Problem } from '../api.js';
 import { h, valuesOf } from '../dom.js';
 import { pageUrl } from '../route.js';
-import { refresh } from '../view.js';
 
 /** @import { Child, Route } from '../types.js' */
 
@@ -42,7 +41,7 @@ export function urlForm(route, ...content) {
   form.addEventListener('submit', (event) => {
     event.preventDefault();
     const url = pageUrl(route.name, valuesOf(form));
-    if (url === location.hash) refresh();
+    if (url === location.hash) dispatchEvent(new HashChangeEvent('hashchange'));
     else location.hash = url;
   });
   return form;
