@@ -16,7 +16,7 @@ import tempfile
 import threading
 import time
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 from statistics import median
 from typing import IO
@@ -42,7 +42,7 @@ class Days:
     hits: list[list[bool]] = field(default_factory=list)
 
     def recall(self) -> list[float]:
-        spans = (sum(self.hits[start : start + RECALL_DAYS], []) for start in range(0, DAYS, RECALL_DAYS))
+        spans = (list(chain(*self.hits[start : start + RECALL_DAYS])) for start in range(0, DAYS, RECALL_DAYS))
         return [sum(hits) / len(hits) for hits in spans for _ in range(RECALL_DAYS)]
 
 
@@ -80,7 +80,10 @@ def months(rig: Rig) -> None:
         for day in range(DAYS):
             today, asked = tickets[day * len(tickets) // DAYS : (day + 1) * len(tickets) // DAYS], []
             for nth, ticket in enumerate(today):
-                send({k: v for k, v in ticket.items() if k != "expect"} | {"time": START + int((day + nth / len(today)) * 86_400)})
+                send(
+                    {k: v for k, v in ticket.items() if k != "expect"}
+                    | {"time": START + int((day + nth / len(today)) * 86_400)}
+                )
                 pipe.write(next(noise))
                 asked += [] if "type" in ticket else [ticket]
             pipe.flush()
@@ -126,7 +129,9 @@ def plot(series: dict[str, list[float]]) -> str:
             y = bottom - 120 * share
             parts.append(f'<path d="M{left} {y}h300" stroke="#ddd"/>')
             parts.append(f'<text x="{left - 6}" y="{y + 4}" text-anchor="end">{top * share:.3g}</text>')
-            parts.append(f'<text x="{left + 300 * share}" y="{bottom + 16}" text-anchor="middle">{DAYS * share:.0f}</text>')
+            parts.append(
+                f'<text x="{left + 300 * share}" y="{bottom + 16}" text-anchor="middle">{DAYS * share:.0f}</text>'
+            )
         points = " ".join(f"{left + 300 * day / DAYS:.0f},{bottom - 120 * v / top:.1f}" for day, v in enumerate(values))
         parts.append(f'<polyline points="{points}" fill="none" stroke="#1f6fb2" stroke-width="2"/>')
     return "\n".join([*parts, "</svg>\n"])

@@ -24,7 +24,9 @@ NOISE = 0.62
 
 
 def texts(rig: Rig, start: int, count: int) -> list[str]:
-    tickets = (ticket for ticket in streams.read(rig.options.data / "tickets/titanium.jsonl.gz") if "type" not in ticket)
+    tickets = (
+        ticket for ticket in streams.read(rig.options.data / "tickets/titanium.jsonl.gz") if "type" not in ticket
+    )
     whole = (" ".join(f"{ticket['title']}. {ticket.get('text', '')}".split()) for ticket in tickets)
     long = (text[:TEXT_BYTES] for text in whole if len(text) >= TEXT_BYTES and text[:TEXT_BYTES].isascii())
     return list(islice(long, start, start + count))

@@ -107,7 +107,9 @@ def buses(rig: Rig) -> None:
 
 
 def ticket_stream(rig: Rig, count: int, *fields: str) -> Path:
-    tickets = (ticket for ticket in streams.read(rig.options.data / "tickets/titanium.jsonl.gz") if "type" not in ticket)
+    tickets = (
+        ticket for ticket in streams.read(rig.options.data / "tickets/titanium.jsonl.gz") if "type" not in ticket
+    )
     cut = ({field: ticket[field] for field in fields if field in ticket} for ticket in islice(tickets, count))
     return rig.made(f"{count}-{'-'.join(fields)}.jsonl", lambda path: streams.write(path, cut))
 
@@ -163,7 +165,7 @@ def clients(rig: Rig) -> None:
 def safety(rig: Rig) -> None:
     key = rig.made("key", lambda path: path.write_text("a master key for a benchmark, and nothing else"))
     both, neither = f"encryption.key_file={key}", "masking.kinds="
-    works = [
+    works: list[tuple[str, int, Path, list[Path | None]]] = [
         ("A million log lines", LINES, log_lines(rig), [warm_store(rig, both), warm_store(rig, neither)]),
         ("2,000 ticket titles", 2000, ticket_stream(rig, 2000, "id", "title"), [None, None]),
     ]

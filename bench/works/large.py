@@ -93,7 +93,10 @@ def under_load(rig: Rig, daemon: Daemon, questions: Sequence[str]) -> tuple[list
     for thread in threads:
         thread.join()
     seconds, checkpoints = time.monotonic() - started, daemon.metric("deja_checkpoint_seconds_count") - checkpoints
-    return times, f"{sent[0] / seconds:,.0f} lines and {sent[1] / seconds:.0f} new texts a second, {checkpoints:.0f} rewrites"
+    return (
+        times,
+        f"{sent[0] / seconds:,.0f} lines and {sent[1] / seconds:.0f} new texts a second, {checkpoints:.0f} rewrites",
+    )
 
 
 def footprint(rig: Rig, store: Path, count: int, targets: tuple[str, str]) -> None:
@@ -134,7 +137,13 @@ def hundred_thousand(rig: Rig) -> None:
             cpu, writes = daemon.cpu_seconds() - cpu, daemon.proc("io", "write_bytes") - writes
         more = spread([our - their for our, their in zip(ours, alone, strict=True)])
         ratios = spread([our / their for our, their in zip(ours, chroma, strict=True)])
-        row("Recall among 100,000, p50", f"{spread(ours)} ms", f"the model alone: {median(alone):.2f}", f"+{more} ms", "+2 ms")
+        row(
+            "Recall among 100,000, p50",
+            f"{spread(ours)} ms",
+            f"the model alone: {median(alone):.2f}",
+            f"+{more} ms",
+            "+2 ms",
+        )
         row("The same", "", f"`chroma`: {median(chroma):.2f}", ratios, "0.5")
         row("Idle", f"{cpu / IDLE_SECONDS:.2%} of a core, {writes} bytes written", "", "", "1%, none")
         footprint(rig, store, count, ("300 MB", "2 s"))

@@ -58,7 +58,9 @@ def ten_times(rig: Rig) -> None:
     for name, inputs, size, settings in CASES:
         costs = []
         for part in (size, size // 10):
-            stream = rig.made(f"{inputs.__name__}-{part}.jsonl", partial(streams.write, inputs=inputs(vocabulary, part)))
+            stream = rig.made(
+                f"{inputs.__name__}-{part}.jsonl", partial(streams.write, inputs=inputs(vocabulary, part))
+            )
             cost = rig.replay(stream, DEFER, *settings)
             costs.append((cost.seconds - nothing.seconds, cost.peak_mb - nothing.peak_mb))
         ours, tenth = (f"{seconds:.2f} s, +{megabytes:.0f} MB" for seconds, megabytes in costs)

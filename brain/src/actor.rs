@@ -87,6 +87,8 @@ pub struct Cycle {
     has_backlog: bool,
     /// When the brain will have had no input for long enough to consolidate. Reads do not move it.
     idle_at: Instant,
+    /// When the last commit was, unless consolidation has changed things since.
+    committed_at: Option<Instant>,
 }
 
 impl Actor for Brain {
@@ -128,6 +130,7 @@ impl Actor for Brain {
             at_commit: Vec::new(),
             has_backlog: false,
             idle_at: Instant::now(),
+            committed_at: None,
         })
     }
 
@@ -174,15 +177,22 @@ impl Cycle {
         }
         let is_due = now.is_some_and(|now| self.mind.act.next_due().is_some_and(|due| due <= now))
             && !self.has_own_job();
-        if self.desk.has_finished_job()
-            || !self.replies.is_empty()
-            || !self.at_commit.is_empty()
-            || is_due
-        {
+        let is_awaited = !self.replies.is_empty() || !self.at_commit.is_empty() || is_due;
+        if !is_awaited && self.desk.has_finished_job() && self.can_answer_early() {
+            self.desk.mark_durable();
+            self.desk.answer(self.parts.intake.feed());
+        } else if is_awaited || self.desk.has_finished_job() {
             is_busy |= self.commit().await?;
         }
         self.parts.intake.0.progress.fetch_add(is_busy.into(), Ordering::Relaxed);
         Ok(is_busy)
+    }
+
+    /// A query shows only what is durable already, so its own record can go with the next commit.
+    fn can_answer_early(&self) -> bool {
+        self.is_live()
+            && self.desk.has_only_queried()
+            && self.committed_at.is_some_and(|at| at.elapsed() < IDLE_AFTER)
     }
 
     /// Perceive, recall, act: one slice of one batch.
@@ -264,6 +274,7 @@ impl Cycle {
     /// Hands what has left working memory to the memory, for one slice of consolidation.
     async fn consolidate(&mut self, is_idle: bool) -> Result<(), Gone> {
         let now = self.parts.clock.now();
+        self.committed_at = None;
         let episodes = self.mind.consolidate(is_idle);
         if !episodes.is_empty() {
             self.parts.intake.note(Busy::Consolidate);
@@ -410,7 +421,7 @@ impl Cycle {
         self.desk.committing = Some(staged.await?);
         let committed =
             self.parts.daemon.ask(|memory| memory.commit().map(|()| memory.has_backlog()));
-        self.has_backlog = committed.await?;
+        (self.has_backlog, self.committed_at) = (committed.await?, Some(Instant::now()));
         self.desk.mark_durable();
         Ok(())
     }

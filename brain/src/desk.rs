@@ -118,6 +118,21 @@ impl Desk {
             .any(|job| job.is_done() || (job.is_suspect && job.outcomes.len() > job.durable))
     }
 
+    /// Whether all that has been taken in since the last commit is queries that set nothing off and move no position.
+    pub(crate) fn has_only_queried(&self) -> bool {
+        let has_effects = |outcome: &Outcome| matches!(outcome, Outcome::Decided(decision) if !decision.effects.is_empty());
+        let is_query = |job: &Job| {
+            is_lone_query(&job.batch)
+                && job.batch.stream.is_none()
+                && job.own.is_empty()
+                && !job.is_suspect
+                && !job.outcomes.iter().any(has_effects)
+        };
+        self.jobs
+            .iter()
+            .all(|job| is_query(job) || (job.outcomes.len() == job.durable && !job.is_done()))
+    }
+
     /// Marks every outcome so far as durable.
     pub(crate) fn mark_durable(&mut self) {
         self.committing = None;
@@ -129,7 +144,7 @@ impl Desk {
         tally.publish();
     }
 
-    /// Answers the jobs that are complete. Call it only when all is durable.
+    /// Answers the jobs that are complete. Call it only when all that they show is durable.
     pub(crate) fn answer(&mut self, feed: &Feed) {
         for Job { batch, outcomes, sender, .. } in self.jobs.extract_if(.., |job| job.is_done()) {
             feed.add(&batch, &outcomes);

@@ -39,7 +39,11 @@ fn key_of(scope: &str, words: &[Name; 2]) -> u64 {
 /// Whether `short` could be written for `long`: `pg` for `postgres`, `k8s` for `kubernetes`.
 fn abbreviates(short: &str, long: &str) -> bool {
     let mut letters = long.chars();
+    // A number stands for that many letters, so `p99` is not short for `paying`.
+    let digits = short.trim_matches(|c: char| !c.is_ascii_digit());
+    let fits = |count: usize| short.len() - digits.len() + count == long.len();
     (2..=5).contains(&short.len())
+        && (digits.is_empty() || digits.parse().is_ok_and(fits))
         && long.len() >= 2 * short.len()
         && short.chars().next() == long.chars().next()
         && short.chars().filter(|c| !c.is_ascii_digit()).all(|c| letters.any(|letter| letter == c))
@@ -225,5 +229,16 @@ impl Lexicon {
         let mut aliases: Vec<_> = shown.cloned().collect();
         aliases.sort_by(|a, b| (&a.scope, &a.words).cmp(&(&b.scope, &b.words)));
         aliases
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_in_an_abbreviation_counts_the_letters_left_out() {
+        assert!(abbreviates("k8s", "kubernetes") && abbreviates("pg", "postgres"));
+        assert!(!abbreviates("p99", "paying") && !abbreviates("db3", "database"));
     }
 }

@@ -29,7 +29,10 @@ mod transfer;
 pub use catalog::media::image_type;
 pub use consolidation::{Episode, Leaving};
 pub use daemon::{Daemon, DaemonHandle, Gone, Message};
-pub use embedder::{CatalogueEntry, EmbedError, Embedder, ModelFiles, TOKENIZER_FILES, catalogue};
+pub use embedder::{
+    CatalogueEntry, EmbedError, Embedder, ModelFiles, TOKENIZER_FILES, catalogue,
+    silence_onnx_runtime,
+};
 pub use engine::{
     Batch, Cue, Edit, EditError, Erased, Listing, Logged, Memory, Observe, Observed, Pause,
     Perception, Selection, Sighting,

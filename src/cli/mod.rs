@@ -25,6 +25,7 @@ use screen::Screen;
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    deja_memory::silence_onnx_runtime();
     let error = match execute(Cli::parse()) {
         Ok(status) => return status,
         Err(error) => error,

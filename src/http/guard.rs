@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
@@ -75,6 +75,12 @@ async fn serve(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
+    if reach != Reach::Door {
+        // These take only JSON, whatever `curl -d` calls it. It is `Origin` that keeps web pages out.
+        request
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    }
     match &home.place {
         _ if reach == Reach::Door => {}
         Place::Here(service) => {

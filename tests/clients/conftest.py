@@ -27,7 +27,7 @@ def start(deja, tmp_path):
             assert daemons[-1].poll() is None, log.read_text()
             if found := re.search(r"listening on http://([\d.:]+)", log.read_text()):
                 probe = [deja, "health", "--ready", "--set", f"http.listen={found[1]}"]
-                if subprocess.run(probe, capture_output=True).returncode == 0:
+                if subprocess.run(probe, capture_output=True, check=False).returncode == 0:
                     return f"http://{found[1]}"
             time.sleep(0.1)
         pytest.fail("the daemon never became ready")

@@ -38,3 +38,5 @@ def test_the_archive_runs_from_anywhere_with_an_empty_home(deja, tmp_path):
     output(tmp_path / "deja/deja", "remember", "The primary database is db-3.", **bare)
     assert "db-3" in output(tmp_path / "deja/deja", "recall", "main datastore", **bare)
     assert list((tmp_path / "home/.local/share/deja").iterdir())
+    # ONNX Runtime's telemetry would leave a device id in the cache folder.
+    assert [path.name for path in (tmp_path / "home").iterdir()] == [".local"]

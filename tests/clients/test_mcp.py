@@ -51,7 +51,7 @@ def test_agents_share_a_daemons_store_and_write_drafts(deja, tmp_path, start):
         async with Client(stdio(deja, tmp_path, "--agent", "one")) as one, Client(stdio(deja, tmp_path)) as other:
             assert "is a draft" in await call(one, "remember", text="Deploys are on Tuesdays.")
             assert "[m1, fact, draft," in await call(other, "recall", text="when are deploys?")
-            subprocess.run([deja, "review", "approve", "m1", "--url", url], check=True)
+            await asyncio.to_thread(subprocess.run, [deja, "review", "approve", "m1", "--url", url], check=True)
             assert "[m1, fact, approved," in await call(other, "recall", text="when are deploys?")
 
     url = start()

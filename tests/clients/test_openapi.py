@@ -11,6 +11,15 @@ SHOP = Path(__file__).parents[2] / "data/shop.jsonl"
 
 def test_schemathesis_finds_no_crash_and_no_answer_that_is_not_described(start, tmp_path):
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{start(SHOP)}/openapi.json", "--checks", CHECKS]
-    command += ["--exclude-path", "/v1/decisions", "--max-examples", "20", "--seed", "1", "--phases", "coverage,fuzzing"]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    command += [
+        "--exclude-path",
+        "/v1/decisions",
+        "--max-examples",
+        "20",
+        "--seed",
+        "1",
+        "--phases",
+        "coverage,fuzzing",
+    ]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stdout + run.stderr

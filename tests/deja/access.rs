@@ -83,7 +83,8 @@ async fn every_route_turns_away_no_token_too_few_rights_and_another_tenant() {
             403
         );
         // The stream has no end to wait for.
-        let mut response = daemon.request(method.clone(), &path).body(body.to_string()).send().await.unwrap();
+        let mut response =
+            daemon.request(method.clone(), &path).body(body.to_string()).send().await.unwrap();
         let answer = match &*path {
             "/v1/decisions" => format!("{:?}", response.chunk().await.unwrap()),
             _ => response.text().await.unwrap(),

@@ -16,7 +16,10 @@ async fn pages_give_each_memory_once_while_more_arrive() {
     for (round, order) in [(1, "newest"), (2, "latest")] {
         let (mut ids, mut after) = (Vec::new(), String::new());
         loop {
-            let page = daemon.get(&format!("/v1/memories?source=old&limit=3&order={order}{after}")).await.1;
+            let page = daemon
+                .get(&format!("/v1/memories?source=old&limit=3&order={order}{after}"))
+                .await
+                .1;
             ids.extend(page["memories"].as_array().unwrap().iter().map(|card| card["id"].clone()));
             daemon.event(json!({"text": filler(100 * round + ids.len())})).await;
             let Some(next) = page["next"].as_str() else { break };
@@ -24,7 +27,9 @@ async fn pages_give_each_memory_once_while_more_arrive() {
         }
         assert_eq!(ids, ["m7", "m6", "m5", "m4", "m3", "m2", "m1"]);
     }
-    for (query, advice) in [("after=x", "next"), ("attr=x", "key=value"), ("sorce=x", "source"), ("limit=0", "500")] {
+    for (query, advice) in
+        [("after=x", "next"), ("attr=x", "key=value"), ("sorce=x", "source"), ("limit=0", "500")]
+    {
         let (status, problem) = daemon.get(&format!("/v1/memories?{query}")).await;
         assert!(status == 400 && problem["detail"].as_str().unwrap().contains(advice), "{problem}");
     }
@@ -34,13 +39,17 @@ async fn pages_give_each_memory_once_while_more_arrive() {
 async fn a_wrong_merge_is_split_and_an_edit_is_found_by_its_new_words() {
     let store = TempDir::new().unwrap();
     let daemon = Daemon::start(store.path(), &[]).await;
-    let (first, second) = ("Worker 1 exited with status 137", "Worker 2 exited with status 143");
+    let (first, second) =
+        ("Job backup-a finished on node north", "Job restore-b finished on node north");
     daemon.post("/v1/events", json!([{"text": first}, {"text": second}])).await;
     let card = &daemon.get("/v1/memories").await.1["memories"][0];
-    let drawn: u64 = card["sparkline"]["counts"].as_array().unwrap().iter().filter_map(Value::as_u64).sum();
+    let drawn: u64 =
+        card["sparkline"]["counts"].as_array().unwrap().iter().filter_map(Value::as_u64).sum();
     assert_eq!(json!([card["count"], drawn]), json!([2, 2]));
     daemon.post("/v1/memories/m1/split", json!({"example": second})).await;
-    daemon.send(Method::PUT, "/v1/memories/m1", json!({"text": "The kernel killed a greedy process"})).await;
+    daemon
+        .send(Method::PUT, "/v1/memories/m1", json!({"text": "The kernel killed a greedy process"}))
+        .await;
 
     drop(daemon);
     let daemon = Daemon::start(store.path(), &[]).await;
@@ -55,8 +64,13 @@ async fn events(mut stream: reqwest::Response, count: usize) -> Vec<[String; 3]>
     while text.matches("\n\n").count() < count {
         text.push_str(str::from_utf8(&stream.chunk().await.unwrap().unwrap()).unwrap());
     }
-    let field = |event: &str, name| event.lines().find_map(|line| line.strip_prefix(name)).unwrap().to_owned();
-    text.split("\n\n").take(count).map(|event| ["event: ", "id: ", "data: "].map(|name| field(event, name))).collect()
+    let field = |event: &str, name| {
+        event.lines().find_map(|line| line.strip_prefix(name)).unwrap().to_owned()
+    };
+    text.split("\n\n")
+        .take(count)
+        .map(|event| ["event: ", "id: ", "data: "].map(|name| field(event, name)))
+        .collect()
 }
 
 #[tokio::test]
@@ -64,7 +78,12 @@ async fn the_stream_resumes_where_it_was_and_says_when_it_cannot() {
     let store = TempDir::new().unwrap();
     let daemon = Daemon::start(store.path(), &[]).await;
     let watch = async |daemon: &Daemon, last: &str| {
-        daemon.request(Method::GET, "/v1/decisions").header("last-event-id", last).send().await.unwrap()
+        daemon
+            .request(Method::GET, "/v1/decisions")
+            .header("last-event-id", last)
+            .send()
+            .await
+            .unwrap()
     };
     let stream = watch(&daemon, "").await;
     daemon.event(json!({"text": "The kettle is boiling"})).await;
@@ -94,7 +113,14 @@ async fn a_context_has_the_named_pins_first_and_keeps_to_its_budget_and_scope() 
     for id in ["m1", "m2"] {
         assert_eq!(deja(&["pin", id, "--name", "style", "--url", &daemon.url], b"").code, 0);
     }
-    let ask = async |tokens: usize| daemon.post("/v1/context", json!({"scope": "u7", "text": "when do backups run?", "max_tokens": tokens})).await;
+    let ask = async |tokens: usize| {
+        daemon
+            .post(
+                "/v1/context",
+                json!({"scope": "u7", "text": "when do backups run?", "max_tokens": tokens}),
+            )
+            .await
+    };
 
     let context = ask(1000).await;
     let text = context["text"].as_str().unwrap();
@@ -125,11 +151,19 @@ fn the_commands_work_on_a_stopped_store_and_keep_control_codes_from_the_terminal
 #[test]
 fn a_baseline_leaves_only_what_is_new_and_an_exit_status_for_it() {
     let folder = TempDir::new().unwrap();
-    let yesterday = write(folder.path(), "yesterday.log", "Served /a in 12 ms\nCache warmed with 40 keys\n");
-    let compare = |today: &str| deja(&["replay", &write(folder.path(), "today.log", today), "--baseline", &yesterday], b"");
+    let yesterday =
+        write(folder.path(), "yesterday.log", "Served /a in 12 ms\nCache warmed with 40 keys\n");
+    let compare = |today: &str| {
+        deja(&["replay", &write(folder.path(), "today.log", today), "--baseline", &yesterday], b"")
+    };
 
     let same = compare("Served /a in 31 ms\n");
     assert_eq!((same.code, &*same.out), (0, ""));
     let changed = compare("Served /a in 9 ms\nSegfault in worker 3\nSegfault in worker 4\n");
-    assert!(changed.code == 3 && changed.out.matches("Segfault").count() == 1 && !changed.out.contains("Served"), "{changed:?}");
+    assert!(
+        changed.code == 3
+            && changed.out.matches("Segfault").count() == 1
+            && !changed.out.contains("Served"),
+        "{changed:?}"
+    );
 }

@@ -22,7 +22,13 @@ async fn queue(daemon: &Daemon) -> Vec<Value> {
 
 /// Each recalled text with its standing, in alphabetical order.
 async fn standings(daemon: &Daemon, question: &str) -> Vec<String> {
-    let line = |found: &Value| format!("{} {}", found["text"].as_str().unwrap(), found["standing"].as_str().unwrap_or("recorded"));
+    let line = |found: &Value| {
+        format!(
+            "{} {}",
+            found["text"].as_str().unwrap(),
+            found["standing"].as_str().unwrap_or("recorded")
+        )
+    };
     let mut lines: Vec<_> = daemon.recall(question).await.iter().map(line).collect();
     lines.sort();
     lines
@@ -43,14 +49,26 @@ async fn a_draft_replaces_a_persons_fact_only_once_a_person_approves() {
     let daemon = Daemon::start(store.path(), &[]).await;
     assert!(deja(&["review", "--url", &daemon.url], b"").out.contains("db-4"));
     assert_eq!(deja(&["review", "approve", "m2", "--url", &daemon.url], b"").code, 0);
-    assert_eq!(standings(&daemon, "primary database").await, ["The primary database is db-4. approved"]);
+    assert_eq!(
+        standings(&daemon, "primary database").await,
+        ["The primary database is db-4. approved"]
+    );
     assert!(queue(&daemon).await.is_empty());
 
     for (ruling, id, status) in [("reject", "m3", 404), ("archive", "m4", 200)] {
-        as_agent(&daemon, "coder", "/v1/events", fact(&format!("The primary database is db-9{id}."))).await;
+        as_agent(
+            &daemon,
+            "coder",
+            "/v1/events",
+            fact(&format!("The primary database is db-9{id}.")),
+        )
+        .await;
         daemon.post(&format!("/v1/memories/{id}/review"), json!({"ruling": ruling})).await;
         assert_eq!(daemon.get(&format!("/v1/memories/{id}")).await.0, status);
-        assert_eq!(standings(&daemon, "primary database").await, ["The primary database is db-4. approved"]);
+        assert_eq!(
+            standings(&daemon, "primary database").await,
+            ["The primary database is db-4. approved"]
+        );
     }
 }
 
@@ -60,13 +78,20 @@ async fn an_agents_note_and_its_wish_to_forget_wait_for_a_person() {
     let daemon = Daemon::start(store.path(), &[]).await;
     let fault = json!({"text": "Disk /var is full on web-4"});
     daemon.event(fault.clone()).await;
-    as_agent(&daemon, "coder", "/v1/feedback", json!({"about": "m1", "note": "Deleted everything."})).await;
+    as_agent(
+        &daemon,
+        "coder",
+        "/v1/feedback",
+        json!({"about": "m1", "note": "Deleted everything."}),
+    )
+    .await;
     assert_eq!(daemon.get("/v1/memories/m1").await.1["fixes"], json!([]));
     daemon.post("/v1/memories/m2/review", json!({"ruling": "approve"})).await;
     assert_eq!(daemon.event(fault).await["recalled"][0]["fixes"], json!(["Deleted everything."]));
 
     for (ruling, status) in [("keep", 200), ("forget", 404)] {
-        as_agent(&daemon, "coder", "/v1/memories/m1/proposal", json!({"reason": "It is wrong."})).await;
+        as_agent(&daemon, "coder", "/v1/memories/m1/proposal", json!({"reason": "It is wrong."}))
+            .await;
         assert_eq!(queue(&daemon).await[0]["proposal"]["reason"], "It is wrong.");
         daemon.post("/v1/memories/m1/review", json!({"ruling": ruling})).await;
         assert_eq!(daemon.get("/v1/memories/m1").await.0, status);
@@ -77,13 +102,21 @@ async fn an_agents_note_and_its_wish_to_forget_wait_for_a_person() {
 #[tokio::test]
 async fn drafts_are_capped_and_expire_and_a_trusted_agent_writes_none() {
     let folder = TempDir::new().unwrap();
-    let daemon = Daemon::configured(folder.path(), "memory.max_drafts = 2\nact.trust = ['senior']", "").await;
+    let daemon =
+        Daemon::configured(folder.path(), "memory.max_drafts = 2\nact.trust = ['senior']", "")
+            .await;
     for number in 0..2 {
         assert_eq!(as_agent(&daemon, "coder", "/v1/events", fact(&filler(number))).await.0, 200);
     }
     let (status, problem) = as_agent(&daemon, "coder", "/v1/events", fact(&filler(2))).await;
-    assert!(status.is_client_error() && problem["detail"].as_str().unwrap().contains("deja review"), "{problem}");
-    assert_eq!(as_agent(&daemon, "senior", "/v1/events", fact("Deploys are on Tuesdays.")).await.0, 200);
+    assert!(
+        status.is_client_error() && problem["detail"].as_str().unwrap().contains("deja review"),
+        "{problem}"
+    );
+    assert_eq!(
+        as_agent(&daemon, "senior", "/v1/events", fact("Deploys are on Tuesdays.")).await.0,
+        200
+    );
     assert_eq!(queue(&daemon).await.len(), 2);
 
     drop(daemon);
@@ -102,9 +135,13 @@ async fn an_agents_token_cannot_pass_for_a_person_or_for_a_trusted_agent() {
     daemon.token = token.err.trim().to_owned();
     daemon.event(fact("The primary database is db-4.")).await;
     as_agent(&daemon, "senior", "/v1/events", fact("Deploys are on Tuesdays.")).await;
-    let authors: Vec<_> = queue(&daemon).await.iter().map(|draft| draft["author"].clone()).collect();
+    let authors: Vec<_> =
+        queue(&daemon).await.iter().map(|draft| draft["author"].clone()).collect();
     assert_eq!(authors, ["coder", "coder"]);
-    assert_eq!(daemon.send(Method::POST, "/v1/memories/m1/review", json!({"ruling": "approve"})).await.0, 403);
+    assert_eq!(
+        daemon.send(Method::POST, "/v1/memories/m1/review", json!({"ruling": "approve"})).await.0,
+        403
+    );
 }
 
 #[tokio::test]
@@ -115,9 +152,14 @@ async fn chat_turns_stay_apart_and_a_models_facts_are_drafts() {
     })
     .await;
     let folder = TempDir::new().unwrap();
-    let settings = format!("act.extractor = 'reader'\n[agents.reader]\nendpoint = {:?}\nmodel = 'any'", model.url);
+    let settings = format!(
+        "act.extractor = 'reader'\n[agents.reader]\nendpoint = {:?}\nmodel = 'any'",
+        model.url
+    );
     let daemon = Daemon::configured(folder.path(), &settings, "").await;
-    let say = async |messages: Value| daemon.post("/v1/messages", json!({"scope": "u7", "messages": messages})).await;
+    let say = async |messages: Value| {
+        daemon.post("/v1/messages", json!({"scope": "u7", "messages": messages})).await
+    };
 
     let heard = say(json!([
         {"role": "system", "content": "Be brief."},
@@ -125,11 +167,15 @@ async fn chat_turns_stay_apart_and_a_models_facts_are_drafts() {
         {"role": "user", "content": [{"type": "text", "text": "My flight is at 11 from gate 7"}]},
     ]))
     .await;
-    let memories = heard["decisions"].as_array().unwrap().iter().map(|decision| &decision["memory"]);
+    let memories =
+        heard["decisions"].as_array().unwrap().iter().map(|decision| &decision["memory"]);
     assert_eq!(json!(memories.collect::<Vec<_>>()), json!(["m1", "m2"]));
     assert!(!model.bodies(1).await[0].to_string().contains("Be brief"));
     let draft = &queue(&daemon).await[0];
-    assert_eq!(json!([draft["text"], draft["author"], draft["scope"]]), json!(["The user lives in Lisbon.", "reader", "u7"]));
+    assert_eq!(
+        json!([draft["text"], draft["author"], draft["scope"]]),
+        json!(["The user lives in Lisbon.", "reader", "u7"])
+    );
 
     let heard = say(json!([{"role": "user", "content": "I keep bees."}])).await;
     assert!(heard["decisions"][0]["memory"].is_string());

@@ -1,11 +1,45 @@
 //! Rebuilds every index from the store, which is their one source of truth.
 
+use std::convert::identity;
+
 use deja_model::{Evaluation, Kind, LinkKind, MemoryId};
+use serde::de::DeserializeOwned;
 
 use super::Catalog;
 use crate::novelty::{Line, Templates};
 use crate::record::{Body, Life, Vectors};
+use crate::retrieval::Bag;
 use crate::storage::{Store, StoreError, Table, stored_cost};
+
+/// What the reading thread hands over at a time: so many records, or so many bytes of them.
+const HANDFUL: (usize, usize) = (512, 1 << 20);
+
+/// Scans a table, reading and preparing its records on a second thread.
+fn scan_beside<T: DeserializeOwned, U: Send>(
+    store: &Store,
+    table: Table,
+    prepare: impl Fn(T) -> U + Send,
+    mut visit: impl FnMut(u64, U, usize),
+) -> Result<(), StoreError> {
+    let (sender, handfuls) = crossbeam_channel::bounded(2);
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(move || {
+            let (mut handful, mut held) = (Vec::new(), 0);
+            store.scan(table, |id, record, bytes| {
+                handful.push((id, prepare(record), bytes));
+                held += bytes;
+                if handful.len() == HANDFUL.0 || held >= HANDFUL.1 {
+                    drop(sender.send(std::mem::take(&mut handful)));
+                    held = 0;
+                }
+            })?;
+            drop(sender.send(handful));
+            Ok(())
+        });
+        handfuls.into_iter().flatten().for_each(|(id, record, bytes)| visit(id, record, bytes));
+        reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
 
 impl Catalog {
     pub(crate) fn load(
@@ -22,10 +56,12 @@ impl Catalog {
 
         let aligned_from = ids.get(ids.len().saturating_sub(Templates::ALIGNED)).copied();
         let mut lines = Vec::new();
-        store.scan(Table::Body, |id, body: Body, bytes| {
+        catalog.words.start_loading();
+        let with_bag = |body: Body| (Bag::of(&body.title, &body.text), body);
+        scan_beside(store, Table::Body, with_bag, |id, (bag, body), bytes| {
             let Some(slot) = catalog.slot(MemoryId(id)) else { return };
             catalog.entries[slot.index()].describe_body(&body, bytes);
-            catalog.index_body(slot, &body, &crate::retrieval::Bag::of(&body.title, &body.text));
+            catalog.index_body(slot, &body, &bag);
             if body.kind == Kind::Event && !body.is_gist && Some(MemoryId(id)) >= aligned_from {
                 lines.extend(Line::of(&body.to_input()).map(|line| (MemoryId(id), line)));
             }
@@ -35,7 +71,7 @@ impl Catalog {
         catalog.scopes.values_mut().for_each(|scope| scope.members.sort_unstable());
 
         let mut pending = Vec::new();
-        store.scan(Table::Life, |id, life: Life, _| {
+        scan_beside(store, Table::Life, identity, |id, life: Life, _| {
             let Some(slot) = catalog.slot(MemoryId(id)) else { return };
             catalog.entries[slot.index()].describe_life(&life);
             catalog.index_life(slot, &life);
@@ -46,11 +82,12 @@ impl Catalog {
                 pending.push((MemoryId(id), life.born));
             }
         })?;
+        catalog.words.end_loading();
         pending.sort_unstable();
         catalog.pending = pending.into();
 
         let mut complete = vec![false; ids.len()];
-        store.scan(Table::Vectors, |id, vectors: Vectors, bytes| {
+        scan_beside(store, Table::Vectors, identity, |id, vectors: Vectors, bytes| {
             let Some(slot) = catalog.slot(MemoryId(id)) else { return };
             catalog.entries[slot.index()].costs[2] = stored_cost(bytes);
             if vectors.embedder == embedder {

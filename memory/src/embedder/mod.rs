@@ -23,7 +23,7 @@ use tokio::sync::Notify;
 
 use cache::FileCache;
 use model::Session;
-pub use model::{CatalogueEntry, ModelFiles, TOKENIZER_FILES, catalogue};
+pub use model::{CatalogueEntry, ModelFiles, TOKENIZER_FILES, catalogue, silence_onnx_runtime};
 pub(crate) use vector::{Vector, dot};
 
 /// Texts that may wait in each lane. A caller that finds its lane full asks again later.

@@ -112,10 +112,26 @@ fn read(path: &Path) -> Result<Vec<u8>, EmbedError> {
     fs::read(path).map_err(|error| EmbedError(format!("cannot read {}: {error}", path.display())))
 }
 
+/// Stops ONNX Runtime from reporting to its makers, which it starts to do before its API can say no.
+///
+/// This sets a variable, unless it is set. Call it before any thread that runs C code is started.
+pub fn silence_onnx_runtime() {
+    const VARIABLE: &str = "ORT_DISABLE_TELEMETRY";
+    if std::env::var_os(VARIABLE).is_none_or(|value| value != "1") {
+        // SAFETY: Rust's own readers of the environment take the lock that this takes. C code does
+        // not, so the binary gets here before it has threads, and the docs ask the same of embedders.
+        #[expect(unsafe_code, reason = "the library has no other switch")]
+        unsafe {
+            std::env::set_var(VARIABLE, "1");
+        }
+    }
+}
+
 /// A process can load the runtime only once.
 fn environment(library: &Path) -> Result<Environment, EmbedError> {
     static LOADED: OnceLock<Result<Environment, String>> = OnceLock::new();
     let loaded = LOADED.get_or_init(|| {
+        silence_onnx_runtime();
         let builder = ort::init_from(library).map_err(|error| error.to_string())?;
         builder.with_telemetry(false).build().map_err(|error| error.to_string())
     });

@@ -8,7 +8,7 @@ use super::{Halt, Pause, Perception, Turn};
 use crate::catalog::{ScopeId, Slot};
 use crate::embedder::{Lane, Vector};
 use crate::novelty::facts::{Relation, compare};
-use crate::retrieval::{Bag, Effort, keep_best};
+use crate::retrieval::{Bag, Effort};
 use crate::seen::name_hash;
 use crate::{Memory, StoreError};
 
@@ -145,13 +145,10 @@ impl Memory {
             Effort::Bounded,
             &mut self.matches,
         );
-        let by_words = self.matches.slots.iter().filter(|slot| admit(slot.0));
-        let mut nearby: Vec<_> =
-            by_words.map(|&slot| (self.matches.of(slot).bm25, slot.0)).collect();
-        keep_best(&mut nearby, COMPARED);
-        nearby
-            .iter_mut()
-            .for_each(|(score, row)| *score = catalog.vectors.cosine(*row as usize, vector));
+        let by_words = catalog.words.best(&self.matches, COMPARED, admit).into_iter();
+        let mut nearby: Vec<_> = by_words
+            .map(|(_, slot)| (catalog.vectors.cosine(slot.index(), vector), slot.0))
+            .collect();
         nearby.extend(catalog.vectors.nearest(members, vector, COMPARED, Effort::Bounded, admit));
         nearby.sort_by(|a, b| {
             b.0.total_cmp(&a.0).then_with(|| catalog[Slot(b.1)].id.cmp(&catalog[Slot(a.1)].id))

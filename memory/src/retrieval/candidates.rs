@@ -3,7 +3,7 @@
 use deja_model::Standing;
 use foldhash::HashMap;
 
-use super::{Candidate, Effort, Mode, Probe, Signal, Signals, keep_best};
+use super::{Candidate, Effort, Mode, Probe, Signal, Signals};
 use crate::catalog::{Entry, Slot, attribute_bits};
 use crate::embedder::Vector;
 use crate::seen::name_hash;
@@ -81,7 +81,7 @@ impl Memory {
         let admits = probe.admission();
         let admit = |row: u32| admits(&catalog[Slot(row)]);
 
-        let by_words = self.best_by_words(depth, admit);
+        let by_words = catalog.words.best(&self.matches, depth, admit);
         let mut slots: Vec<Slot> =
             by_words.iter().map(|&(_, slot)| slot).chain(also.iter().copied()).collect();
         let mut passages = HashMap::default();
@@ -133,23 +133,6 @@ impl Memory {
         (candidates, yardstick)
     }
 
-    fn best_by_words(&self, depth: usize, admit: impl Fn(u32) -> bool) -> Vec<(f32, Slot)> {
-        // Most matches are poor ones, and need no look at their entry.
-        let (mut best, mut bar) = (Vec::new(), 0.0);
-        for &slot in &self.matches.slots {
-            let bm25 = self.matches.of(slot).bm25;
-            if bm25 >= bar && admit(slot.0) {
-                best.push((bm25, slot));
-                if best.len() == 2 * depth {
-                    keep_best(&mut best, depth);
-                    bar = best.iter().fold(f32::MAX, |least, &(bm25, _)| least.min(bm25));
-                }
-            }
-        }
-        keep_best(&mut best, depth);
-        best
-    }
-
     /// Of equal scores, the later memory comes first.
     pub(super) fn sort(&self, candidates: &mut [Candidate]) {
         let id = |candidate: &Candidate| self.catalog[candidate.slot].id;
@@ -167,7 +150,8 @@ impl Memory {
     }
 
     pub(super) fn measure(&self, probe: &Probe, yardstick: &Yardstick, slot: Slot) -> Candidate {
-        let (catalog, entry, words) = (&self.catalog, &self.catalog[slot], self.matches.of(slot));
+        let (catalog, entry) = (&self.catalog, &self.catalog[slot]);
+        let words = catalog.words.matched(&self.matches, slot);
         let distance = self.distance(entry.active, probe.before);
         let months = probe.time.since(entry.last).as_secs_f32() / (30.0 * 86_400.0);
         let shared_attrs = (entry.attrs & probe.attrs).count_ones() as f32;
@@ -217,7 +201,7 @@ impl Memory {
             [before, further(before, 0), after, further(after, 1)]
         };
         let fit = |slot: Slot| {
-            let words = self.matches.of(slot).bm25 / yardstick.best_bm25;
+            let words = catalog.words.matched(&self.matches, slot).bm25 / yardstick.best_bm25;
             (self.meaning(probe.vector.as_ref(), yardstick, slot) + 0.7 * words.min(1.0) - 0.25)
                 .max(0.0)
         };

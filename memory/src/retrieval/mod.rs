@@ -13,7 +13,7 @@ use deja_model::{Filter, Input, MemoryId, Timestamp};
 pub(crate) use centre::Centre;
 pub(crate) use ranking::{Mode, Signal, Signals};
 pub(crate) use terms::{Bag, Term, term_of};
-pub(crate) use vectors::{Rows, keep_best};
+pub(crate) use vectors::Rows;
 pub(crate) use words::{Matches, WordIndex};
 
 use crate::Cue;

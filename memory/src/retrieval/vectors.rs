@@ -10,6 +10,8 @@ use crate::embedder::{Vector, dot};
 const BLOCK_ROWS: usize = 1024;
 /// Up to this many rows, all are scored exactly.
 const EXACT_ROWS: usize = 2048;
+/// The rows whose distances are counted to choose a radius.
+const SAMPLED_ROWS: usize = 100_000;
 
 /// The sign of each component, 64 to a word.
 pub(crate) fn sign_bits(codes: &[i8]) -> impl Iterator<Item = u64> {
@@ -90,7 +92,7 @@ impl Rows {
             rows.iter().copied().filter(|&row| admit(row)).map(score).collect()
         } else {
             // The more rows, the more of them come close in bits by chance.
-            let wanted = 3 * count.max(64) + rows.len() / 400;
+            let wanted = 3 * count.max(64) + rows.len() / 200;
             self.shortlist(rows, query, wanted, admit).into_iter().map(score).collect()
         };
         keep_best(&mut scored, count);
@@ -107,7 +109,11 @@ impl Rows {
         let distances =
             hamming_distances(&self.bits, rows, &sign_bits(&query.codes).collect::<Vec<_>>());
         let mut histogram = vec![0; self.words * 64 + 1];
-        distances.iter().for_each(|&distance| histogram[usize::from(distance)] += 1);
+        let step = rows.len().div_ceil(SAMPLED_ROWS);
+        distances
+            .iter()
+            .step_by(step)
+            .for_each(|&distance| histogram[usize::from(distance)] += step);
         // A filter may turn most rows away, so the radius widens until enough are through.
         let (mut found, mut from, mut reach) = (Vec::new(), 0, wanted);
         while found.len() < wanted * 3 / 4 && from < histogram.len() {
@@ -117,8 +123,14 @@ impl Rows {
                 within >= reach
             });
             let band = from as u16..=last.map_or(histogram.len(), |last| from + last) as u16;
-            let close = rows.iter().zip(&distances).filter(|(_, distance)| band.contains(distance));
-            found.extend(close.map(|(&row, _)| row).filter(|&row| admit(row)));
+            for (rows, distances) in rows.chunks(32).zip(distances.chunks(32)) {
+                // One vector instruction rules out most stretches.
+                if distances.iter().fold(u16::MAX, |least, &next| least.min(next)) <= *band.end() {
+                    let close =
+                        rows.iter().zip(distances).filter(|(_, distance)| band.contains(distance));
+                    found.extend(close.map(|(&row, _)| row).filter(|&row| admit(row)));
+                }
+            }
             (from, reach) = (usize::from(*band.end()) + 1, reach * 8);
         }
         found

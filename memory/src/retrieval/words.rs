@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::Effort;
 use super::terms::{Bag, Term};
+use super::vectors::keep_best;
 use crate::catalog::{ScopeId, Slot};
 
 const K1: f32 = 1.5;
@@ -13,11 +14,15 @@ const B: f32 = 0.8;
 const TITLE_WEIGHT: u32 = 5;
 /// One search reads this many postings at most, the rarest terms first. Common terms add little.
 const POSTINGS_BUDGET: usize = 400_000;
+/// Once this many are read, a longer list than this is not read through, but looked into for each candidate.
+const LONG_LIST: usize = 16_000;
+/// The most lists that are looked into.
+const MAX_LOOKUPS: usize = 16;
 /// The terms of a query that are searched, the rarest first.
 const MAX_QUERY_TERMS: usize = 256;
 
 /// A slot, and how often the term is in its title and its text, in four bytes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Posting(u32);
 
 impl Posting {
@@ -59,29 +64,59 @@ pub(crate) struct WordMatch {
     pub(crate) title_rarity: f32,
 }
 
+impl WordMatch {
+    fn add(&mut self, posting: Posting, term: &Sought, damping: f32) {
+        let (frequency, Sought { rarity, weight, .. }) = (posting.frequency() as f32, *term);
+        self.bm25 += weight * rarity * frequency * (K1 + 1.0) / (frequency + damping);
+        self.rarity += rarity * weight.min(1.0);
+        self.title_rarity += if posting.is_in_title() { rarity } else { 0.0 };
+    }
+}
+
+/// One term of a query.
+#[derive(Clone, Copy)]
+struct Sought {
+    key: u64,
+    rarity: f32,
+    weight: f32,
+}
+
 /// The result of a search. It is kept between searches to save clearing a large table.
 #[derive(Default)]
 pub(crate) struct Matches {
     by_slot: Vec<WordMatch>,
-    pub(crate) slots: Vec<Slot>,
+    slots: Vec<Slot>,
+    /// The common terms, which `by_slot` leaves out.
+    looked_up: Vec<Sought>,
+    per_length: f32,
     /// The rarity of all the query's terms.
     pub(crate) query_rarity: f32,
 }
 
-impl Matches {
-    pub(crate) fn of(&self, slot: Slot) -> WordMatch {
-        self.by_slot.get(slot.index()).copied().unwrap_or_default()
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct WordIndex {
+    /// Each list is in the order of slots, unless the index is being loaded.
     postings: HashMap<u64, SmallVec<[Posting; 4]>>,
+    is_loading: bool,
     lengths: Vec<u32>,
     totals: HashMap<ScopeId, Totals>,
 }
 
 impl WordIndex {
+    /// Lets memories be added in any order, at no cost, until [`Self::end_loading`].
+    pub(crate) fn start_loading(&mut self) {
+        self.is_loading = true;
+    }
+
+    pub(crate) fn end_loading(&mut self) {
+        self.is_loading = false;
+        for list in self.postings.values_mut() {
+            // It has a sorted run from each shard, which this sort merges.
+            list.sort();
+            list.shrink_to_fit();
+        }
+    }
+
     pub(crate) fn add(&mut self, scope: ScopeId, slot: Slot, bag: &Bag) {
         if self.lengths.len() <= slot.index() {
             self.lengths.resize(slot.index() + 1, 0);
@@ -97,7 +132,11 @@ impl WordIndex {
             if list.len() == list.capacity() {
                 list.reserve_exact(list.len() / 4 + 4);
             }
-            list.push(Posting::new(slot, counts));
+            let posting = Posting::new(slot, counts);
+            match !self.is_loading && list.last().is_some_and(|&last| last > posting) {
+                true => list.insert(list.partition_point(|&other| other < posting), posting),
+                false => list.push(posting),
+            }
         }
     }
 
@@ -154,7 +193,7 @@ impl WordIndex {
         }
         found.by_slot.resize(self.lengths.len(), WordMatch::default());
         let totals = self.totals.get(&scope).copied().unwrap_or_default();
-        let per_length = K1 * B * totals.memories as f32 / totals.length.max(1) as f32;
+        found.per_length = K1 * B * totals.memories as f32 / totals.length.max(1) as f32;
 
         let own = query.counts.iter().map(|&(term, counts)| (term, weighted(counts) as f32));
         found.query_rarity = own.clone().map(|(term, _)| self.rarity(scope, term)).sum();
@@ -165,22 +204,95 @@ impl WordIndex {
         terms.retain(|(list, ..)| !list.is_empty());
         terms.sort_unstable_by_key(|&(list, term, _)| (list.len(), term));
 
-        let mut budget = if effort == Effort::Bounded { POSTINGS_BUDGET } else { usize::MAX };
+        let (mut read, is_bounded) = (0, effort == Effort::Bounded);
+        found.looked_up.clear();
         for (list, term, weight) in terms.into_iter().take(MAX_QUERY_TERMS) {
-            let rarity = self.rarity(scope, term);
-            let latest = &list[list.len().saturating_sub(budget)..];
-            budget -= latest.len();
-            for &posting in latest {
-                let (slot, frequency) = (posting.slot(), posting.frequency() as f32);
-                let damping = K1 * (1.0 - B) + per_length * self.lengths[slot.index()] as f32;
-                let entry = &mut found.by_slot[slot.index()];
-                if entry.bm25 == 0.0 {
-                    found.slots.push(slot);
-                }
-                entry.bm25 += weight * rarity * frequency * (K1 + 1.0) / (frequency + damping);
-                entry.rarity += rarity * weight.min(1.0);
-                entry.title_rarity += if posting.is_in_title() { rarity } else { 0.0 };
+            let sought = Sought { key: term ^ scope.0, rarity: self.rarity(scope, term), weight };
+            let is_long = read >= LONG_LIST && list.len() > LONG_LIST;
+            if is_bounded && is_long {
+                found.looked_up.extend((found.looked_up.len() < MAX_LOOKUPS).then_some(sought));
+                continue;
             }
+            let room = if is_bounded { POSTINGS_BUDGET - read } else { usize::MAX };
+            let latest = &list[list.len().saturating_sub(room)..];
+            read += latest.len();
+            for &posting in latest {
+                let damping = self.damping(found, posting.slot());
+                let entry = &mut found.by_slot[posting.slot().index()];
+                if entry.bm25 == 0.0 {
+                    found.slots.push(posting.slot());
+                }
+                entry.add(posting, &sought, damping);
+            }
+        }
+    }
+
+    fn damping(&self, found: &Matches, slot: Slot) -> f32 {
+        K1 * (1.0 - B) + found.per_length * self.lengths[slot.index()] as f32
+    }
+
+    /// What any memory has in common with the last query.
+    pub(crate) fn matched(&self, found: &Matches, slot: Slot) -> WordMatch {
+        let mut matched = found.by_slot.get(slot.index()).copied().unwrap_or_default();
+        for term in &found.looked_up {
+            let list = self.postings.get(&term.key).map_or(&[][..], |list| list);
+            let from = &list[list.partition_point(|posting| posting.slot() < slot)..];
+            for &posting in from.iter().take_while(|posting| posting.slot() == slot) {
+                matched.add(posting, term, self.damping(found, slot));
+            }
+        }
+        matched
+    }
+
+    /// The `count` best matches of the last query that `admit` lets through, with their scores.
+    pub(crate) fn best(
+        &self,
+        found: &Matches,
+        count: usize,
+        admit: impl Fn(u32) -> bool,
+    ) -> Vec<(f32, Slot)> {
+        // The common terms can still change the order.
+        let depth = if found.looked_up.is_empty() { count } else { 4 * count };
+        // Most matches are poor ones, and need no look at their entry.
+        let (mut best, mut bar) = (Vec::new(), 0.0);
+        for &slot in &found.slots {
+            let bm25 = found.by_slot[slot.index()].bm25;
+            if bm25 >= bar && admit(slot.0) {
+                best.push((bm25, slot));
+                if best.len() == 2 * depth {
+                    keep_best(&mut best, depth);
+                    bar = best.iter().fold(f32::MAX, |least, &(bm25, _)| least.min(bm25));
+                }
+            }
+        }
+        keep_best(&mut best, depth);
+        best.iter_mut().for_each(|(bm25, slot)| *bm25 = self.matched(found, *slot).bm25);
+        keep_best(&mut best, count);
+        best
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_term_that_is_looked_up_scores_as_one_that_is_read() {
+        let (mut index, scope, count) = (WordIndex::default(), ScopeId(1), 3 * LONG_LIST);
+        let bags = ["disk full", "disk disk slow", "disk", "pool"].map(|text| Bag::of("", text));
+        index.start_loading();
+        (1000..count).rev().for_each(|nth| index.add(scope, Slot::new(nth), &bags[nth % 4]));
+        index.end_loading();
+        (0..1000).for_each(|nth| index.add(scope, Slot::new(nth), &bags[nth % 4]));
+
+        let [bounded, exhaustive] = [Effort::Bounded, Effort::Exhaustive].map(|effort| {
+            let mut found = Matches::default();
+            index.search(scope, &Bag::of("", "full slow disk"), &[], effort, &mut found);
+            found
+        });
+        assert_eq!((bounded.looked_up.len(), exhaustive.looked_up.len()), (1, 0));
+        for slot in (0..count).map(Slot::new) {
+            assert_eq!(index.matched(&bounded, slot).bm25, index.matched(&exhaustive, slot).bm25);
         }
     }
 }

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use super::shard::{SHARDS, Shards, shard_of};
 use super::{CommitId, DiskBudget, Overlay, StoreError};
 
+const NICENESS: i32 = 5;
+
 pub(super) struct Checkpoint {
     pub(super) position: CommitId,
     /// The WAL segments that hold nothing after `position`.
@@ -31,6 +33,8 @@ impl Checkpoint {
         let is_serial = self.shards.disk().is_serial();
         let failed = StoreError::io("start a checkpoint of", self.shards.disk().path(""));
         let thread = thread::Builder::new().name("deja-checkpoint".to_owned()).spawn(move || {
+            // On Linux this is the thread's own priority. Someone waits for recall; no one for this.
+            let _ = rustix::process::nice(NICENESS);
             self.run()?;
             metrics::histogram!("deja_checkpoint_seconds").record(started.elapsed());
             Ok(())

@@ -10,10 +10,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 use redb::{
-    BackendError, CompactionMode, Database, ReadableDatabase, ReadableTable, TableDefinition,
+    BackendError, CompactionMode, Database, ReadableDatabase, ReadableTable, ReadableTableMetadata,
+    TableDefinition,
 };
 
-use super::codec::Codec;
+use super::codec::{Codec, verify};
 use super::key::KEY_BYTES;
 use super::{CommitId, Disk, DiskFile, Key, StoreError, Table};
 
@@ -143,6 +144,7 @@ impl Shards {
             let position =
                 names.contains(&shard_name(index)).then(|| all.guarded(index, || all.load(index)));
             all.position = all.position.min(position.transpose()?.unwrap_or(0));
+            all.check(index)?;
         }
         // A rename that was never synced could still be undone, after the WAL had been retired.
         all.disk.sync().map_err(StoreError::io("sync", all.disk.path("")))?;
@@ -156,6 +158,30 @@ impl Shards {
         let old = self.shards[index].write().replace(shard.into());
         drop(old);
         Ok(position)
+    }
+
+    /// Reads every record, since a damaged key or page could otherwise just hide some from a scan.
+    fn check(&self, index: usize) -> Result<(), StoreError> {
+        let unsound = self.with(index, |database| {
+            let (records, mut found) = (database.begin_read()?.open_table(RECORDS)?, 0);
+            for entry in records.iter()? {
+                let (key, value) = entry?;
+                let key = Key::from_bytes(key.value());
+                if let Err(problem) = verify(key, value.value()) {
+                    return Ok(Some((key, value.value().to_vec(), problem)));
+                }
+                found += 1;
+            }
+            match records.len()? {
+                count if count == found => Ok(None),
+                count => Err(redb::Error::Corrupted(format!(
+                    "{found} of its {count} records can be reached"
+                ))),
+            }
+        })?;
+        unsound.flatten().map_or(Ok(()), |(key, bytes, problem)| {
+            Err(self.damaged_in(index, key, &bytes, problem))
+        })
     }
 
     fn shard(&self, index: usize) -> Option<Arc<Shard>> {
@@ -315,9 +341,12 @@ impl Shards {
     }
 
     pub(super) fn damaged(&self, key: Key, bytes: &[u8], problem: String) -> StoreError {
-        let name = shard_name(shard_of(key));
-        let contents =
-            self.shard_bytes(shard_of(key)).gt(&0).then(|| self.disk.open(&name)?.read_all());
+        self.damaged_in(shard_of(key), key, bytes, problem)
+    }
+
+    fn damaged_in(&self, index: usize, key: Key, bytes: &[u8], problem: String) -> StoreError {
+        let name = shard_name(index);
+        let contents = self.shard_bytes(index).gt(&0).then(|| self.disk.open(&name)?.read_all());
         let offset = contents.and_then(|contents| memchr::memmem::find(&contents.ok()?, bytes));
         let place = offset.map_or(key.to_string(), |offset| format!("offset {offset}, {key}"));
         StoreError::Damaged { path: self.disk.path(&name), place, problem }

@@ -111,6 +111,40 @@ fn damage_before_the_tail_stops_with_the_file_and_offset() {
 }
 
 #[test]
+fn a_changed_bit_in_a_shard_is_harmless_or_noticed() {
+    let (mut rng, disk) = (Xoshiro256PlusPlus::seed_from_u64(1), SimDisk::default());
+    let (mut store, mut model) = (open(&disk).unwrap(), Model::new());
+    for id in 0..2000 {
+        model.insert(id, vec![id as u8; 30]);
+        store.put(Table::Body.key(id), &model[&id]);
+    }
+    store.commit().unwrap();
+    store.close().unwrap();
+    drop(store);
+    let bytes = disk.open("shard-03.redb").unwrap().read_all().unwrap();
+    // The start of each page says what it holds, so those bytes are all tried.
+    let heads = (0..bytes.len()).filter(|at| at % 4096 < 8);
+    let others = (0..100).map(|_| rng.random_range(0..bytes.len()));
+    let mut noticed = 0;
+    for at in heads.chain(others) {
+        let copy = disk.after_power_loss(0);
+        copy.open("shard-03.redb").unwrap().write(at as u64, &[bytes[at] ^ 1]).unwrap();
+        match open(&copy).and_then(|store| contents(&store)) {
+            Ok(found) => assert!(found == model, "a change at {at} went unnoticed"),
+            Err(error) => {
+                let message = error.to_string();
+                assert!(
+                    message.contains("shard-03.redb") || message.contains("a shard is lost"),
+                    "{message}"
+                );
+                noticed += 1;
+            }
+        }
+    }
+    assert!(noticed > 0);
+}
+
+#[test]
 fn a_missing_shard_is_noticed() {
     let (disk, _) = store_with_three_commits();
     open(&disk).unwrap().close().unwrap();

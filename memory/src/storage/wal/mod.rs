@@ -75,7 +75,7 @@ impl Wal {
             let reader = Reader { disk: &*disk, first, is_last: index + 1 == firsts.len() };
             if first != next {
                 return Err(
-                    reader.damaged(0, format!("commits {next} to {} are missing", first - 1))
+                    reader.damaged(0, format!("commits {next} to {} are missing, so an earlier segment or a shard is lost or damaged", first - 1))
                 );
             }
             segments.push(reader.replay(&mut next, &mut replay)?);
