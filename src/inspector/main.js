@@ -2,23 +2,27 @@
 
 import { byId, h } from './dom.js';
 import { listenForKeys } from './keyboard.js';
-import { deadLetters } from './pages/dead-letters.js';
-import { feed } from './pages/feed.js';
-import { health } from './pages/health.js';
-import { lexicon } from './pages/lexicon.js';
-import { memory } from './pages/memory.js';
-import { mind } from './pages/mind.js';
-import { review } from './pages/review.js';
-import { search } from './pages/search.js';
 import { empty } from './parts/layout.js';
 import { currentRoute } from './route.js';
-import { markCurrent, startSidebar } from './sidebar.js';
+import { drawSidebar, markCurrent, watchCounts } from './sidebar.js';
 import { show } from './view.js';
 
 /** @import { Page } from './types.js' */
 
-/** @type {Map<string, Page<any>>} */
-const PAGES = new Map(Object.entries({ feed, search, memory, mind, review, lexicon, 'dead-letters': deadLetters, health }));
+/** The other pages follow once the first is on the screen, so that they open at once. */
+const PREFETCH_AFTER_MS = 500;
+
+/** A page's files are fetched on demand, so that the first one waits for no other's. @type {Record<string, () => Promise<Page<any>>>} */
+const PAGES = {
+  feed: async () => (await import('./pages/feed.js')).feed,
+  search: async () => (await import('./pages/search.js')).search,
+  memory: async () => (await import('./pages/memory.js')).memory,
+  mind: async () => (await import('./pages/mind.js')).mind,
+  review: async () => (await import('./pages/review.js')).review,
+  lexicon: async () => (await import('./pages/lexicon.js')).lexicon,
+  'dead-letters': async () => (await import('./pages/dead-letters.js')).deadLetters,
+  health: async () => (await import('./pages/health.js')).health,
+};
 
 /** @type {Page<void>} */
 const notFound = {
@@ -31,17 +35,33 @@ const notFound = {
   )),
 };
 
-function navigate() {
-  const route = currentRoute();
-  document.querySelector('dialog')?.close();
+/** @type {Page<void>} */
+const notFetched = {
+  title: 'No answer',
+  load: async () => {},
+  render: () => h('div', { class: 'panel', role: 'alert' }, empty(
+    'This page could not be fetched',
+    'Check that the daemon is running, and reload.',
+    h('button', { onclick: () => location.reload() }, 'Reload'),
+  )),
+};
+
+async function navigate() {
+  const [route, address] = [currentRoute(), location.hash];
   markCurrent(route.name);
-  show(PAGES.get(route.name) ?? notFound, route);
+  const page = Object.hasOwn(PAGES, route.name) ? await PAGES[route.name]().catch(() => notFetched) : notFound;
+  if (location.hash !== address) return;
+  document.querySelector('dialog')?.close();
+  const drawn = show(page, route);
   const main = byId('main');
   /** @type {HTMLElement} */ (main.querySelector('[autofocus]') ?? main).focus({ preventScroll: true });
   scrollTo(0, 0);
+  await drawn;
 }
 
-startSidebar();
+drawSidebar();
 listenForKeys();
 addEventListener('hashchange', navigate);
-navigate();
+await navigate();
+watchCounts();
+setTimeout(() => Promise.allSettled(Object.values(PAGES).map((fetchPage) => fetchPage())), PREFETCH_AFTER_MS);

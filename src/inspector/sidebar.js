@@ -19,7 +19,7 @@ const ENTRIES = [
   ['health', 'Health', 'M12 20l-7.5-7.5a4.6 4.6 0 0 1 7.5-5.5a4.6 4.6 0 0 1 7.5 5.5z'],
 ];
 
-export function startSidebar() {
+export function drawSidebar() {
   restoreTheme();
   fill(byId('nav'), ENTRIES.map(([name, label, icon]) => h('a', { id: `to-${name}`, href: pageUrl(name) },
     svg('svg', { class: 'icon', viewBox: '0 0 24 24', 'aria-hidden': 'true' }, svg('path', { d: icon })),
@@ -30,6 +30,9 @@ export function startSidebar() {
     h('button', { class: 'quiet', onclick: switchTheme }, 'Theme'),
     h('button', { class: 'quiet keys', onclick: showKeys }, 'Keys ', h('kbd', '', '?')),
   );
+}
+
+export function watchCounts() {
   addEventListener('deja:changed', updateCounts);
   setInterval(() => document.hidden || updateCounts(), POLL_MS);
   updateCounts();
