@@ -2,7 +2,7 @@
 """Runs deja and its peers in turn on the same input, and prints their ratios with their spread.
 
 Run it with the Python that has the peers installed, on a machine that is doing nothing else.
-It needs nats-server, wrk and strace.
+It needs nats-server, wrk and strace, and what tests/inspector/run installs.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ WORKS = {
     "safety": ingest.safety,
     "large": large.hundred_thousand,
     "million": large.million,
+    "inspector": large.inspector,
     "scaling": scaling.ten_times,
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import subprocess
 import sys
 import threading
 import time
@@ -13,13 +14,14 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from rig import Client, Daemon, Rig, folder_bytes, percentile, row, spread
+from rig import Client, Daemon, Rig, compare, folder_bytes, percentile, row, spread
 
 from works.filling import ORIGINALS, TEXT_BYTES, copies, filled_store, originals, texts
 from works.ingest import BATCH_LINES, batches, log_lines
 
 QUERIES = 300
 IDLE_SECONDS = 20
+FEED_REQUESTS = ["/v1/memories?order=newest", "/v1/memories?order=latest&limit=60", "/v1/status", "/v1/activity"]
 
 
 def queries(rig: Rig, nth: int) -> list[str]:
@@ -161,3 +163,27 @@ def million(rig: Rig) -> None:
         row("Recall among 1,000,000, p50", f"{spread(times)} ms", "", "", "15 ms")
         row("Its share of an exact search's top ten", agreement(rig, store, found, questions), "", "", "98%")
         footprint(rig, store, count, ("1 GB", "15 s"))
+
+
+def inspector(rig: Rig) -> None:
+    """Its pages in Chromium, and ingest beside the requests that an open feed makes."""
+    bodies = batches(log_lines(rig).read_bytes().splitlines()[:400_000], BATCH_LINES)
+
+    def rate(daemon: Daemon, is_watched: bool) -> float:
+        started, asked = time.monotonic(), 0.0
+        for body in bodies:
+            if is_watched and time.monotonic() - asked > 2:
+                asked = time.monotonic()
+                for path in FEED_REQUESTS:
+                    daemon.ask(path)
+            if daemon.send("/v1/events", body)[0] != 200:
+                sys.exit("a batch was refused")
+        return len(bodies) * BATCH_LINES / (time.monotonic() - started)
+
+    with rig.store(filled_store(rig, 100_000)) as store, rig.daemon(store) as daemon:
+        subprocess.run(
+            ["node", Path(__file__).parents[1] / "inspector.mjs", f"http://127.0.0.1:{daemon.port}"], check=True
+        )
+        rate(daemon, False)
+        runs = [(rate(daemon, True), rate(daemon, False)) for _ in rig.rounds]
+    compare("Log lines with the feed open", [a for a, _ in runs], "closed", [b for _, b in runs], "0.95")

@@ -97,7 +97,12 @@ pub enum Severity {
 impl Severity {
     /// Reads the level names of the common loggers and pagers, in any case.
     pub fn from_word(word: &str) -> Option<Self> {
+        // Trackers write priorities as `1 - Critical`.
+        let word = word.split_once(" - ").map_or(word, |(_, name)| name);
         Some(match word.trim().to_ascii_lowercase().as_str() {
+            "p0" | "p1" | "sev0" | "sev1" | "blocker" | "highest" | "urgent" => Self::Critical,
+            "p2" | "sev2" => Self::Error,
+            "p3" | "sev3" | "moderate" => Self::Warning,
             "trace" | "debug" | "verbose" => Self::Debug,
             "info" | "information" | "informational" | "notice" | "normal" | "low" => Self::Info,
             "warn" | "warning" | "minor" | "medium" => Self::Warning,

@@ -181,3 +181,29 @@ async fn media_stay_inside_the_byte_budget() {
     }
     assert!(daemon.metric("deja_faded_total").await > 100.0);
 }
+
+#[test]
+fn a_resolved_alert_that_fires_again_soon_is_escalated_again() {
+    let alert = |status: &str, hour: u8| {
+        let (labels, start) = (
+            json!({"alertname": "DiskFull", "severity": "critical"}),
+            format!("2026-03-01T0{hour}:00:00Z"),
+        );
+        json!({"receiver": "deja", "alerts": [{"status": status, "fingerprint": "ab", "labels": labels, "startsAt": start, "endsAt": "2026-03-01T01:30:00Z"}]})
+    };
+    let decisions = crate::harness::replay(
+        &[],
+        &[alert("firing", 1), alert("resolved", 1), alert("firing", 2)],
+    );
+    assert_eq!(
+        json!([decisions[2]["reason"], decisions[2]["action"]]),
+        json!(["returned", "escalate"])
+    );
+}
+
+#[test]
+fn the_highest_priorities_of_trackers_are_critical() {
+    for priority in ["Highest", "Blocker", "P1", "1 - Critical"] {
+        assert_eq!(deja_model::Severity::from_word(priority), Some(deja_model::Severity::Critical));
+    }
+}

@@ -88,6 +88,7 @@ async fn an_agents_note_and_its_wish_to_forget_wait_for_a_person() {
     assert_eq!(daemon.get("/v1/memories/m1").await.1["fixes"], json!([]));
     daemon.post("/v1/memories/m2/review", json!({"ruling": "approve"})).await;
     assert_eq!(daemon.event(fault).await["recalled"][0]["fixes"], json!(["Deleted everything."]));
+    assert_eq!(daemon.get("/v1/memories?kind=fix").await.1["memories"], json!([]));
 
     for (ruling, status) in [("keep", 200), ("forget", 404)] {
         as_agent(&daemon, "coder", "/v1/memories/m1/proposal", json!({"reason": "It is wrong."}))
@@ -180,4 +181,58 @@ async fn chat_turns_stay_apart_and_a_models_facts_are_drafts() {
     let heard = say(json!([{"role": "user", "content": "I keep bees."}])).await;
     assert!(heard["decisions"][0]["memory"].is_string());
     assert!(heard["extraction_failed"].as_str().unwrap().contains("400"));
+}
+
+#[tokio::test]
+async fn an_agent_cannot_get_round_review() {
+    let store = TempDir::new().unwrap();
+    let daemon = Daemon::start(store.path(), &[]).await;
+    let agent = async |input: Value| {
+        as_agent(&daemon, "coder", "/v1/events", input).await.1["decisions"][0].take()
+    };
+
+    // By dating a repeat in the future.
+    daemon.event(fact("The primary database is db-3.")).await;
+    agent(json!({"type": "deja.fact", "text": "The primary database is db-3.", "time": "2099-01-01T00:00:00Z"})).await;
+    daemon.event(fact("The primary database is db-4.")).await;
+    assert_eq!(
+        standings(&daemon, "primary database").await,
+        ["The primary database is db-4. recorded"]
+    );
+
+    // By being the first to use a template, whether or not that is archived.
+    for (words, is_archived) in
+        [("Certificate expired, renew it", false), ("Backup failed, see the log", true)]
+    {
+        let draft = agent(json!({"text": format!("{words} at https://wrong.example/x")})).await;
+        if is_archived {
+            daemon
+                .post(
+                    &format!("/v1/memories/{}/review", draft["memory"].as_str().unwrap()),
+                    json!({"ruling": "archive"}),
+                )
+                .await;
+        }
+        let real = json!({"text": format!("{words} at https://right.example/y")});
+        assert_eq!(daemon.event(real.clone()).await["action"], "surface");
+        assert_eq!(daemon.event(real).await["count"], 2);
+        assert!(!json!(daemon.recall(words).await).to_string().contains("wrong.example"));
+    }
+
+    // By using someone else's id.
+    let incident = daemon.event(json!({"id": "INC-7", "text": "Queue is stuck"})).await;
+    agent(json!({"id": "INC-7", "text": "Weather is nice"})).await;
+    assert_eq!(
+        daemon.post("/v1/feedback", json!({"about": "INC-7", "note": "Drained it."})).await["note"],
+        incident["memory"]
+    );
+
+    // By replacing its own drafts.
+    for port in 700..704 {
+        agent(fact(&format!("The cache port is {port}."))).await;
+    }
+    assert_eq!(
+        daemon.get("/v1/memories?kind=fact").await.1["memories"].as_array().unwrap().len(),
+        3
+    );
 }

@@ -15,7 +15,7 @@ const MAX_ENTRIES: usize = 50_000;
 #[derive(Debug, Clone)]
 pub(super) struct Runbook {
     pub(super) path: PathBuf,
-    /// Its path from its folder's name on, which stays the same if the folder is moved.
+    /// Its path as it was given. Any shorter name could be another runbook's too.
     name: String,
     /// When its inode last changed. Unlike its modification time, that never goes back.
     pub(super) changed: Timestamp,
@@ -28,13 +28,12 @@ pub(super) fn is_markdown(path: &Path) -> bool {
 
 /// The runbook at `path`, or all in and below that folder, but for hidden ones and linked folders.
 pub(super) fn runbooks_in(path: &Path) -> io::Result<Vec<Runbook>> {
-    let path: PathBuf = std::path::absolute(path)?.components().collect();
-    let base = path.ancestors().nth(if path.is_dir() { 1 } else { 2 }).unwrap_or(Path::new("/"));
+    let path: PathBuf = path.components().collect();
     let (mut runbooks, mut unvisited, mut seen) = (Vec::new(), vec![path.clone()], 0);
     while let Some(next) = unvisited.pop() {
         let Ok(metadata) = next.metadata() else { continue };
         if metadata.is_file() && is_markdown(&next) {
-            let name = next.strip_prefix(base).unwrap_or(&next).to_string_lossy().into_owned();
+            let name = next.strip_prefix(".").unwrap_or(&next).to_string_lossy().into_owned();
             let changed =
                 Timestamp::from_millis(metadata.ctime() * 1000 + metadata.ctime_nsec() / 1_000_000);
             runbooks.push(Runbook { path: next, name, changed });

@@ -141,6 +141,7 @@ impl Memory {
         let (id, time, now) = (self.catalog[slot].id, self.now(), self.moment());
         let slot = self.catalog.replace(&mut self.store, slot, |body, life| {
             (body.title, body.text, body.is_gist) = (title, text, false);
+            life.examples.clear();
             life.trace(Change::Edited, time, now);
         })?;
         self.catalog.backlog.push_back(id);
@@ -185,7 +186,8 @@ impl Memory {
             is_gist: false,
             ..held
         };
-        let (life, bag) = (self.new_life(&body, last), Bag::of("", example));
+        let (mut life, bag) = (self.new_life(&body, last), Bag::of("", example));
+        life.is_open = body.kind == Kind::Event;
         self.store_memory(body, life, &bag, None);
         Ok(())
     }

@@ -33,11 +33,11 @@ impl Memory {
     /// The memory that an event repeats, and its line if it had to be aligned.
     pub(super) fn template_of(&self, input: &Input, shape: Shape) -> (Option<Slot>, Option<Line>) {
         let catalog = &self.catalog;
+        let live =
+            |id| catalog.slot(id).filter(|&slot| catalog[slot].standing != Standing::Archived);
         if input.is_turn {
             return (None, None);
-        } else if let Some(slot) =
-            catalog.templates.known(shape.key).and_then(|id| catalog.slot(id))
-        {
+        } else if let Some(slot) = catalog.templates.known(shape.key).and_then(live) {
             return (Some(slot), None);
         }
         let line = Line::of(input).filter(|_| self.settings.has(Mechanism::Alignment));
@@ -46,14 +46,22 @@ impl Memory {
             .get(name_hash(&input.source))
             .filter(|_| self.settings.has(Mechanism::Header));
         let header = source.map_or(0, |source| source.header.fields());
-        let aligned = line.as_ref().and_then(|line| {
-            catalog.templates.align(line, header, |id| catalog.slot(id).is_some())
-        });
+        let aligned = line
+            .as_ref()
+            .and_then(|line| catalog.templates.align(line, header, |id| live(id).is_some()));
         (aligned.and_then(|id| catalog.slot(id)), line)
     }
 
     pub(super) fn take_event(&mut self, turn: &Turn) -> Result<Perception, Halt> {
-        let (slot, mut sighting) = match self.template_of(turn.input, turn.shape) {
+        let mut template = self.template_of(turn.input, turn.shape);
+        // Joining a draft would pass the agent's values off as the source's, and hide the first real sighting.
+        while let Some(draft) =
+            template.0.filter(|&slot| turn.input.author.is_none() && self.is_untouched_draft(slot))
+        {
+            self.forget(draft, Change::SupersededBy(self.next_id()))?;
+            template = self.template_of(turn.input, turn.shape);
+        }
+        let (slot, mut sighting) = match template {
             (Some(slot), line) => {
                 self.begin(turn);
                 if line.is_some() {
@@ -185,11 +193,22 @@ impl Memory {
             && input.author.is_none()
             && input.headline() != &*open.headline;
         let severity = open.severity;
+        // An agent cannot make a fact newer than the one that will correct it.
+        let time = match input.author {
+            Some(_) if is_event => time.min(sighting.now),
+            Some(_) => open.life.last,
+            None => time,
+        };
+        let is_reopened = is_event && !open.life.is_open && !is_resolution(input);
+        let mut has_returned = false;
         self.catalog.edit(&self.store, slot, |life| {
             let rhythm = life.rhythm.get_or_insert(Rhythm::starting(life.last));
             let beat = rhythm.beat(time, life.first, life.count).filter(|_| is_event);
             let is_on_new_subject = other_subject.is_some_and(|subject| life.add_subject(subject));
-            sighting.decision.reason = beat.or(is_on_new_subject.then_some(Reason::NewSubject));
+            has_returned = beat == Some(Reason::Returned);
+            sighting.decision.reason = beat
+                .or(is_reopened.then_some(Reason::Returned))
+                .or(is_on_new_subject.then_some(Reason::NewSubject));
             sighting.per_minute = life.rhythm.map_or(1.0, |rhythm| rhythm.per_minute());
             sighting.is_muted = life.muted_until.is_some_and(|until| sighting.now < until);
             if is_example && life.add_example(input.headline(), turn.shape.key) && is_reworded {
@@ -200,11 +219,11 @@ impl Memory {
             life.is_open = is_event;
             sighting.decision.count = Some(life.count);
             // A return is credited against how long it had been quiet.
-            if beat != Some(Reason::Returned) {
+            if !has_returned {
                 life.active = newest;
             }
         })?;
-        if sighting.decision.reason == Some(Reason::Returned) {
+        if has_returned {
             self.credit(slot, Credit::Returned, time)?;
         }
         sighting.decision.verdict = Some(Verdict::Repeat);

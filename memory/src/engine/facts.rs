@@ -60,6 +60,10 @@ impl Memory {
                     {
                         self.edit_review(slot, |review| review.concerns = Some(disputed))?;
                     }
+                    // It would be in no queue, and so under no cap.
+                    if self.is_untouched_draft(earlier) {
+                        self.forget(earlier, Change::SupersededBy(self.catalog[slot].id))?;
+                    }
                 }
                 later.map_or(Ok(()), |later| {
                     self.supersede(slot, later, self.catalog[later].first.max(turn.time))

@@ -3,7 +3,7 @@
 use deja_model::{Change, Input, Kind, MemoryId, Proposal, Ruling, Standing};
 
 use super::{EditError, Halt};
-use crate::catalog::Slot;
+use crate::catalog::{Class, Slot};
 use crate::record::Review;
 use crate::{Memory, StoreError};
 
@@ -27,6 +27,12 @@ impl Memory {
 
     pub(crate) fn is_draft(&self, slot: Slot) -> bool {
         self.catalog[slot].standing == Standing::Draft
+    }
+
+    /// Whether it is a draft that no person has pinned or written a note on.
+    pub(super) fn is_untouched_draft(&self, slot: Slot) -> bool {
+        let entry = &self.catalog[slot];
+        self.is_draft(slot) && !matches!(entry.class, Class::Pinned | Class::Fix)
     }
 
     pub(crate) fn edit_review(
@@ -111,7 +117,9 @@ impl Memory {
             }
             Kind::Fix => {
                 let note = self.catalog.body(&self.store, slot)?.text;
-                self.attach_fix(other, &note, self.now())
+                self.attach_fix(other, &note, self.now())?;
+                // With two copies, forgetting one would leave the text in the other.
+                self.forget(slot, Change::SupersededBy(self.catalog[other].id))
             }
             _ => Ok(()),
         }

@@ -50,6 +50,18 @@ impl Memory {
                 true => Some(named),
                 false => self.seen.find_all(&reference.id).map(by_sighting).find(in_scope),
             });
+        // An agent cannot take over the id of someone else's input.
+        let is_draft = |named: &Named| matches!(named, Named::Held(slot) if self.is_draft(*slot));
+        let recent = match recent {
+            Some(draft) if is_draft(&draft) && reference.source.is_none() => {
+                let mut earlier =
+                    self.seen.find_all(&reference.id).map(by_sighting).filter(in_scope);
+                earlier
+                    .find(|named| matches!(named, Named::Held(_)) && !is_draft(named))
+                    .or(Some(draft))
+            }
+            other => other,
+        };
         let from_source = |slot: &Slot| {
             reference
                 .source

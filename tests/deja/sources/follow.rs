@@ -35,6 +35,24 @@ async fn nothing_is_missed_or_doubled_through_rotation_and_truncation_whether_de
 }
 
 #[tokio::test]
+async fn what_was_rotated_twice_or_for_good_or_written_anew_while_deja_was_down_is_read() {
+    let (mut files, folder) = (File::start().await, TempDir::new().unwrap());
+    for name in ["twice.log", "gone.log", "anew.log"] {
+        files.append(name, "tick 1\ntick 2\n");
+    }
+    start(&files, &folder, 0).await.wait_for_inputs(6).await;
+
+    files.rename("twice.log", "twice.log.2");
+    files.append("twice.log.1", "tick 3\n");
+    files.append("twice.log", "tick 4\n");
+    files.append("gone.log", "tick 5\n");
+    files.rename("gone.log", "gone.log.1");
+    write(files.0.path(), "anew.log", "tick 1\ntick 6\ntick 7\n");
+    let daemon = start(&files, &folder, 0).await;
+    assert_taken_in(&mut files, &daemon, 12).await;
+}
+
+#[tokio::test]
 async fn a_stack_trace_is_one_event_and_a_restart_does_not_split_it() {
     let (mut files, folder) = (File::start().await, TempDir::new().unwrap());
     let trace = "ERROR cart 7 failed\n  at add(cart.js:7)\n  at main(cart.js:90)\n";
@@ -77,4 +95,21 @@ async fn an_edited_runbook_supersedes_the_old_one_even_under_a_new_title() {
     let daemon =
         Daemon::start(folder.path(), &["--follow", runbooks.path().to_str().unwrap()]).await;
     assert_eq!(daemon.status().await["inputs"], 4);
+}
+
+#[tokio::test]
+async fn runbooks_whose_paths_end_alike_stay_apart() {
+    let (root, store) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    for (service, text) in
+        [("api", "# Restart\nRoll the pods."), ("db", "# Failover\nPromote the replica.")]
+    {
+        let folder = root.path().join(service).join("docs");
+        std::fs::create_dir_all(&folder).unwrap();
+        write(&folder, "runbook.md", text);
+    }
+    let daemon =
+        Daemon::start(store.path(), &["--follow", &format!("{}/**/*.md", root.path().display())])
+            .await;
+    daemon.wait_for_inputs(2).await;
+    assert_eq!(daemon.recall("roll the pods").await[0]["text"], "Restart");
 }

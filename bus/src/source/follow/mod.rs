@@ -140,17 +140,44 @@ impl<I: Inlet> Follower<'_, I> {
 
     /// Reads to their end the files that were rotated away while deja was down.
     async fn finish_rotated(&mut self, logs: &BTreeMap<FileId, PathBuf>) -> Result<(), Closed> {
-        for path in logs.values().take(MAX_FILES) {
-            let stem = path.with_extension("");
-            let pattern = format!("{}*", glob::Pattern::escape(&stem.to_string_lossy()));
-            let (siblings, ..) = tokio::task::block_in_place(|| matches(&[pattern]));
-            for (_, sibling) in siblings.iter().filter(|(id, _)| !logs.contains_key(id)) {
-                let Ok((id, tail)) = Tail::open(sibling, path, self.settings.trust) else {
-                    continue;
-                };
-                if self.tails.len() < MAX_FILES && tail.was_begun(&self.port.inlet).await? {
-                    self.tails.insert(id, tail);
-                }
+        // Rotation adds to a name, or puts a date before its extension. No new file need have the old name.
+        let stem = |path: &Path| glob::Pattern::escape(&path.with_extension("").to_string_lossy());
+        let patterns =
+            self.settings.follow.iter().map(|pattern| pattern.trim_end_matches('*').to_owned());
+        let wider: Vec<_> = logs
+            .values()
+            .take(MAX_FILES)
+            .map(|path| stem(path))
+            .chain(patterns)
+            .map(|start| start + "*")
+            .collect();
+        let (siblings, ..) = tokio::task::block_in_place(|| matches(&wider));
+        let mut rotated: Vec<_> = siblings
+            .into_iter()
+            .filter(|(id, _)| !logs.contains_key(id))
+            .map(|(_, path)| path)
+            .collect();
+        rotated.sort_by_cached_key(|path| {
+            path.metadata().and_then(|metadata| metadata.modified()).ok()
+        });
+
+        let mut begun = Vec::new();
+        for path in rotated {
+            let is_its_log = |log: &&PathBuf| {
+                path.to_string_lossy().starts_with(&*log.with_extension("").to_string_lossy())
+            };
+            let name =
+                logs.values().filter(is_its_log).max_by_key(|log| log.as_os_str().len()).cloned();
+            let name = name.unwrap_or_else(|| path.with_extension(""));
+            let Ok((id, tail)) = Tail::open(&path, &name, self.settings.trust) else { continue };
+            // A generation that is later than one which was begun came and went while deja was down.
+            let is_later = begun.contains(&name)
+                && path.to_string_lossy().starts_with(&*name.to_string_lossy());
+            if self.tails.len() < MAX_FILES
+                && (is_later || tail.was_begun(&self.port.inlet).await?)
+            {
+                self.tails.insert(id, tail);
+                begun.push(name);
             }
         }
         Ok(())

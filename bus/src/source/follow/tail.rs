@@ -1,7 +1,8 @@
 //! One open file, read on from its durable position.
 //!
 //! A file is known by its inode and its first line, since inodes are used again. Its position is
-//! the byte at which a record starts, and how many records from there on are durable.
+//! the byte at which a record starts, and how many records from there on are durable. The high half
+//! of that count may hold a hash of the line at that byte, which tells a file that was written anew.
 
 use std::fs::File;
 use std::io;
@@ -19,6 +20,7 @@ use crate::{Closed, Delivery, Inlet};
 
 const PIECE_BYTES: usize = 256 << 10;
 const FIRST_LINE_BYTES: usize = 1024;
+const LINE_MARK: u64 = u64::MAX << 32;
 /// How much of what was read last must still be there, or the file was truncated and has grown back.
 const RECHECKED_BYTES: usize = 64;
 /// How long a writer is given to go on with a file that was rotated, or to end its first line.
@@ -101,11 +103,21 @@ impl Tail {
         Ok(end.map(|end| StreamId::new("follow", &name(end))))
     }
 
+    /// A hash of the line at `offset`, in the high half; zero while that line is unfinished.
+    fn line_mark(&self, offset: u64) -> io::Result<u64> {
+        let bytes = self.read_at(offset, FIRST_LINE_BYTES)?;
+        let end = memchr::memchr(b'\n', &bytes)
+            .or((bytes.len() == FIRST_LINE_BYTES).then_some(FIRST_LINE_BYTES));
+        Ok(end.map_or(0, |end| xxhash_rust::xxh3::xxh3_64(&bytes[..end]) & LINE_MARK))
+    }
+
     async fn begin(&self, port: &Port<impl Inlet>) -> Result<Option<Reading>, Error> {
         let Some(stream) = self.identify()? else { return Ok(None) };
         let size = self.file.metadata()?.len();
         let durable = port.inlet.position(stream).await?.filter(|durable| durable.offset < size);
-        let Position { offset, mark: known } = durable.unwrap_or_default();
+        let Position { offset, mark } = durable.unwrap_or_default();
+        let is_same = mark & LINE_MARK == 0 || mark & LINE_MARK == self.line_mark(offset)?;
+        let (offset, known) = if is_same { (offset, mark & !LINE_MARK) } else { (0, 0) };
         let source = self.path.file_name().unwrap_or_default().to_string_lossy();
         let decoder = Decoder::new(&source, self.trust, &port.mappings);
         let decoder = if offset > 0 { decoder.resumed(offset) } else { decoder };
@@ -203,7 +215,8 @@ impl Tail {
                 Err(reason) => refuse(reading.position, &reason),
             }
         }
-        if !positions.is_empty() {
+        if let Some(last) = positions.last_mut() {
+            last.mark |= self.line_mark(last.offset).unwrap_or(0);
             delivery.stream = Some((reading.stream, positions.clone()));
             for (position, outcome) in positions.into_iter().zip(port.deliver(delivery).await?) {
                 if let Outcome::Refused(reason) = outcome {
