@@ -93,7 +93,7 @@ pub(super) fn salvage_shard(
     position: &mut CommitId,
     mut visit: impl FnMut(Key, &[u8]),
 ) -> Result<(), String> {
-    let mut salvage = || -> Result<bool, redb::Error> {
+    let salvage = || -> Result<bool, redb::Error> {
         if !disk.list()?.contains(&shard_name(index)) {
             return Ok(true);
         }
@@ -118,7 +118,7 @@ pub(super) fn salvage_shard(
         broken.iter().for_each(|&table| _ = walk(table, false));
         Ok(broken.is_empty())
     };
-    match salvage() {
+    match catch_unwind(AssertUnwindSafe(salvage)).unwrap_or(Ok(false)) {
         Ok(true) => Ok(()),
         Ok(false) => Err("part of its tree cannot be reached".to_owned()),
         Err(error) => Err(format!("it cannot be opened: {error}")),
@@ -131,6 +131,15 @@ pub(super) struct Shards {
     /// Each is missing until the first checkpoint.
     shards: [RwLock<Option<Arc<Shard>>>; SHARDS],
     position: CommitId,
+}
+
+impl Drop for Shards {
+    fn drop(&mut self) {
+        // Closing reads pages of redb's own, which no record depends on and which may be damaged too.
+        for shard in self.shards.iter_mut().map(|shard| shard.get_mut().take()) {
+            drop(catch_unwind(AssertUnwindSafe(|| drop(shard))));
+        }
+    }
 }
 
 impl Shards {
