@@ -129,7 +129,8 @@ fn a_changed_bit_in_a_shard_is_harmless_or_noticed() {
     for at in heads.chain(others) {
         let copy = disk.after_power_loss(0);
         copy.open("shard-03.redb").unwrap().write(at as u64, &[bytes[at] ^ 1]).unwrap();
-        match open(&copy).and_then(|store| contents(&store)) {
+        // It is not closed, since redb can abort on writing over a damaged list of free pages.
+        match open(&copy).and_then(|store| contents(&std::mem::ManuallyDrop::new(store))) {
             Ok(found) => assert!(found == model, "a change at {at} went unnoticed"),
             Err(error) => {
                 let message = error.to_string();
