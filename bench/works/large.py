@@ -170,13 +170,13 @@ def inspector(rig: Rig) -> None:
     bodies = batches(log_lines(rig).read_bytes().splitlines()[:400_000], BATCH_LINES)
 
     def rate(daemon: Daemon, is_watched: bool) -> float:
-        started, asked = time.monotonic(), 0.0
+        client, started, asked = Client(daemon.port), time.monotonic(), 0.0
         for body in bodies:
             if is_watched and time.monotonic() - asked > 2:
                 asked = time.monotonic()
                 for path in FEED_REQUESTS:
-                    daemon.ask(path)
-            if daemon.send("/v1/events", body)[0] != 200:
+                    client.ask(path)
+            if client.send("/v1/events", body)[0] != 200:
                 sys.exit("a batch was refused")
         return len(bodies) * BATCH_LINES / (time.monotonic() - started)
 
