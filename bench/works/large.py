@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
+import multiprocessing
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
@@ -69,7 +69,9 @@ def chroma_collection(rig: Rig, count: int) -> Any:
 
 def under_load(rig: Rig, daemon: Daemon, questions: Sequence[str]) -> tuple[list[float], str]:
     """Latencies while log lines and new texts pour in, and deletions keep the files being rewritten."""
-    stop, sent = threading.Event(), [0, 0]
+    # In threads, the senders would hold up the one that measures.
+    forking = multiprocessing.get_context("fork")
+    stop, sent = forking.Event(), forking.Array("q", 2)
     fresh = [json.dumps({"text": text}).encode() for text in texts(rig, ORIGINALS + 12 * QUERIES, 6000)]
 
     def pour(kind: int, bodies: list[bytes], size: int) -> None:
@@ -85,15 +87,15 @@ def under_load(rig: Rig, daemon: Daemon, questions: Sequence[str]) -> tuple[list
     for body in lines[:10]:
         Client(daemon.port).send("/v1/events", body)
     loads = [(0, lines, BATCH_LINES), (1, batches(fresh, 50), 50)]
-    threads = [threading.Thread(target=pour, args=load) for load in loads]
+    senders = [forking.Process(target=pour, args=load) for load in loads]
     checkpoints, started = daemon.metric("deja_checkpoint_seconds_count"), time.monotonic()
-    for thread in threads:
-        thread.start()
+    for sender in senders:
+        sender.start()
     time.sleep(1)
     times = milliseconds(recaller(Client(daemon.port)), questions)
     stop.set()
-    for thread in threads:
-        thread.join()
+    for sender in senders:
+        sender.join()
     seconds, checkpoints = time.monotonic() - started, daemon.metric("deja_checkpoint_seconds_count") - checkpoints
     return (
         times,

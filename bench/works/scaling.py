@@ -63,5 +63,5 @@ def ten_times(rig: Rig) -> None:
             )
             cost = rig.replay(stream, DEFER, *settings)
             costs.append((cost.seconds - nothing.seconds, cost.peak_mb - nothing.peak_mb))
-        ours, tenth = (f"{seconds:.2f} s, +{megabytes:.0f} MB" for seconds, megabytes in costs)
+        ours, tenth = (f"{seconds:.2f} s, {megabytes:+.0f} MB" for seconds, megabytes in costs)
         row(name, ours, f"a tenth of it: {tenth}", f"{costs[0][0] / costs[1][0]:.1f}", "10")

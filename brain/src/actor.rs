@@ -24,6 +24,8 @@ const IDLE_AFTER: Duration = Duration::from_secs(1);
 /// What one batch gets before the others have their turn: a few milliseconds either way.
 const SLICE_INPUTS: usize = 2048;
 const SLICE_RECALLS: usize = 4;
+/// While queries are coming, it gets this many times less, since each waits out several slices.
+const HASTE: usize = 4;
 /// Memories whose missing vectors are made in one slice of idle time.
 const SLICE_BACKLOG: usize = 16;
 
@@ -89,6 +91,8 @@ pub struct Cycle {
     idle_at: Instant,
     /// When the last commit was, unless consolidation has changed things since.
     committed_at: Option<Instant>,
+    /// When the last lone query came.
+    asked_at: Option<Instant>,
 }
 
 impl Actor for Brain {
@@ -131,6 +135,7 @@ impl Actor for Brain {
             has_backlog: false,
             idle_at: Instant::now(),
             committed_at: None,
+            asked_at: None,
         })
     }
 
@@ -195,11 +200,15 @@ impl Cycle {
             && self.committed_at.is_some_and(|at| at.elapsed() < IDLE_AFTER)
     }
 
+    fn haste(&self) -> usize {
+        if self.asked_at.is_some_and(|at| at.elapsed() < IDLE_AFTER) { HASTE } else { 1 }
+    }
+
     /// Perceive, recall, act: one slice of one batch.
     async fn work_on(&mut self, index: usize) -> Result<bool, Gone> {
         let before = self.desk.jobs[index].outcomes.len();
         self.desk.jobs[index].is_in_hand = true;
-        for _ in 0..SLICE_RECALLS {
+        for _ in 0..SLICE_RECALLS / self.haste() {
             let Observed { perceptions, pause, scouted } = self.perceive_and_recall(index).await?;
             let job = &mut self.desk.jobs[index];
             job.scouted = scouted;
@@ -234,6 +243,7 @@ impl Cycle {
 
     /// Sends the batch's next inputs to the memory, with working memory as their context.
     async fn perceive_and_recall(&mut self, index: usize) -> Result<Observed, Gone> {
+        let slice = SLICE_INPUTS / self.haste();
         let job = &mut self.desk.jobs[index];
         let (batch, start) = (Arc::clone(&job.batch), job.outcomes.len());
         if job.is_poisoned() {
@@ -247,7 +257,7 @@ impl Cycle {
             skipped.await?;
             return Ok(Observed { perceptions: vec![refusal], pause: None, scouted: 0 });
         }
-        let end = batch.inputs().len().min(start + if job.is_suspect { 1 } else { SLICE_INPUTS });
+        let end = batch.inputs().len().min(start + if job.is_suspect { 1 } else { slice });
         let context = batch
             .inputs()
             .get(start)
@@ -340,6 +350,7 @@ impl Cycle {
                     if is_lone_query(&job.batch)
                         && self.desk.jobs.iter().all(|other| other.lane != job.lane) =>
                 {
+                    self.asked_at = Some(Instant::now());
                     self.desk.jobs.insert(0, job);
                 }
                 Arrival::Job(job) => {

@@ -12,6 +12,8 @@ const BLOCK_ROWS: usize = 1024;
 const EXACT_ROWS: usize = 2048;
 /// The rows whose distances are counted to choose a radius.
 const SAMPLED_ROWS: usize = 100_000;
+/// A longer scan is shared with a second thread. Its half then takes far longer than starting one.
+const ROWS_OF_ONE_THREAD: usize = 200_000;
 
 /// The sign of each component, 64 to a word.
 pub(crate) fn sign_bits(codes: &[i8]) -> impl Iterator<Item = u64> {
@@ -87,27 +89,58 @@ impl Rows {
         effort: Effort,
         admit: impl Fn(u32) -> bool,
     ) -> Vec<(f32, u32)> {
-        let score = |row: u32| (self.cosine(row as usize, query), row);
-        let mut scored: Vec<_> = if rows.len() <= EXACT_ROWS || effort == Effort::Exhaustive {
-            rows.iter().copied().filter(|&row| admit(row)).map(score).collect()
-        } else {
-            // The more rows, the more of them come close in bits by chance.
-            let wanted = 3 * count.max(64) + rows.len() / 200;
-            self.shortlist(rows, query, wanted, admit).into_iter().map(score).collect()
-        };
+        if rows.len() <= EXACT_ROWS || effort == Effort::Exhaustive {
+            let mut scored =
+                self.scored(&Vec::from_iter(rows.iter().copied().filter(|&row| admit(row))), query);
+            keep_best(&mut scored, count);
+            return scored;
+        }
+        // The more rows, the more of them come close in bits by chance.
+        let (wanted, distances) =
+            (3 * count.max(64) + rows.len() / 200, self.distances(rows, query));
+        // Asking about a row costs a cache miss, and without a filter nearly all are let through.
+        let mut scored = self.scored(&self.shortlist(rows, &distances, wanted, |_| true), query);
+        keep_best(&mut scored, 2 * count);
+        scored.retain(|&(_, row)| admit(row));
+        if scored.len() < count {
+            scored = self.scored(&self.shortlist(rows, &distances, wanted, admit), query);
+        }
         keep_best(&mut scored, count);
         scored
     }
 
+    fn scored(&self, rows: &[u32], query: &Vector) -> Vec<(f32, u32)> {
+        let mut scored = Vec::with_capacity(rows.len());
+        for rows in rows.chunks(16) {
+            // Reading a byte of each line first has the processor fetch them all at once.
+            let lines = rows.iter().flat_map(|&row| self.codes(row as usize).iter().step_by(64));
+            std::hint::black_box(lines.fold(0, |any, code| any | code));
+            scored.extend(rows.iter().map(|&row| (self.cosine(row as usize, query), row)));
+        }
+        scored
+    }
+
+    fn distances(&self, rows: &[u32], query: &Vector) -> Vec<u16> {
+        let (query, mut distances) = (Vec::from_iter(sign_bits(&query.codes)), vec![0; rows.len()]);
+        let own = if rows.len() > ROWS_OF_ONE_THREAD { rows.len() / 2 } else { rows.len() };
+        let (first, second) = distances.split_at_mut(own);
+        std::thread::scope(|scope| {
+            if !second.is_empty() {
+                scope.spawn(|| hamming_distances(&self.bits, &rows[own..], &query, second));
+            }
+            hamming_distances(&self.bits, &rows[..own], &query, first);
+        });
+        distances
+    }
+
+    /// About `wanted` of the rows that `admit` lets through, the closest in bits.
     fn shortlist(
         &self,
         rows: &[u32],
-        query: &Vector,
+        distances: &[u16],
         wanted: usize,
         admit: impl Fn(u32) -> bool,
     ) -> Vec<u32> {
-        let distances =
-            hamming_distances(&self.bits, rows, &sign_bits(&query.codes).collect::<Vec<_>>());
         let mut histogram = vec![0; self.words * 64 + 1];
         let step = rows.len().div_ceil(SAMPLED_ROWS);
         distances
@@ -147,11 +180,10 @@ pub(crate) fn keep_best<T: Ord>(scored: &mut Vec<(f32, T)>, count: usize) {
 }
 
 #[multiversion::multiversion(targets("x86_64+avx2+popcnt", "x86_64+popcnt"))]
-fn hamming_distances(bits: &[u64], rows: &[u32], query: &[u64]) -> Vec<u16> {
+fn hamming_distances(bits: &[u64], rows: &[u32], query: &[u64], distances: &mut [u16]) {
     let distance = |row: &[u64], query: &[u64]| -> u16 {
         row.iter().zip(query).map(|(a, b)| (a ^ b).count_ones()).sum::<u32>() as u16
     };
-    let mut distances = vec![0; rows.len()];
     // With the default model's width known, the loop unrolls.
     if let Ok(query) = <&[u64; 6]>::try_from(query) {
         let (table, _) = bits.as_chunks::<6>();
@@ -163,7 +195,6 @@ fn hamming_distances(bits: &[u64], rows: &[u32], query: &[u64]) -> Vec<u16> {
             *out = distance(&bits[row as usize * query.len()..][..query.len()], query);
         }
     }
-    distances
 }
 
 #[cfg(test)]

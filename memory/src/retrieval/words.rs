@@ -14,10 +14,13 @@ const B: f32 = 0.8;
 const TITLE_WEIGHT: u32 = 5;
 /// One search reads this many postings at most, the rarest terms first. Common terms add little.
 const POSTINGS_BUDGET: usize = 400_000;
-/// Once this many are read, a longer list than this is not read through, but looked into for each candidate.
+/// Once this many are read, a longer list than this is only summed, and looked into for each candidate.
 const LONG_LIST: usize = 16_000;
-/// The most lists that are looked into.
-const MAX_LOOKUPS: usize = 16;
+/// The most such lists, and the most postings in them.
+const MAX_LOOKUPS: usize = 24;
+const SUMMED_BUDGET: usize = 2_000_000;
+/// The slots whose sums are made together, few enough to stay in the processor's nearest cache.
+const BLOCK_SLOTS: usize = 4096;
 /// The terms of a query that are searched, the rarest first.
 const MAX_QUERY_TERMS: usize = 256;
 
@@ -66,8 +69,8 @@ pub(crate) struct WordMatch {
 
 impl WordMatch {
     fn add(&mut self, posting: Posting, term: &Sought, damping: f32) {
-        let (frequency, Sought { rarity, weight, .. }) = (posting.frequency() as f32, *term);
-        self.bm25 += weight * rarity * frequency * (K1 + 1.0) / (frequency + damping);
+        let Sought { rarity, weight, .. } = *term;
+        self.bm25 += term.bm25(posting, damping);
         self.rarity += rarity * weight.min(1.0);
         self.title_rarity += if posting.is_in_title() { rarity } else { 0.0 };
     }
@@ -81,11 +84,20 @@ struct Sought {
     weight: f32,
 }
 
+impl Sought {
+    fn bm25(&self, posting: Posting, damping: f32) -> f32 {
+        let frequency = posting.frequency() as f32;
+        self.weight * self.rarity * frequency * (K1 + 1.0) / (frequency + damping)
+    }
+}
+
 /// The result of a search. It is kept between searches to save clearing a large table.
 #[derive(Default)]
 pub(crate) struct Matches {
     by_slot: Vec<WordMatch>,
     slots: Vec<Slot>,
+    /// The terms that `by_slot` holds, each with how many of its latest postings.
+    read: Vec<(Sought, usize)>,
     /// The common terms, which `by_slot` leaves out.
     looked_up: Vec<Sought>,
     per_length: f32,
@@ -167,6 +179,10 @@ impl WordIndex {
         self.postings.get(&(term ^ scope.0)).map_or(&[], |list| list)
     }
 
+    fn list_of(&self, term: &Sought) -> &[Posting] {
+        self.postings.get(&term.key).map_or(&[], |list| list)
+    }
+
     /// From 0 for a term that every memory has, to 1 for one that none has.
     pub(crate) fn rarity(&self, scope: ScopeId, term: Term) -> f32 {
         let memories = self.totals.get(&scope).map_or(0, |totals| totals.memories) as f32;
@@ -204,18 +220,22 @@ impl WordIndex {
         terms.retain(|(list, ..)| !list.is_empty());
         terms.sort_unstable_by_key(|&(list, term, _)| (list.len(), term));
 
-        let (mut read, is_bounded) = (0, effort == Effort::Bounded);
+        let (mut read, mut summed, is_bounded) = (0, 0, effort == Effort::Bounded);
         found.looked_up.clear();
+        found.read.clear();
         for (list, term, weight) in terms.into_iter().take(MAX_QUERY_TERMS) {
             let sought = Sought { key: term ^ scope.0, rarity: self.rarity(scope, term), weight };
             let is_long = read >= LONG_LIST && list.len() > LONG_LIST;
             if is_bounded && is_long {
-                found.looked_up.extend((found.looked_up.len() < MAX_LOOKUPS).then_some(sought));
+                summed += list.len();
+                let has_room = found.looked_up.len() < MAX_LOOKUPS && summed <= SUMMED_BUDGET;
+                found.looked_up.extend(has_room.then_some(sought));
                 continue;
             }
             let room = if is_bounded { POSTINGS_BUDGET - read } else { usize::MAX };
             let latest = &list[list.len().saturating_sub(room)..];
             read += latest.len();
+            found.read.push((sought, latest.len()));
             for &posting in latest {
                 let damping = self.damping(found, posting.slot());
                 let entry = &mut found.by_slot[posting.slot().index()];
@@ -235,7 +255,7 @@ impl WordIndex {
     pub(crate) fn matched(&self, found: &Matches, slot: Slot) -> WordMatch {
         let mut matched = found.by_slot.get(slot.index()).copied().unwrap_or_default();
         for term in &found.looked_up {
-            let list = self.postings.get(&term.key).map_or(&[][..], |list| list);
+            let list = self.list_of(term);
             let from = &list[list.partition_point(|posting| posting.slot() < slot)..];
             for &posting in from.iter().take_while(|posting| posting.slot() == slot) {
                 matched.add(posting, term, self.damping(found, slot));
@@ -251,24 +271,57 @@ impl WordIndex {
         count: usize,
         admit: impl Fn(u32) -> bool,
     ) -> Vec<(f32, Slot)> {
-        // The common terms can still change the order.
-        let depth = if found.looked_up.is_empty() { count } else { 4 * count };
         // Most matches are poor ones, and need no look at their entry.
-        let (mut best, mut bar) = (Vec::new(), 0.0);
-        for &slot in &found.slots {
-            let bm25 = found.by_slot[slot.index()].bm25;
+        let (mut best, mut bar) = (Vec::new(), f32::MIN_POSITIVE);
+        let mut offer = |bm25: f32, slot: Slot| {
             if bm25 >= bar && admit(slot.0) {
                 best.push((bm25, slot));
-                if best.len() == 2 * depth {
-                    keep_best(&mut best, depth);
+                if best.len() == 2 * count {
+                    keep_best(&mut best, count);
                     bar = best.iter().fold(f32::MAX, |least, &(bm25, _)| least.min(bm25));
                 }
             }
+            bar
+        };
+        match found.looked_up.is_empty() {
+            true => found
+                .slots
+                .iter()
+                .for_each(|&slot| _ = offer(found.by_slot[slot.index()].bm25, slot)),
+            false => self.sum_by_blocks(found, offer),
         }
-        keep_best(&mut best, depth);
-        best.iter_mut().for_each(|(bm25, slot)| *bm25 = self.matched(found, *slot).bm25);
         keep_best(&mut best, count);
         best
+    }
+
+    /// Offers each memory's whole score, unless it is below what `offer` last asked for.
+    fn sum_by_blocks(&self, found: &Matches, mut offer: impl FnMut(f32, Slot) -> f32) {
+        let read = found
+            .read
+            .iter()
+            .map(|(term, latest)| (term, &self.list_of(term)[self.list_of(term).len() - latest..]));
+        let mut lists: Vec<_> =
+            read.chain(found.looked_up.iter().map(|term| (term, self.list_of(term)))).collect();
+        let (mut sums, mut bar) = ([0.0; BLOCK_SLOTS], 0.0);
+        for first in (0..self.lengths.len()).step_by(BLOCK_SLOTS) {
+            for (term, list) in &mut lists {
+                while let Some(&posting) =
+                    list.first().filter(|posting| posting.slot().index() < first + BLOCK_SLOTS)
+                {
+                    sums[posting.slot().index() % BLOCK_SLOTS] +=
+                        term.bm25(posting, self.damping(found, posting.slot()));
+                    *list = &list[1..];
+                }
+            }
+            for (number, stretch) in sums.chunks(32).enumerate() {
+                if stretch.iter().fold(false, |any, &sum| any | (sum >= bar)) {
+                    (first + 32 * number..)
+                        .zip(stretch)
+                        .for_each(|(slot, &sum)| bar = offer(sum, Slot::new(slot)));
+                }
+            }
+            sums.fill(0.0);
+        }
     }
 }
 
@@ -291,6 +344,9 @@ mod tests {
             found
         });
         assert_eq!((bounded.looked_up.len(), exhaustive.looked_up.len()), (1, 0));
+        let [ours, exact] =
+            [&bounded, &exhaustive].map(|found| index.best(found, 50, |slot| slot % 3 > 0));
+        assert!(ours.len() == 50 && ours.iter().all(|best| exact.contains(best)));
         for slot in (0..count).map(Slot::new) {
             assert_eq!(index.matched(&bounded, slot).bm25, index.matched(&exhaustive, slot).bm25);
         }

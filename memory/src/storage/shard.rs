@@ -153,8 +153,13 @@ impl Shards {
             let position =
                 names.contains(&shard_name(index)).then(|| all.guarded(index, || all.load(index)));
             all.position = all.position.min(position.transpose()?.unwrap_or(0));
-            all.check(index)?;
         }
+        let check_half =
+            |first: usize| (first..SHARDS).step_by(2).try_for_each(|index| all.check(index));
+        std::thread::scope(|scope| {
+            let odd = scope.spawn(|| check_half(1));
+            check_half(0).and(odd.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })?;
         // A rename that was never synced could still be undone, after the WAL had been retired.
         all.disk.sync().map_err(StoreError::io("sync", all.disk.path("")))?;
         Ok(all)
