@@ -184,7 +184,10 @@ impl Service {
 
     /// What became of an input or a memory, and why.
     pub async fn why(&self, reference: Reference) -> Result<Why> {
-        let missing = format!("{:?} names no memory and no recent event or fact", reference.id);
+        let missing = format!(
+            "{:?} names no memory and no recent event or fact; `deja list` shows ids, and `deja recall` searches",
+            reference.id
+        );
         self.intake
             .ask_memory(move |memory| memory.why(&reference))
             .await?

@@ -148,7 +148,20 @@ impl Life {
 
     pub(crate) fn awaits_review(&self) -> bool {
         let is_current_draft = self.standing() == Standing::Draft && self.superseded.is_none();
-        is_current_draft || self.review.as_ref().is_some_and(|review| review.proposal.is_some())
+        is_current_draft || self.is_proposed()
+    }
+
+    /// Whether an agent has asked that it be forgotten.
+    pub(crate) fn is_proposed(&self) -> bool {
+        self.review.as_ref().is_some_and(|review| review.proposal.is_some())
+    }
+
+    pub(crate) fn concerns(&self) -> Option<MemoryId> {
+        self.review.as_ref()?.concerns
+    }
+
+    pub(crate) fn pin_name(&self) -> Option<&Name> {
+        self.review.as_ref()?.pin_name.as_ref()
     }
 
     pub(crate) fn add_event(&mut self, id: Name, time: Timestamp) {

@@ -221,6 +221,8 @@ pub struct MemoryView {
     pub events: Vec<Name>,
     /// Other wordings that joined it.
     pub examples: Vec<String>,
+    /// Those of them that can be split off. The others differ only in variable parts.
+    pub splittable: Vec<String>,
     /// The notes recorded for it, the newest first.
     pub fixes: Vec<Fix>,
     /// Its images and files, the newest first.

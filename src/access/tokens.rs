@@ -43,6 +43,12 @@ pub(crate) fn new_token(
     tenant: &str,
     agent: bool,
 ) -> anyhow::Result<(String, String)> {
+    if agent && rights.iter().any(|right| matches!(right, Right::Review | Right::Admin)) {
+        return Err(SettingsError(
+            "an agent cannot review or administer; give its token ingest and read".to_owned(),
+        )
+        .into());
+    }
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes)?;
     let token = format!("deja_{}", hex::encode(bytes));

@@ -186,7 +186,8 @@ pub(super) fn receipt(Receipt { credited, unknown, note, .. }: Receipt) -> anyho
     );
     anyhow::ensure!(
         unknown.is_empty(),
-        "{unknown:?} names no memory and no recent input; `deja list` shows ids. {done}"
+        "there is no memory or recent input {}; `deja list` shows ids.\nThe rest was recorded. {done}",
+        unknown.iter().map(|id| format!("{id:?}")).collect::<Vec<_>>().join(" or ")
     );
     Ok(done + "\n")
 }

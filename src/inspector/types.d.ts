@@ -36,7 +36,7 @@ export interface Held {
 export interface Card extends Held { event: string | null; fix: string | null }
 export interface Listing { memories: Card[]; next: string | null }
 export interface Memory extends Held {
-  title: string; attrs: Attrs; events: string[]; examples: string[];
+  title: string; attrs: Attrs; events: string[]; examples: string[]; splittable: string[];
   fixes: { text: string; time: string }[]; media: Media[]; links: Link[];
   strength: number; evaluation: string; helped: number; misled: number; gist: boolean;
   muted_until: string | null; concerns: string | null;

@@ -164,9 +164,15 @@ scenario('a memory is split, pinned, muted, edited and forgotten', async (page) 
 
 scenario('a change that is refused says why, in its dialog', async (page) => {
   await visit(page, 'memory/disk-1');
+  await sees(region(page, 'Examples'), 'only its values differ');
+
+  const id = await deja.send({ text: 'The badge reader refused the card of user=carol' });
+  await deja.send({ text: 'The badge reader refused the card of user=dave' });
+  await visit(page, `memory/${id}`);
   await press(region(page, 'Examples'), 'Split off');
+  await deja.call('POST', `/v1/memories/${id}/split`, { example: 'The badge reader refused the card of user=dave' });
   await press(page.getByRole('dialog'), 'Split off');
-  assert.match(await page.getByRole('dialog').getByRole('alert').innerText(), /they would join again/);
+  assert.match(await page.getByRole('dialog').getByRole('alert').innerText(), /no such example/);
 });
 
 scenario('the mind shows a goal with its steps, and holds a slot', async (page) => {

@@ -146,6 +146,7 @@ impl Act {
             (view.prompt.clone(), labels::EPISODE.into(), Some(memory));
         (episode.scope, episode.subject) = (view.scope.clone(), prompt.input.subject.clone());
         episode.source = format!("deja/{}", view.agent).into();
+        episode.author = self.repertoire.act.author(&view.agent);
         episode.attrs.set("outcome", outcome);
         let about = self.send_own(self.now, episode, Chain::default(), None);
         match ending {

@@ -50,13 +50,7 @@ impl Memory {
                 if let Some(earlier) = earlier {
                     self.supersede(earlier, slot, turn.time)?;
                     // A draft that replaces a draft takes over its dispute.
-                    if let Some(disputed) = self
-                        .catalog
-                        .open(&self.store, earlier)?
-                        .life
-                        .review
-                        .as_ref()
-                        .and_then(|review| review.concerns)
+                    if let Some(disputed) = self.catalog.open(&self.store, earlier)?.life.concerns()
                     {
                         self.edit_review(slot, |review| review.concerns = Some(disputed))?;
                     }

@@ -76,6 +76,12 @@ impl Memory {
             pin_name: review.pin_name,
             sparkline: card.sparkline,
             precedent: card.precedent,
+            splittable: life
+                .examples
+                .iter()
+                .filter(|(_, shape)| body.kind != Kind::Event || *shape != body.shape)
+                .map(|(text, _)| text.clone())
+                .collect(),
             examples: life.examples.into_iter().map(|(text, _)| text).collect(),
             fixes: life.fixes,
             media: life.media,

@@ -161,13 +161,7 @@ impl Memory {
             .collect();
         let mut pins = Vec::new();
         for slot in pinned {
-            let name = self
-                .catalog
-                .open(&self.store, slot)?
-                .life
-                .review
-                .as_ref()
-                .and_then(|review| review.pin_name.clone());
+            let name = self.catalog.open(&self.store, slot)?.life.pin_name().cloned();
             pins.extend(name.map(|name| (name, self.catalog[slot].id)));
         }
         pins.sort();

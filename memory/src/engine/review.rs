@@ -60,13 +60,7 @@ impl Memory {
 
     pub(super) fn rule(&mut self, slot: Slot, ruling: Ruling) -> Result<(), EditError> {
         let id = self.catalog[slot].id;
-        let is_proposed = self
-            .catalog
-            .open(&self.store, slot)?
-            .life
-            .review
-            .as_ref()
-            .is_some_and(|review| review.proposal.is_some());
+        let is_proposed = self.catalog.open(&self.store, slot)?.life.is_proposed();
         match ruling {
             Ruling::Approve => self.approve(slot, Standing::Approved)?,
             Ruling::Archive => self.set_standing(slot, Standing::Archived, Change::Archived)?,

@@ -108,9 +108,11 @@ function sightingsPanel({ count, first, last, sparkline, events }) {
 }
 
 /** @param {Memory} memory */
-function examplesPanel({ id, examples }) {
+function examplesPanel({ id, examples, splittable }) {
+  /** @param {string} example */
+  const action = (example) => (splittable.includes(example) ? splitButton(id, example) : h('small', '', 'only its values differ'));
   return examples.length > 0 && panel('Examples', 'other wordings that joined it',
-    list(examples, (example) => row(`example ${example}`, spread(h('code', '', example), splitButton(id, example)))));
+    list(examples, (example) => row(`example ${example}`, spread(h('code', '', example), action(example)))));
 }
 
 /** @param {Media[]} media */
