@@ -19,6 +19,7 @@ mod access;
 pub mod cli;
 mod client;
 mod cluster;
+mod code;
 mod context;
 mod effects;
 mod health;

@@ -30,7 +30,7 @@ pub use catalog::media::image_type;
 pub use consolidation::{Episode, Leaving};
 pub use daemon::{Daemon, DaemonHandle, Gone, Message};
 pub use embedder::{
-    CatalogueEntry, EmbedError, Embedder, ModelFiles, TOKENIZER_FILES, catalogue,
+    CatalogueEntry, EmbedError, Embedder, ModelFiles, TOKENIZER_FILES, Vector, catalogue,
     silence_onnx_runtime,
 };
 pub use engine::{
@@ -38,6 +38,7 @@ pub use engine::{
     Perception, Selection, Sighting,
 };
 pub use repair::{Repaired, repair};
+pub use retrieval::each_term;
 pub use settings::{Mechanism, MemorySettings, Policy};
 #[cfg(feature = "simulation")]
 pub use storage::sim_disk::SimDisk;

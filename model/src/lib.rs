@@ -33,5 +33,5 @@ pub use position::{Position, StreamId};
 pub use quantity::{Bytes, Period};
 pub use review::{Proposal, Ruling, Standing};
 pub use status::{Alias, Learned, LearnedSource, MemoryStatus, SlotView};
-pub use text::{clip, headline, printable};
+pub use text::{BYTES_PER_TOKEN, clip, headline, printable};
 pub use time::{BadTime, Timestamp};

@@ -1,5 +1,8 @@
 //! Cutting and showing other people's text.
 
+/// Few tokenizers need more tokens than this for text, logs or code, so budgets need none.
+pub const BYTES_PER_TOKEN: usize = 3;
+
 /// The first `max_bytes` of `text` at most, cut between characters.
 pub fn clip(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]

@@ -72,8 +72,22 @@ pub(super) enum Command {
         /// With no daemon too, keep what the agent writes as drafts
         #[arg(long)]
         drafts: bool,
+        /// Also serve the tools of `deja code`, for the git repository that this folder is in
+        #[arg(long, value_name = "DIR")]
+        repo: Option<PathBuf>,
         #[command(flatten)]
         daemon: Daemon,
+    },
+    /// Know a git repository: find what a bug is about, keep notes on code, repair a failing test
+    Code {
+        /// A folder of the repository
+        #[arg(long, global = true, value_name = "DIR", default_value = ".")]
+        repo: PathBuf,
+        /// Act as this agent, whose notes are drafts and who cannot approve
+        #[arg(long, global = true, value_name = "NAME")]
+        agent: Option<String>,
+        #[command(subcommand)]
+        request: crate::code::Request,
     },
     #[command(flatten)]
     Ask(Question),
@@ -326,6 +340,7 @@ pub(super) enum Question {
         daemon: Daemon,
     },
     /// Delete one memory, or all that match, down to the bytes on disk
+    #[command(arg_required_else_help = true)]
     Forget {
         /// The memory's id
         #[arg(conflicts_with_all = ["Conditions", "everything", "dry_run"], required_unless_present_any = ["Conditions", "everything"])]

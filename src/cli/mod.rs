@@ -2,6 +2,7 @@
 
 mod args;
 mod ask;
+mod code;
 mod data;
 mod doctor;
 mod ingest;
@@ -73,8 +74,11 @@ async fn dispatch(cli: Cli, settings: Settings, screen: Screen) -> Result<ExitCo
             own().map(|_| run::run(settings.clone(), tenant, files, screen, cli.json))?.await
         }
         Command::Tail { all, daemon } => tail::tail(&for_asking(), daemon, all, cli.json).await,
-        Command::Mcp { agent, drafts, daemon } => {
-            mcp::serve(for_asking(), daemon, &agent, drafts).await
+        Command::Mcp { agent, drafts, repo, daemon } => {
+            mcp::serve(for_asking(), daemon, &agent, drafts, repo).await
+        }
+        Command::Code { repo, agent, request } => {
+            code::code(own()?, &repo, agent.map(Into::into), request, screen, cli.json).await
         }
         Command::Replay { files, baseline } => {
             run::replay(own()?, files, baseline, screen, cli.json, cli.data_dir.is_none()).await

@@ -3,6 +3,7 @@
 
 mod agent;
 mod command;
+mod completer;
 mod extractor;
 mod model;
 mod template;
@@ -17,6 +18,7 @@ use deja_model::Answer;
 
 pub(crate) use agent::Agents;
 pub use agent::{Agent, AgentError};
+pub(crate) use completer::Completer;
 pub(crate) use extractor::Extractor;
 
 use crate::{Service, Settings};

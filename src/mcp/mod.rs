@@ -1,5 +1,6 @@
 //! MCP: a few tools, each one request to the HTTP routes, which decide what the agent may do.
 
+mod code;
 mod tools;
 
 use std::sync::Arc;
@@ -15,19 +16,24 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
 use crate::access::{AGENT_HEADER, TENANT_HEADER};
 use crate::client::Client;
+pub(crate) use code::CodeTools;
 use tools::Tools;
 
 /// What an agent is called that has no token and gives no name.
 pub(crate) const DEFAULT_AGENT: &str = "mcp";
 
 /// Serves one host on standard input and output, until it closes them.
-pub(crate) async fn serve_stdio(client: Client) -> anyhow::Result<()> {
-    match Tools::new(client).serve(rmcp::transport::stdio()).await {
-        Ok(running) => running.waiting().await.map(drop)?,
-        Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => {}
-        Err(error) => return Err(error.into()),
+pub(crate) async fn serve_stdio(client: Client, code: Option<CodeTools>) -> anyhow::Result<()> {
+    let running = match Tools::new(client, code.as_ref()).serve(rmcp::transport::stdio()).await {
+        Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
+        running => running?,
+    };
+    let idle =
+        futures_util::future::OptionFuture::from(code.as_ref().map(CodeTools::use_idle_time));
+    tokio::select! {
+        ended = running.waiting() => Ok(ended.map(drop)?),
+        Some(()) = idle => Ok(()),
     }
-    Ok(())
 }
 
 /// Answers one request of streamable HTTP. There are no sessions, so any worker can answer any.
@@ -40,7 +46,7 @@ pub(crate) async fn serve_http(routes: Router, request: Request) -> Response {
         .map(|(name, value)| (name.clone(), value.clone()))
         .collect();
     headers.entry(AGENT_HEADER).or_insert(HeaderValue::from_static(DEFAULT_AGENT));
-    let tools = move || Ok(Tools::new(Client::routed(routes.clone(), headers.clone())));
+    let tools = move || Ok(Tools::new(Client::routed(routes.clone(), headers.clone()), None));
     // The guard has checked the host and the origin.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)

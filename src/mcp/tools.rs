@@ -3,12 +3,14 @@
 use anyhow::{Context as _, Result};
 use axum::http::Method;
 use deja_model::{Decision, MemoryId, Receipt, Standing, Verdict, Why};
+use rmcp::handler::server::router::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::{ServerHandler, schemars, tool, tool_handler, tool_router};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::CodeTools;
 use crate::client::{Client, with_query};
 use crate::context::{self, Context, PREFACE, Quote, quoted};
 
@@ -104,10 +106,13 @@ struct Proposal {
     reason: String,
 }
 
-pub(super) struct Tools(Client);
+pub(super) struct Tools {
+    client: Client,
+    router: ToolRouter<Self>,
+}
 
 /// A failure is for the model to read and act on, so it is a result and not an error of the protocol.
-fn reply(text: Result<String>) -> CallToolResult {
+pub(super) fn reply(text: Result<String>) -> CallToolResult {
     match text {
         Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
         Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
@@ -122,12 +127,14 @@ fn recalled(decision: &Decision) -> String {
 }
 
 impl Tools {
-    pub(super) fn new(client: Client) -> Self {
-        Self(client)
+    pub(super) fn new(client: Client, code: Option<&CodeTools>) -> Self {
+        let mut router = Self::tool_router();
+        code.into_iter().flat_map(CodeTools::routes).for_each(|route| router.add_route(route));
+        Self { client, router }
     }
 
     async fn post<T: serde::de::DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
-        Ok(serde_json::from_value(self.0.request(Method::POST, path, Some(body)).await?)?)
+        Ok(serde_json::from_value(self.client.request(Method::POST, path, Some(body)).await?)?)
     }
 
     async fn send(&self, input: Value) -> Result<Decision> {
@@ -140,9 +147,11 @@ impl Tools {
         let kind = matches!(kind, MemoryKind::Fact).then_some("deja.fact");
         let decision = self.send(json!({"type": kind, "text": text, "subject": subject, "scope": scope, "source": SOURCE})).await?;
         let id = decision.memory.context("it was given no memory")?;
-        let standing =
-            self.0.request(Method::GET, &format!("/v1/memories/{id}"), None).await?["standing"]
-                .take();
+        let standing = self
+            .client
+            .request(Method::GET, &format!("/v1/memories/{id}"), None)
+            .await?["standing"]
+            .take();
         Ok(match decision.verdict {
             Some(Verdict::Repeat) => format!("That was known already, as {id}."),
             _ if standing == Standing::Draft.as_str() => format!(
@@ -155,7 +164,7 @@ impl Tools {
 
     async fn explain(&self, id: &str) -> Result<String> {
         let why: Why = serde_json::from_value(
-            self.0.request(Method::GET, &with_query("/v1/why", [("id", id)]), None).await?,
+            self.client.request(Method::GET, &with_query("/v1/why", [("id", id)]), None).await?,
         )?;
         let history: String =
             why.history.iter().map(|trace| format!("{}: {}\n", trace.time, trace.change)).collect();
@@ -282,7 +291,7 @@ impl Tools {
     }
 }
 
-#[tool_handler]
+#[tool_handler(router = self.router)]
 impl ServerHandler for Tools {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())

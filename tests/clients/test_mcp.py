@@ -78,3 +78,36 @@ def test_streamable_http_takes_the_same_tokens(deja, tmp_path, start):
 
     assert httpx2.post(url, json={}, trust_env=False).status_code == 401
     asyncio.run(talk())
+
+
+def test_an_agent_has_the_code_commands_as_tools_and_cannot_approve(deja, tmp_path):
+    repo = tmp_path / "shop"
+    subprocess.run(["git", "init", "--quiet", repo], check=True)
+    (repo / "tax.py").write_text("def levy(amount):\n    return amount // 5\n")
+    failure = "-- KeyError: 'de'"
+
+    async def talk():
+        async with Client(stdio(deja, tmp_path, "--repo", str(repo))) as client:
+            tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+            assert {"code_find", "code_fix"} < tools.keys() > TOOLS and "code_approve" not in tools
+            assert "tax.py" in await call(client, "code_find", text="--levy is wrong", limit=1, context=True)
+            assert "tax.py" in await call(client, "code_feedback", search="s1", helped=["tax.py"])
+            assert "draft, current" in await call(client, "code_note", text="Rounds down.", on=["levy"], kind="risk")
+            for change in ["t1", "t2"]:
+                await call(client, "code_start", intent="Raise the rate", scope=["tax.py"])
+                (repo / "tax.py").write_text((repo / "tax.py").read_text() + "    + 1\n")
+                assert "tax.py::levy" in await call(client, "code_finish", id=change, outcome="failure")
+            for _ in range(60):
+                await asyncio.sleep(1)
+                if "tend to fail" in (known := await call(client, "code_for_path", place="tax.py")):
+                    break
+            assert "tend to fail" in known and "draft, stale" in known
+            assert "no vector" not in await call(client, "code_refresh")
+            assert "outdated" in await call(client, "code_check", claim="As n1 says")
+            await call(client, "code_learn", failure=failure, fix="Add the rate")
+            assert "says the agent mcp" in await call(client, "code_suggest", failure=failure)
+            assert "does not reproduce" in await call(client, "code_fix", test="true")
+            for refused in [{"test": "true", "no_sandbox": True}, {"test": "true", "tries": 0}, {}]:
+                assert (await client.call_tool("code_fix", refused)).is_error
+
+    asyncio.run(talk())

@@ -259,7 +259,7 @@ fn the_stores_backups_and_exports_of_every_format_version_open() {
         .read_dir()
         .unwrap()
         .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|end| end == "gz"))
+        .filter(|path| path.file_name().unwrap().to_string_lossy().starts_with("format-"))
     {
         let folder = TempDir::new().unwrap();
         tar::Archive::new(flate2::read::GzDecoder::new(std::fs::File::open(&fixture).unwrap()))

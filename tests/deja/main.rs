@@ -9,6 +9,7 @@ mod browsing;
 mod cases;
 mod cli;
 mod cluster;
+mod code;
 mod crashes;
 mod data;
 mod deployment;

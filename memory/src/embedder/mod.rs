@@ -24,7 +24,8 @@ use tokio::sync::Notify;
 use cache::FileCache;
 use model::Session;
 pub use model::{CatalogueEntry, ModelFiles, TOKENIZER_FILES, catalogue, silence_onnx_runtime};
-pub(crate) use vector::{Vector, dot};
+pub use vector::Vector;
+pub(crate) use vector::dot;
 
 /// Texts that may wait in each lane. A caller that finds its lane full asks again later.
 const QUEUE_TEXTS: usize = 256;
@@ -201,6 +202,25 @@ impl Embedder {
         ready.collect::<Option<_>>().map_or(Poll::Pending, Poll::Ready)
     }
 
+    /// The vectors of these texts, for a caller that has nothing else to do meanwhile.
+    pub async fn embed(&self, texts: &[String]) -> Result<Vec<Vector>, EmbedError> {
+        let mut vectors = Vec::with_capacity(texts.len());
+        let mut asked = 0;
+        while let Some(text) = texts.get(vectors.len()) {
+            match self.poll(text, Lane::Bulk) {
+                Poll::Ready(vector) => vectors.push(vector?),
+                Poll::Pending => {
+                    while asked < texts.len() && self.is_hungry(Lane::Bulk) {
+                        drop(self.poll(&texts[asked], Lane::Bulk));
+                        asked += 1;
+                    }
+                    self.progress().await;
+                }
+            }
+        }
+        Ok(vectors)
+    }
+
     /// Whether more texts in this lane would keep its threads busier.
     pub(crate) fn is_hungry(&self, lane: Lane) -> bool {
         self.lanes[lane as usize].len() < self.threads.0.len() * AHEAD_PER_THREAD
@@ -232,7 +252,8 @@ impl Embedder {
         ((cosine - self.floor) / (1.0 - self.floor)).max(-0.2)
     }
 
-    pub(crate) fn fingerprint(&self) -> u32 {
+    /// A hash of the model, which tells whose a stored vector is.
+    pub fn fingerprint(&self) -> u32 {
         self.fingerprint
     }
 }

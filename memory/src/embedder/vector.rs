@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// A unit vector: each component is `scale` times the stored byte.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Vector {
+pub struct Vector {
     pub(crate) scale: f32,
     pub(crate) codes: Arc<[i8]>,
 }
@@ -32,7 +32,8 @@ impl Vector {
         self.codes.iter().map(|&code| f32::from(code) * self.scale)
     }
 
-    pub(crate) fn cosine(&self, other: &Self) -> f32 {
+    /// The cosine of the angle to another vector of the same model.
+    pub fn cosine(&self, other: &Self) -> f32 {
         dot(&self.codes, &other.codes) as f32 * self.scale * other.scale
     }
 }

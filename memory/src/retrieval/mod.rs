@@ -12,6 +12,7 @@ use deja_model::{Filter, Input, MemoryId, Timestamp};
 
 pub(crate) use centre::Centre;
 pub(crate) use ranking::{Mode, Signal, Signals};
+pub use terms::each_term;
 pub(crate) use terms::{Bag, Term, term_of};
 pub(crate) use vectors::Rows;
 pub(crate) use words::{Matches, WordIndex};

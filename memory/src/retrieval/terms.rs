@@ -22,7 +22,7 @@ const MAX_CACHED_WORDS: usize = 50_000;
 ///
 /// An identifier yields its parts and itself, so `flushPendingWrites` is found either way. Scripts
 /// without spaces yield each character and each pair. Case and accents are dropped.
-pub(crate) fn each_term(text: &str, mut emit: impl FnMut(Term)) {
+pub fn each_term(text: &str, mut emit: impl FnMut(Term)) {
     let folded: String;
     let text = if text.is_ascii() {
         text

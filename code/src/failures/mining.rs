@@ -1,0 +1,215 @@
+//! The fixes that may suit a failure: those on record, and those in the repository's history.
+//!
+//! History is mined when a failure asks, so nothing of it is stored, and nothing goes out of date.
+
+use super::{Failure, Fix, Pattern};
+use crate::Project;
+use crate::error::Result;
+use crate::find::frames;
+use crate::git::Commit;
+use crate::index::{FileId, Place};
+use crate::journal::Journal;
+use crate::repair::Recipe;
+use crate::syntax::Role;
+use crate::words::{Bag, Query, best};
+
+/// How alike the failure and a fix's own are taken to be, by what ties them.
+const SAME_SIGNATURE: f32 = 1.0;
+const SAME_TEST: f32 = 0.9;
+const BESIDE_THE_TEST: f32 = 0.6;
+const RECALLED: f32 = 0.6;
+const DESCRIBED_ALIKE: f32 = 0.5;
+const SAME_FILE: f32 = 0.3;
+/// The score below which a recalled failure is another one.
+const MIN_RECALL: f32 = 0.6;
+const CHANGES_OF_A_TEST: usize = 8;
+const COMMITS_DESCRIBED_ALIKE: usize = 5;
+const COMMITS_OF_SUSPECTS: usize = 120;
+/// A commit to more source files is no single fix.
+const MAX_FILES: usize = 8;
+
+/// A fix, and why it may suit.
+#[derive(Debug, Clone)]
+pub(crate) struct Lead {
+    pub(crate) fix: Fix,
+    pub(crate) likeness: f32,
+    pub(crate) reason: String,
+    /// The pattern that has it on record.
+    pub(crate) pattern: Option<String>,
+}
+
+impl Lead {
+    pub(crate) fn score(&self) -> f32 {
+        self.likeness * self.fix.rate()
+    }
+}
+
+impl Project {
+    /// The best first. A fix that was tried on this very failure comes with that record.
+    pub(crate) fn leads(&self, journal: &mut Journal, failure: &Failure) -> Result<Vec<Lead>> {
+        let recalled =
+            journal.recall::<Pattern>(&failure.signature, &Pattern::words(failure), 10)?;
+        let mut patterns: Vec<_> =
+            Pattern::of(journal, failure)?.map(|own| (SAME_SIGNATURE, own)).into_iter().collect();
+        let likeness = |other: &Failure, score: f32| {
+            if !other.test.is_empty() && other.test == failure.test {
+                SAME_TEST
+            } else {
+                RECALLED * score
+            }
+        };
+        patterns.extend(
+            recalled
+                .into_iter()
+                .filter(|(_, score)| *score >= MIN_RECALL)
+                .map(|(pattern, score)| (likeness(&pattern.failure, score), pattern)),
+        );
+
+        let mut leads = Vec::new();
+        for (likeness, pattern) in patterns {
+            let is_own = pattern.failure.signature == failure.signature;
+            let reason = if is_own {
+                "it was tried on this very failure".to_owned()
+            } else {
+                format!("it fixed {:?}", pattern.failure.headline())
+            };
+            let fixes = pattern.fixes.into_iter().filter(|fix| is_own || fix.successes > 0);
+            leads.extend(fixes.map(|fix| Lead {
+                fix,
+                likeness,
+                reason: reason.clone(),
+                pattern: Some(pattern.id.clone()),
+            }));
+        }
+        leads.extend(self.mined(failure));
+        leads.sort_by(|a, b| b.likeness.total_cmp(&a.likeness));
+        let mut seen = foldhash::HashSet::default();
+        leads.retain(|lead| seen.insert(lead.fix.id.clone()));
+        leads.sort_by(|a, b| b.score().total_cmp(&a.score()));
+        Ok(leads)
+    }
+
+    /// The commits that brought the failing test or changed it, and those described like the failure.
+    fn mined(&self, failure: &Failure) -> Vec<Lead> {
+        let (history, mut leads) = (&self.index.history, Vec::new());
+        for commit in self
+            .test_of(failure)
+            .into_iter()
+            .flat_map(|test| self.index.changes_to(test, CHANGES_OF_A_TEST))
+        {
+            let own = self.lead(commit, SAME_TEST, "it came with the failing test");
+            // Some commit the test by itself, just before or after the fix.
+            let beside = [commit + 1, commit.wrapping_sub(1)]
+                .into_iter()
+                .filter(|&other| own.is_none() && other < history.commits.len());
+            leads.extend(beside.filter_map(|other| {
+                self.lead(other, BESIDE_THE_TEST, "it came next to the failing test")
+            }));
+            leads.extend(own);
+        }
+        let likeness = Query::of(&[(&Bag::of(&Pattern::words(failure)), 1.0)])
+            .scores(history.commits.iter().map(|commit| &commit.words));
+        let alike = best(
+            likeness
+                .iter()
+                .zip(&history.commits)
+                .map(|(&likeness, commit)| if commit.is_fix { likeness } else { 0.0 }),
+            COMMITS_DESCRIBED_ALIKE,
+        );
+        leads.extend(alike.iter().filter_map(|&(commit, likeness)| {
+            self.lead(
+                commit,
+                DESCRIBED_ALIKE * likeness / alike[0].1,
+                "its message has some of the failure's words",
+            )
+        }));
+        leads
+    }
+
+    /// A wider net: the latest commits to the files under suspicion, the fixes first.
+    pub(crate) fn commits_to(&self, suspects: &[FileId]) -> Vec<Lead> {
+        let history = &self.index.history;
+        let of_file = |(rank, &file): (usize, &FileId)| {
+            history.commits_of(file).iter().enumerate().map(move |(age, &commit)| {
+                (!history.commits[commit].is_fix, age * (rank + 1), commit)
+            })
+        };
+        let (mut commits, mut seen): (Vec<_>, foldhash::HashSet<usize>) =
+            (suspects.iter().enumerate().flat_map(of_file).collect(), Default::default());
+        commits.sort_unstable();
+        let commits = commits
+            .into_iter()
+            .map(|(.., commit)| commit)
+            .filter(|&commit| seen.insert(commit))
+            .take(COMMITS_OF_SUSPECTS);
+        commits
+            .filter_map(|commit| {
+                self.lead(
+                    commit,
+                    SAME_FILE,
+                    "it changed a file under suspicion, and has since been undone",
+                )
+            })
+            .collect()
+    }
+
+    fn lead(&self, commit: usize, likeness: f32, reason: &str) -> Option<Lead> {
+        let commit = &self.index.history.commits[commit];
+        let fix = Fix::new(&commit.subject, Some(commit.id.clone()), Some(self.recipe_of(commit)?));
+        Some(Lead { fix, likeness, reason: reason.to_owned(), pattern: None })
+    }
+
+    /// What a commit did to the source, without its tests and docs.
+    pub(crate) fn recipe_of(&self, commit: &Commit) -> Option<Recipe> {
+        let (reader, parent) = (self.index.repository.reader(), commit.parent.as_ref()?);
+        let changes: Vec<_> =
+            commit.changes.iter().filter(|change| Role::of(&change.path) == Role::Source).collect();
+        let versions = changes.iter().filter(|_| changes.len() <= MAX_FILES).filter_map(|change| {
+            Some((
+                change.path.clone(),
+                reader.text_at(parent, change.old_path()),
+                reader.text_at(&commit.id, &change.path)?,
+            ))
+        });
+        Recipe::between(versions)
+    }
+
+    /// The failing test's symbol. Of several with its name, one in a file that the output names.
+    fn test_of(&self, failure: &Failure) -> Option<Place> {
+        let (index, frames) = (&self.index, frames(&failure.output));
+        let is_test = |file: FileId, symbol: &crate::syntax::Symbol| {
+            symbol.is_test || index.files[file].role == Role::Test
+        };
+        // With no test named, the outermost frame in a test will do.
+        let names = [&*failure.test]
+            .into_iter()
+            .chain(failure.test.rsplit('.').take(1))
+            .chain(frames.iter().rev().map(|frame| frame.function));
+        let is_in_output = |file: FileId| {
+            failure.output.contains(crate::text::split_path(&index.files[file].path).1)
+        };
+        let named = |name: &str| {
+            index
+                .symbols()
+                .filter(|&((file, _), symbol)| is_test(file, symbol) && symbol.answers_to(name))
+                .map(|(at, _)| at)
+                .max_by_key(|&(file, _)| is_in_output(file))
+        };
+        let at_frame = |frame: &crate::find::Frame| {
+            let file = *index
+                .files_like(frame.path)
+                .0
+                .first()
+                .filter(|&&file| index.files[file].role == Role::Test)?;
+            Some((file, index.files[file].outline.symbol_at(frame.line)?))
+        };
+        let (file, symbol) = names
+            .filter(|name| !name.is_empty())
+            .find_map(named)
+            .or_else(|| frames.iter().rev().find_map(at_frame))?;
+        Some(Place {
+            file,
+            symbol: Some(symbol).filter(|&symbol| !index.symbol((file, symbol)).name.is_empty()),
+        })
+    }
+}

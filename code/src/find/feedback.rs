@@ -1,0 +1,201 @@
+//! What searches have taught: which edges led to the fix, and which reports to which files.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::seeds::{Signal, Tally};
+use crate::Project;
+use crate::error::{Result, refuse};
+use crate::index::{EdgeKind, Index};
+use crate::journal::{Journal, Record};
+use crate::notes::Note;
+use crate::syntax::Role;
+use crate::words::Term;
+
+/// A report must share this much of its words with another to be like it.
+const MIN_LIKENESS: f32 = 0.2;
+const MAX_NAMED: usize = 100;
+
+/// An edge between two files, by their names.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Hop {
+    kind: EdgeKind,
+    from: String,
+    to: String,
+}
+
+impl Hop {
+    pub(super) fn new(kind: EdgeKind, from: &str, to: &str) -> Self {
+        Self { kind, from: from.to_owned(), to: to.to_owned() }
+    }
+}
+
+/// A recent search, kept so that feedback can name it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Search {
+    /// Sorted.
+    pub(super) terms: Vec<Term>,
+    /// The edges that led to each file.
+    pub(super) ways: BTreeMap<String, Vec<Hop>>,
+}
+
+impl Record for Search {
+    const LETTER: u8 = b's';
+    const NAME: &str = "search";
+    const LIMIT: usize = 200;
+}
+
+/// What came of a search. Feedback on it again replaces what was said of the same files.
+#[derive(Serialize, Deserialize)]
+struct Lesson {
+    search: String,
+    terms: Vec<Term>,
+    /// Whether each helped, and the edges that had led there.
+    files: BTreeMap<String, (bool, Vec<Hop>)>,
+}
+
+impl Record for Lesson {
+    const LETTER: u8 = b'l';
+    const NAME: &str = "lesson";
+    const LIMIT: usize = 1000;
+}
+
+/// The lessons, ready for a search.
+pub(super) struct Trails {
+    lessons: Vec<Lesson>,
+    /// How often each edge helped and misled, by [`Self::key`].
+    edges: HashMap<u64, [f32; 2]>,
+}
+
+/// The share of two sorted lists' terms that both have.
+pub(crate) fn overlap(a: &[Term], b: &[Term]) -> f32 {
+    let shared = a.iter().filter(|term| b.binary_search(term).is_ok()).count();
+    shared as f32 / (a.len() + b.len() - shared).max(1) as f32
+}
+
+impl Trails {
+    fn key(kind: EdgeKind, from: &str, to: &str) -> u64 {
+        deja_model::stable_hash([kind.verb(), from, to])
+    }
+
+    pub(super) fn load(journal: &Journal) -> Result<Self> {
+        let (lessons, mut edges) = (journal.all::<Lesson>()?, HashMap::<_, [f32; 2]>::default());
+        for (has_helped, hops) in lessons.iter().flat_map(|lesson| lesson.files.values()) {
+            hops.iter().for_each(|hop| {
+                edges.entry(Self::key(hop.kind, &hop.from, &hop.to)).or_default()
+                    [usize::from(!has_helped)] += 1.0
+            });
+        }
+        Ok(Self { lessons, edges })
+    }
+
+    /// What an edge's weight is multiplied by: 1 until feedback has spoken, and at most 4.
+    pub(super) fn strength(&self, kind: EdgeKind, from: &str, to: &str) -> f32 {
+        self.edges
+            .get(&Self::key(kind, from, to))
+            .map_or(1.0, |[helped, misled]| ((1.0 + helped) / (1.0 + misled)).min(4.0))
+    }
+
+    /// Adds what is known of reports like this one.
+    pub(super) fn advise(&self, tally: &mut Tally, terms: &[Term]) {
+        let mut advice: BTreeMap<usize, (f32, &str)> = BTreeMap::new();
+        for (lesson, likeness) in self
+            .lessons
+            .iter()
+            .map(|lesson| (lesson, overlap(&lesson.terms, terms)))
+            .filter(|(_, likeness)| *likeness >= MIN_LIKENESS)
+        {
+            for (path, (has_helped, _)) in &lesson.files {
+                let Some(file) =
+                    tally.index.id_of(path).or_else(|| tally.index.history.moved(path))
+                else {
+                    continue;
+                };
+                let (share, search) = advice.entry(file).or_default();
+                (*share, *search) =
+                    (*share + if *has_helped { likeness } else { -likeness }, &lesson.search);
+            }
+        }
+        for (file, (share, search)) in advice {
+            let said = format!(
+                "it {} with {search}, which was like this",
+                if share > 0.0 { "helped" } else { "misled" }
+            );
+            tally.add(file, Signal::Feedback, share.clamp(-1.0, 1.0), vec![said]);
+        }
+    }
+}
+
+/// What feedback changed.
+#[derive(Debug, Default, Serialize)]
+pub struct Reinforced {
+    /// The files and notes that were credited or blamed.
+    pub credited: Vec<String>,
+    /// The edges that had led to those files.
+    pub edges: usize,
+}
+
+pub(crate) fn reinforce(
+    index: &Index,
+    journal: &mut Journal,
+    id: &str,
+    verdicts: &[(String, bool)],
+) -> Result<Reinforced> {
+    let (search, mut done) = (journal.get::<Search>(id)?, Reinforced::default());
+    // A lesson has its search's number.
+    let lesson_id = Lesson::id(Search::number(id).unwrap_or_default());
+    let mut lesson = journal.find(&lesson_id)?.unwrap_or(Lesson {
+        search: id.to_owned(),
+        terms: search.terms,
+        files: BTreeMap::new(),
+    });
+    for (named, has_helped) in verdicts.iter().take(MAX_NAMED) {
+        if Note::number(named).is_some() {
+            journal.get::<Note>(named)?;
+            journal.credit::<Note>(id, named, *has_helped)?;
+            done.credited.push(named.clone());
+            continue;
+        }
+        let path = index.files[index.locate(named)?.file].path.clone();
+        let hops = search.ways.get(&path).cloned().unwrap_or_default();
+        done.edges += hops.len();
+        done.credited.push(path.clone());
+        lesson.files.insert(path, (*has_helped, hops));
+    }
+    journal.make_room::<Lesson>()?;
+    journal.put(&lesson_id, &lesson)?;
+    Ok(done)
+}
+
+impl Project {
+    /// Says which files and notes helped with a search and which misled. The source files that the
+    /// commit `fix` changed count as having helped.
+    pub fn feedback(
+        &self,
+        search: &str,
+        helped: &[String],
+        misled: &[String],
+        fix: Option<&str>,
+    ) -> Result<Reinforced> {
+        let fixed =
+            fix.map(|revision| self.index.repository.reader().commit(revision)).transpose()?;
+        let fixed = fixed.iter().flat_map(|commit| &commit.changes).map(|change| &change.path);
+        let fixed = fixed
+            .filter(|path| self.index.file(path).is_some_and(|file| file.role == Role::Source));
+        let verdicts: Vec<_> = helped
+            .iter()
+            .chain(fixed)
+            .map(|named| (named.clone(), true))
+            .chain(misled.iter().map(|named| (named.clone(), false)))
+            .collect();
+        match verdicts.len() {
+            0 => refuse!("feedback needs --helped, --misled, or a --commit that changes source"),
+            count if count > MAX_NAMED => {
+                refuse!("this feedback names {count} files; the limit is {MAX_NAMED}")
+            }
+            _ => self.with_journal(|journal| reinforce(&self.index, journal, search, &verdicts)),
+        }
+    }
+}

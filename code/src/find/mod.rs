@@ -1,0 +1,303 @@
+//! From a report to the code that it is about: seed, walk, and show why.
+
+mod clues;
+mod feedback;
+mod pack;
+mod seeds;
+mod walk;
+
+use deja_model::{Standing, clip};
+use serde::Serialize;
+
+pub(crate) use clues::{Frame, frames};
+pub use feedback::Reinforced;
+pub(crate) use feedback::{Search, overlap, reinforce};
+pub use seeds::Signal;
+
+use crate::Project;
+use crate::error::{Result, check_text};
+use crate::index::{CommitView, EdgeKind, FileId};
+use crate::journal::Journal;
+use crate::notes::{Freshness, Note, NoteView};
+use crate::syntax::{Role, SymbolKind};
+use crate::text::{first_line, plain_log, tail};
+use crate::words::{Bag, Term, best};
+use feedback::Trails;
+use seeds::Tally;
+use walk::Walk;
+
+/// The most that may be asked about. CI logs are long.
+pub const MAX_REPORT_BYTES: usize = 16 << 20;
+/// Of a longer report, only the start, its failures and its end are read.
+const READ_BYTES: usize = 48 << 10;
+/// How much of a report stands for it in recall and in lessons.
+const GIST_BYTES: usize = 1000;
+const SHOWN_SYMBOLS: usize = 3;
+const SHOWN_FIXES: usize = 3;
+const SHOWN_NOTES: usize = 5;
+/// Evidence that adds less is not shown.
+const FAINT: f32 = 0.05;
+
+/// How to search.
+#[derive(Debug, Clone)]
+pub struct FindOptions {
+    /// The most files to return.
+    pub limit: usize,
+    /// The size of the context pack; 0 for none.
+    pub max_tokens: usize,
+    /// Signals to leave out, to see what they earn.
+    pub off: Vec<Signal>,
+}
+
+/// Where a report points.
+#[derive(Debug, Serialize)]
+pub struct Found {
+    /// What feedback calls this search.
+    pub id: String,
+    /// The best first.
+    pub files: Vec<FoundFile>,
+    /// How far the first is ahead of the second, from 0 to 1.
+    pub confidence: f32,
+    /// How many steps of the graph were taken.
+    pub depth: usize,
+    /// Past fixes that were described like this.
+    pub fixes: Vec<CommitView>,
+    /// Notes on the best files, or like the report.
+    pub notes: Vec<NoteView>,
+    /// The notes, fixes and best symbols as text, within the budget.
+    pub context: String,
+    /// The time that it took, without the report's embedding.
+    pub milliseconds: f32,
+}
+
+/// A file that may be at fault.
+#[derive(Debug, Serialize)]
+pub struct FoundFile {
+    /// From the top of the repository.
+    pub path: String,
+    /// From 0 to 1.
+    pub score: f32,
+    /// What it is for.
+    pub role: Role,
+    /// Its symbols that fit best.
+    pub symbols: Vec<FoundSymbol>,
+    /// Why it is here, the strongest first.
+    pub evidence: Vec<Evidence>,
+}
+
+/// A symbol that may be at fault.
+#[derive(Debug, Serialize)]
+pub struct FoundSymbol {
+    /// Empty for lines that are in no symbol.
+    pub name: String,
+    /// What it is.
+    pub kind: SymbolKind,
+    /// Its first and last line.
+    pub lines: [u32; 2],
+    /// How well it fits, against other symbols.
+    pub score: f32,
+}
+
+/// One reason for a file.
+#[derive(Debug, Clone, Serialize)]
+pub struct Evidence {
+    /// Its kind.
+    pub signal: Signal,
+    /// What it adds.
+    pub score: f32,
+    /// The steps from the report to the file.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub chain: Vec<String>,
+}
+
+/// An issue, a trace or a log, cleaned and cut to what matters.
+struct Report {
+    text: String,
+}
+
+impl Report {
+    fn new(text: &str) -> Self {
+        let text = plain_log(text);
+        if text.len() <= READ_BYTES {
+            return Self { text };
+        }
+        let failures = crate::failures::read(&text).failures;
+        let failures: String = failures
+            .iter()
+            .map(|failure| format!("{}\n{}\n", failure.error, failure.output))
+            .collect();
+        let third = READ_BYTES / 3;
+        Self { text: [clip(&failures, third), clip(&text, third), tail(&text, third)].join("\n") }
+    }
+
+    /// A trace or a log has no title, and its error says most.
+    fn title(&self) -> &str {
+        let first = first_line(&self.text);
+        let is_output = first.starts_with("Traceback")
+            || !first.starts_with(|c: char| c.is_alphanumeric() || "[`\"'#-".contains(c));
+        clip(crate::failures::error_line(&self.text).filter(|_| is_output).unwrap_or(first), 300)
+    }
+
+    fn gist(&self) -> String {
+        let start = clip(self.text.trim(), GIST_BYTES);
+        if start.starts_with(self.title()) {
+            start.to_owned()
+        } else {
+            format!("{}\n{start}", self.title())
+        }
+    }
+}
+
+/// What a file's score is multiplied by. A fault is mostly in the code itself.
+fn role_share(role: Role) -> f32 {
+    match role {
+        Role::Source => 1.0,
+        Role::Test | Role::Config | Role::Doc => 0.5,
+        Role::Other => 0.4,
+    }
+}
+
+fn ranked(tally: &Tally, limit: usize) -> Vec<(FileId, f32)> {
+    best(
+        tally
+            .index
+            .files
+            .iter()
+            .enumerate()
+            .map(|(id, file)| tally.score(id) * role_share(file.role)),
+        limit,
+    )
+}
+
+fn lead(ranked: &[(FileId, f32)]) -> f32 {
+    match ranked {
+        [] => 0.0,
+        [_] => 1.0,
+        [(_, first), (_, second), ..] => 1.0 - second / first,
+    }
+}
+
+impl Project {
+    /// The files and symbols that an issue, a stack trace or a CI log is about.
+    pub fn find(&self, text: &str, options: &FindOptions) -> Result<Found> {
+        self.with_journal(|journal| self.find_with(journal, text, options))
+    }
+
+    pub(crate) fn find_with(
+        &self,
+        journal: &mut Journal,
+        text: &str,
+        options: &FindOptions,
+    ) -> Result<Found> {
+        check_text("the text to find", text, MAX_REPORT_BYTES)?;
+        let report = Report::new(text);
+        check_text("the text to find", &report.text, usize::MAX)?;
+        let vectors =
+            pollster::block_on(self.embedder.embed(&[report.title().to_owned(), report.gist()]))?;
+
+        let (started, index) = (std::time::Instant::now(), &self.index);
+        let terms: Vec<Term> = Bag::of(&report.gist()).terms().collect();
+        let (trails, mut tally) =
+            (Trails::load(journal)?, Tally::seeded(index, &report, &vectors, &options.off));
+        if !options.off.contains(&Signal::Feedback) {
+            trails.advise(&mut tally, &terms);
+        }
+        let walk = Walk::take(&mut tally, &trails, &options.off);
+        let ranked = ranked(&tally, options.limit.max(2));
+        let shown = &ranked[..ranked.len().min(options.limit)];
+
+        let id = journal.new_id::<Search>()?;
+        let ways = self::ranked(&tally, 30).into_iter().filter_map(|(file, _)| {
+            Some((index.files[file].path.clone(), walk.ways.get(&file)?.hops(index)))
+        });
+        journal.put(&id, &Search { terms, ways: ways.collect() })?;
+        let touches_best = |&&commit: &&usize| {
+            index
+                .history
+                .files_of(commit)
+                .any(|file| shown.iter().take(5).any(|&(best, _)| best == file))
+        };
+        let fixes = tally
+            .commits
+            .iter()
+            .filter(touches_best)
+            .map(|&commit| &index.history.commits[commit])
+            .filter(|commit| commit.is_fix);
+        let files: Vec<_> =
+            shown.iter().map(|&(file, score)| describe(&tally, file, score)).collect();
+        let mut found = Found {
+            notes: self.notes_for(journal, &id, &report.gist(), &files)?,
+            fixes: fixes.take(SHOWN_FIXES).map(CommitView::from).collect(),
+            confidence: lead(&ranked),
+            depth: walk.depth,
+            context: String::new(),
+            milliseconds: 0.0,
+            files,
+            id,
+        };
+        found.context = pack::pack(index, &found, options.max_tokens);
+        found.milliseconds = started.elapsed().as_secs_f32() * 1e3;
+        Ok(found)
+    }
+
+    /// In the order of recall, those that are close to the report or anchored in the best files.
+    fn notes_for(
+        &self,
+        journal: &mut Journal,
+        search: &str,
+        gist: &str,
+        files: &[FoundFile],
+    ) -> Result<Vec<NoteView>> {
+        const CLOSE: f32 = 0.6;
+        let recalled = journal.recall::<Note>(search, gist, 50)?;
+        let is_here = |note: &NoteView| {
+            note.anchors
+                .iter()
+                .any(|anchor| files.iter().take(3).any(|file| file.path == anchor.path))
+        };
+        let views = recalled
+            .into_iter()
+            .map(|(note, score)| Ok((note.follow(&self.index, journal)?.view(), score)));
+        let views = views.collect::<Result<Vec<_>>>()?.into_iter();
+        let views = views.filter(|(note, _)| {
+            note.standing != Standing::Archived && note.freshness != Freshness::Historical
+        });
+        Ok(views
+            .filter(|(note, score)| *score >= CLOSE || is_here(note))
+            .map(|(note, _)| note)
+            .take(SHOWN_NOTES)
+            .collect())
+    }
+}
+
+fn describe(tally: &Tally, id: FileId, score: f32) -> FoundFile {
+    /// The score at which a file is as likely as not.
+    const EVEN: f32 = 2.0;
+    let file = &tally.index.files[id];
+    let fits = (0..file.outline.symbols.len())
+        .map(|symbol| tally.symbols.get(&(id, symbol)).copied().unwrap_or(0.0));
+    let symbol = |(place, score): (usize, f32)| {
+        let symbol = &file.outline.symbols[place];
+        FoundSymbol { name: symbol.name.clone(), kind: symbol.kind, lines: symbol.lines, score }
+    };
+    let symbols: Vec<_> = best(fits, SHOWN_SYMBOLS).into_iter().map(symbol).collect();
+    let mut evidence: Vec<_> = tally.evidence[id]
+        .iter()
+        .filter(|evidence| evidence.score.abs() >= FAINT)
+        .cloned()
+        .collect();
+    evidence.sort_by(|a, b| b.score.total_cmp(&a.score));
+    if let (Some(evidence), Some(symbol)) = (
+        evidence.iter_mut().find(|evidence| evidence.signal == Signal::Symbol),
+        symbols.iter().find(|symbol| !symbol.name.is_empty()),
+    ) {
+        evidence.chain.push(format!("{} {} {}", file.path, EdgeKind::Contains.verb(), symbol.name));
+    }
+    FoundFile {
+        path: file.path.clone(),
+        score: score / (score + EVEN),
+        role: file.role,
+        symbols,
+        evidence,
+    }
+}

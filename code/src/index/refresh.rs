@@ -1,0 +1,256 @@
+//! Brings the index up to date, a batch at a time.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use deja_model::stable_hash;
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::cache::{Cache, Table};
+use super::graph::Names;
+use super::survey::content_hash;
+use super::{File, History, Index, Skip, Survey};
+use crate::error::{Error, Result};
+use crate::git::Commit;
+use crate::syntax::{Outline, Role};
+use crate::text::decode;
+use crate::words::Bag;
+
+/// How far back the history is read.
+const MAX_COMMITS: usize = 10_000;
+/// The most work that an interruption loses.
+const BATCH: usize = 1024;
+/// What other branches left in the cache is dropped once it is this many times what is in use.
+const MAX_SLACK: usize = 4;
+
+/// What a refresh is at.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// Parsing files.
+    Files,
+    /// Reading commits.
+    History,
+    /// Embedding symbols. Words and graph can be used already.
+    Vectors,
+}
+
+/// Is told the stage, how much of it is done, and how much there is. It may ask to stop.
+pub type Progress<'a> = &'a (dyn Fn(Stage, usize, usize) -> ControlFlow<()> + Sync);
+
+/// What the index holds.
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    /// Files that are indexed.
+    pub files: usize,
+    /// Their lines.
+    pub lines: u64,
+    /// Their symbols and chunks.
+    pub symbols: usize,
+    /// The symbols that still wait for a vector.
+    pub unembedded: usize,
+    /// Commits that were read, without merges.
+    pub commits: usize,
+    /// Whether the clone lacks the older commits.
+    pub is_shallow: bool,
+    /// Files with syntax errors, of which some symbols may be missing.
+    pub unparsed: Vec<String>,
+    /// What is left out, by reason.
+    pub skipped: BTreeMap<Skip, Vec<String>>,
+    /// The size of the index's file.
+    pub bytes: u64,
+}
+
+impl Index {
+    /// Files, words, graph and history; not the vectors.
+    pub(crate) fn refresh(&mut self, progress: Progress) -> Result<()> {
+        let key = stable_hash([&*self.repository.root.to_string_lossy()]);
+        let last = match self.files.is_empty() {
+            true => Cache::open(&self.folder)?
+                .get(Table::Surveys, &[key])?
+                .remove(0)
+                .unwrap_or_default(),
+            false => self.survey.clone(),
+        };
+        let survey = Survey::take(&self.repository, &self.own_folder, &last)?;
+        if survey != last {
+            Cache::open(&self.folder)?.put(Table::Surveys, [(key, &survey)])?;
+        }
+        let is_same = survey.indexed().eq(self.files.iter().map(|file| (&file.path, file.content)));
+        let head = self.repository.reader().head();
+        if !is_same {
+            self.files = self.read_files(&survey, progress)?;
+            (self.names, self.history.head) = (Names::of(&self.files), None);
+        }
+        self.survey = survey;
+        if self.history.head != head || head.is_none() {
+            self.history = History::new(head, self.read_commits(progress)?, self);
+        }
+        Ok(())
+    }
+
+    fn read_files(&self, survey: &Survey, progress: Progress) -> Result<Vec<File>> {
+        let known: HashMap<u64, &File> =
+            self.files.iter().map(|file| (file.content, file)).collect();
+        let wanted: HashMap<u64, &String> = survey
+            .indexed()
+            .filter(|(_, content)| !known.contains_key(content))
+            .map(|(path, content)| (content, path))
+            .collect();
+        let parse = |&(content, path): &(u64, &String)| {
+            let bytes = std::fs::read(self.repository.root.join(path)).ok()?;
+            // One that changes just now is picked up by the next refresh.
+            let text = decode(&bytes).filter(|text| content_hash(path, text) == content)?;
+            Some((content, Outline::of(path, &text)))
+        };
+        let wanted = Vec::from_iter(wanted);
+        let outlines = self.fetch(Table::Outlines, Stage::Files, &wanted, progress, |batch| {
+            Ok(batch.par_iter().filter_map(parse).collect())
+        })?;
+        let outlines: HashMap<u64, Arc<Outline>> =
+            outlines.into_iter().map(|(content, outline)| (content, Arc::new(outline))).collect();
+        let file = |(path, content): (&String, u64)| {
+            let (outline, vectors) = match known.get(&content) {
+                Some(file) => (Arc::clone(&file.outline), file.vectors.clone()),
+                None => outlines
+                    .get(&content)
+                    .map(|outline| (Arc::clone(outline), vec![None; outline.symbols.len()]))?,
+            };
+            let stem = path.rsplit_once('.').map_or(&**path, |(stem, _)| stem);
+            Some(File {
+                path: path.clone(),
+                role: Role::of(path),
+                content,
+                outline,
+                path_words: Bag::of(stem),
+                vectors,
+            })
+        };
+        Ok(survey.indexed().filter_map(file).collect())
+    }
+
+    fn read_commits(&self, progress: Progress) -> Result<Vec<Commit>> {
+        let reader = self.repository.reader();
+        let mut ids = reader.log(MAX_COMMITS)?;
+        if reader.is_shallow() {
+            // The oldest would seem to add every file.
+            ids.pop();
+        }
+        let wanted: Vec<(u64, &String)> = ids.iter().map(|id| (stable_hash([&**id]), id)).collect();
+        let read = |batch: &[(u64, &String)]| {
+            let ids: Vec<String> = batch.iter().map(|(_, id)| (*id).clone()).collect();
+            // Neighbouring commits share most of their trees, so each thread takes a run of them.
+            let runs = ids.par_chunks(ids.len().div_ceil(rayon::current_num_threads()));
+            let runs: Vec<_> =
+                runs.map(|ids| self.repository.reader().commits(ids)).collect::<Result<_>>()?;
+            Ok(batch.iter().map(|(key, _)| *key).zip(runs.into_iter().flatten()).collect())
+        };
+        let mut commits = self.fetch(Table::Commits, Stage::History, &wanted, progress, read)?;
+        Ok(wanted.iter().filter_map(|(key, _)| commits.remove(key)).collect())
+    }
+
+    /// The values of these keys, from the cache, or else made and added to it.
+    pub(super) fn fetch<Job: Copy, Value: Serialize + DeserializeOwned + Send>(
+        &self,
+        table: Table,
+        stage: Stage,
+        wanted: &[(u64, Job)],
+        progress: Progress,
+        make: impl Fn(&[(u64, Job)]) -> Result<Vec<(u64, Value)>>,
+    ) -> Result<HashMap<u64, Value>> {
+        let (mut values, mut missing) = (HashMap::default(), Vec::new());
+        if wanted.is_empty() {
+            return Ok(values);
+        }
+        let cached = Cache::open(&self.folder)?
+            .get(table, &Vec::from_iter(wanted.iter().map(|(key, _)| *key)))?;
+        for (&(key, job), value) in wanted.iter().zip(cached) {
+            match value {
+                Some(value) => _ = values.insert(key, value),
+                None => missing.push((key, job)),
+            }
+        }
+        let size = if stage == Stage::Vectors { BATCH / 4 } else { BATCH };
+        for (number, batch) in missing.chunks(size).enumerate() {
+            match progress(stage, number * size, missing.len()) {
+                ControlFlow::Break(()) if stage == Stage::Vectors => break,
+                ControlFlow::Break(()) => return Err(Error::Interrupted),
+                ControlFlow::Continue(()) => {}
+            }
+            let made = make(batch)?;
+            Cache::open(&self.folder)?.put(table, made.iter().map(|(key, value)| (*key, value)))?;
+            values.extend(made);
+        }
+        Ok(values)
+    }
+
+    pub(crate) fn discard_cache(&self) -> Result<()> {
+        Cache::discard(&self.folder)
+    }
+
+    /// The outline of a file as it once was, if the cache still has it.
+    pub(crate) fn past_outlines(&self, contents: &[u64]) -> Result<Vec<Option<Outline>>> {
+        Cache::open(&self.folder)?.get(Table::Outlines, contents)
+    }
+
+    /// Drops from the cache what this checkout does not use: always, or only if that is a lot.
+    pub(crate) fn prune(&self, model: u32, always: bool) -> Result<()> {
+        let used: [(Table, HashSet<u64>); 3] = [
+            (Table::Outlines, self.files.iter().map(|file| file.content).collect()),
+            (
+                Table::Commits,
+                self.history.commits.iter().map(|commit| stable_hash([&*commit.id])).collect(),
+            ),
+            (
+                Table::Vectors,
+                self.symbols()
+                    .filter_map(|(_, symbol)| super::vectors::key(symbol, model))
+                    .collect(),
+            ),
+        ];
+        let mut cache = Cache::open(&self.folder)?;
+        if always
+            || used
+                .iter()
+                .any(|(table, keys)| cache.len(*table) > MAX_SLACK * keys.len() + MAX_COMMITS)
+        {
+            used.iter().try_for_each(|(table, keys)| cache.retain(*table, keys))?;
+            cache.retain(Table::Surveys, &HashSet::default())?;
+            cache.compact()?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        let mut skipped: BTreeMap<Skip, Vec<String>> = BTreeMap::new();
+        let ignored = self.survey.ignored.iter().map(|path| (path, Skip::Ignored));
+        for (path, skip) in self
+            .survey
+            .entries
+            .iter()
+            .filter_map(|(path, entry)| Some((path, entry.skip?)))
+            .chain(ignored)
+        {
+            skipped.entry(skip).or_default().push(path.clone());
+        }
+        Summary {
+            files: self.files.len(),
+            lines: self.files.iter().map(|file| u64::from(file.outline.lines)).sum(),
+            symbols: self.symbols().count(),
+            unembedded: self.unembedded().count(),
+            commits: self.history.commits.len(),
+            is_shallow: self.repository.reader().is_shallow(),
+            unparsed: self
+                .files
+                .iter()
+                .filter(|file| file.outline.is_broken)
+                .map(|file| file.path.clone())
+                .collect(),
+            skipped,
+            bytes: Cache::bytes(&self.folder),
+        }
+    }
+}

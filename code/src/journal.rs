@@ -1,0 +1,262 @@
+//! What cannot be made again from the repository: notes, trajectories, patterns and feedback.
+//!
+//! It is a [`Memory`] like the daemon's. Each record lies on that one's shelf as JSON, and its text
+//! is a memory, so it has the same WAL, encryption, recall and evaluator.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use deja_memory::{
+    Batch, Directory, Edit, EditError, Embedder, Keys, Mechanism, Memory, MemorySettings, Observe,
+    Pause, Perception,
+};
+use deja_model::{Feedback, Input, Intent, Reference, Timestamp};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result, refuse};
+
+/// The version of the records' JSON, which stands before each.
+const VERSION: u8 = 1;
+const NUMBER_BITS: u32 = 56;
+
+/// Something that the journal keeps. Its id is its letter and a number that is never used again.
+pub(crate) trait Record: Serialize + DeserializeOwned {
+    const LETTER: u8;
+    const NAME: &'static str;
+    /// The most that are kept.
+    const LIMIT: usize;
+
+    fn id(number: u64) -> String {
+        format!("{}{number}", char::from(Self::LETTER))
+    }
+
+    fn number(id: &str) -> Option<u64> {
+        id.strip_prefix(char::from(Self::LETTER))?
+            .parse()
+            .ok()
+            .filter(|number| (1..1 << NUMBER_BITS).contains(number))
+    }
+
+    /// Number 0 holds the last number that was given out.
+    fn key(number: u64) -> u64 {
+        u64::from(Self::LETTER) << NUMBER_BITS | number
+    }
+}
+
+/// Nothing is kept until it is [closed](Self::close). Others wait while it is open.
+pub(crate) struct Journal {
+    memory: Memory,
+    embedder: Embedder,
+    records: BTreeMap<u64, Vec<u8>>,
+    pub(crate) now: Timestamp,
+    _lock: File,
+}
+
+impl Journal {
+    pub(crate) fn open(
+        folder: &Path,
+        keys: &Keys,
+        settings: &MemorySettings,
+        embedder: &Embedder,
+    ) -> Result<Self> {
+        let lock = crate::home::wait_for_lock(&folder.join("journal.lock"))?;
+        let (mut settings, embedder) = (settings.clone(), embedder.share());
+        // A record is one memory, whatever it is like.
+        settings.off.push(Mechanism::Consolidation);
+        settings.max_deferred = 0;
+        let memory = Memory::open(
+            Arc::new(Directory::lock(&folder.join("journal"))?),
+            keys,
+            settings,
+            embedder.clone(),
+        )?;
+        let records = memory.shelved()?.into_iter().collect();
+        Ok(Self {
+            memory,
+            embedder,
+            records,
+            now: std::time::SystemTime::now().into(),
+            _lock: lock,
+        })
+    }
+
+    pub(crate) fn close(mut self) -> Result<()> {
+        Ok(self.memory.close()?)
+    }
+
+    fn decode<T: DeserializeOwned>(name: &str, stored: &[u8]) -> Result<T> {
+        match stored.split_first() {
+            Some((&VERSION, json)) => serde_json::from_slice(json).map_err(|error| {
+                Error::Refused(format!("a stored {name} cannot be read: {error}"))
+            }),
+            _ => refuse!("a stored {name} was written by a later version of deja"),
+        }
+    }
+
+    fn store(&mut self, key: u64, value: &impl Serialize) -> Result<()> {
+        let mut stored = vec![VERSION];
+        serde_json::to_writer(&mut stored, value)
+            .map_err(|error| Error::Refused(error.to_string()))?;
+        match self.records.get(&key) {
+            Some(same) if *same == stored => return Ok(()),
+            old if stored.len() > self.memory.shelf_room().0 + old.map_or(0, Vec::len) => {
+                refuse!(
+                    "this repository's records fill their {} bytes; run `deja code vacuum`, or raise memory.max_bytes",
+                    self.memory.shelf_room().1
+                )
+            }
+            _ => self.memory.shelve(key, Some(&stored)),
+        }
+        self.records.insert(key, stored);
+        Ok(())
+    }
+
+    fn numbers<R: Record>(&self) -> impl Iterator<Item = u64> + use<'_, R> {
+        self.records
+            .range(R::key(1)..R::key(0) + (1 << NUMBER_BITS))
+            .map(|(key, _)| key - R::key(0))
+    }
+
+    /// The oldest first.
+    pub(crate) fn all<R: Record>(&self) -> Result<Vec<R>> {
+        self.numbers::<R>()
+            .map(|number| Self::decode(R::NAME, &self.records[&R::key(number)]))
+            .collect()
+    }
+
+    pub(crate) fn find<R: Record>(&self, id: &str) -> Result<Option<R>> {
+        R::number(id)
+            .and_then(|number| self.records.get(&R::key(number)))
+            .map(|stored| Self::decode(R::NAME, stored))
+            .transpose()
+    }
+
+    pub(crate) fn get<R: Record>(&self, id: &str) -> Result<R> {
+        self.find(id)?.ok_or_else(|| {
+            Error::Refused(format!(
+                "there is no {} {id:?}; their ids look like {}",
+                R::NAME,
+                R::id(7)
+            ))
+        })
+    }
+
+    pub(crate) fn is_full<R: Record>(&self) -> bool {
+        self.numbers::<R>().count() >= R::LIMIT
+    }
+
+    /// At the limit, removes the oldest record.
+    pub(crate) fn make_room<R: Record>(&mut self) -> Result<()> {
+        let oldest = self.numbers::<R>().next().filter(|_| self.is_full::<R>());
+        oldest.map_or(Ok(()), |oldest| self.remove::<R>(&R::id(oldest)))
+    }
+
+    /// The id for a new record, for which room is made.
+    pub(crate) fn new_id<R: Record>(&mut self) -> Result<String> {
+        self.make_room::<R>()?;
+        let last: u64 =
+            self.records.get(&R::key(0)).map_or(Ok(0), |stored| Self::decode(R::NAME, stored))?;
+        self.store(R::key(0), &(last + 1))?;
+        Ok(R::id(last + 1))
+    }
+
+    pub(crate) fn put<R: Record>(&mut self, id: &str, record: &R) -> Result<()> {
+        R::number(id).map_or(Ok(()), |number| self.store(R::key(number), record))
+    }
+
+    /// Removes a record, and its memory.
+    pub(crate) fn remove<R: Record>(&mut self, id: &str) -> Result<()> {
+        if let Some(key) =
+            R::number(id).map(R::key).filter(|key| self.records.remove(key).is_some())
+        {
+            self.memory.shelve(key, None);
+        }
+        let why = self.memory.why(&Self::reference::<R>(id))?;
+        match why.and_then(|why| why.memory).map(|memory| self.memory.edit(Edit::Delete(memory.id)))
+        {
+            Some(Err(EditError::Store(error))) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn reference<R: Record>(id: &str) -> Reference {
+        Reference { source: Some(R::NAME.into()), id: id.into() }
+    }
+
+    fn input<R: Record>(mut input: Input) -> Input {
+        (input.source, input.scope) = (R::NAME.into(), R::NAME.into());
+        input
+    }
+
+    /// Lets a record be recalled by this text.
+    pub(crate) fn remember<R: Record>(&mut self, id: &str, text: &str) -> Result<()> {
+        let mut input = Self::input::<R>(Input::event(text).with_id(id));
+        // A turn repeats nothing, and one with a subject of its own has no neighbours.
+        (input.is_turn, input.subject) = (true, id.into());
+        self.observe(input).map(drop)
+    }
+
+    /// The records that `text` brings to mind, the best first, each with its score. Feedback can
+    /// name the question as `about`.
+    pub(crate) fn recall<R: Record>(
+        &mut self,
+        about: &str,
+        text: &str,
+        limit: usize,
+    ) -> Result<Vec<(R, f32)>> {
+        if self.numbers::<R>().next().is_none() || text.trim().is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut query = Self::input::<R>(Input::query(text).with_id(&format!("?{about}")));
+        query.limit = Some(limit);
+        let Perception::Seen(sighting) = self.observe(query)? else { return Ok(Vec::new()) };
+        let mut found = Vec::new();
+        for recalled in sighting.decision.recalled {
+            let record = recalled.events.first().map(|id| self.find(id)).transpose()?.flatten();
+            found.extend(record.map(|record| (record, recalled.score)));
+        }
+        Ok(found)
+    }
+
+    /// Tells the evaluator that a record helped with a question, or misled.
+    pub(crate) fn credit<R: Record>(
+        &mut self,
+        about: &str,
+        id: &str,
+        has_helped: bool,
+    ) -> Result<()> {
+        let mut feedback = Feedback {
+            about: Some(Self::reference::<R>(&format!("?{about}"))),
+            ..Feedback::default()
+        };
+        if has_helped { &mut feedback.helped } else { &mut feedback.misled }
+            .push(Self::reference::<R>(id));
+        self.observe(Self::input::<R>(Input::feedback(feedback))).map(drop)
+    }
+
+    fn observe(&mut self, input: Input) -> Result<Perception> {
+        let is_stored = input.intent == Intent::Event;
+        let request = Observe {
+            batch: Arc::new(Batch::new(vec![input])),
+            range: 0..1,
+            scouted: 0,
+            context: Vec::new(),
+            now: Some(self.now),
+        };
+        loop {
+            let mut observed = self.memory.observe(&request)?;
+            match (observed.perceptions.pop(), observed.pause) {
+                (Some(Perception::Refused(reason)), _) if is_stored => {
+                    return Err(Error::Refused(reason));
+                }
+                (Some(perception), _) => return Ok(perception),
+                (None, Some(Pause::Vector)) => pollster::block_on(self.embedder.progress()),
+                (None, Some(Pause::Commit)) => self.memory.commit()?,
+                (None, _) => self.memory.consolidate(request.now, &[])?,
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! One repository, with its index and its journal.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+
+use deja_memory::{Embedder, Keys, MemorySettings};
+
+use crate::error::{Error, Result};
+use crate::git::Repository;
+use crate::home;
+use crate::index::{Index, Progress, Summary};
+use crate::journal::Journal;
+
+/// What deja knows of one repository. Its methods block.
+///
+/// It holds no lock between calls, so any number of processes can share a data directory.
+pub struct Project {
+    pub(crate) index: Index,
+    pub(crate) embedder: Embedder,
+    pub(crate) settings: MemorySettings,
+    pub(crate) folder: PathBuf,
+    pub(crate) data_dir: PathBuf,
+    keys: Keys,
+}
+
+impl Project {
+    /// The repository that `checkout` is in. It knows no code until it is [refreshed](Self::refresh).
+    pub fn open(
+        checkout: &Path,
+        data_dir: &Path,
+        keys: Keys,
+        settings: MemorySettings,
+        embedder: Embedder,
+    ) -> Result<Self> {
+        let repository = Repository::discover(checkout)?;
+        let folder = home::find_or_create(data_dir, &repository)?;
+        crate::repair::sweep(&folder)?;
+        let data_dir = data_dir.canonicalize().map_err(Error::at(data_dir))?;
+        let own_folder =
+            if data_dir == repository.root { data_dir.join("code") } else { data_dir.clone() };
+        Ok(Self {
+            index: Index::new(repository, folder.clone(), own_folder),
+            embedder,
+            settings,
+            folder,
+            data_dir,
+            keys,
+        })
+    }
+
+    /// The top of the working tree.
+    pub fn root(&self) -> &Path {
+        &self.index.repository.root
+    }
+
+    /// Reads what has changed in the working tree and in the history. After it, words and graph work.
+    pub fn refresh(&mut self, progress: Progress) -> Result<()> {
+        self.with_index(|index, _| index.refresh(progress))
+    }
+
+    /// Fills in the vectors, until they are all there or `progress` asks to stop.
+    pub fn embed(&mut self, progress: Progress) -> Result<()> {
+        self.with_index(|index, embedder| {
+            index.embed(embedder, progress)?;
+            index.prune(embedder.fingerprint(), false)
+        })
+    }
+
+    /// Starts afresh if the cache turns out damaged. redb trusts its pages, and may panic on one.
+    fn with_index(&mut self, work: impl Fn(&mut Index, &Embedder) -> Result<()>) -> Result<()> {
+        match catch_unwind(AssertUnwindSafe(|| work(&mut self.index, &self.embedder))) {
+            Ok(Err(Error::Index(_))) | Err(_) => {
+                self.index.discard_cache().and_then(|()| work(&mut self.index, &self.embedder))
+            }
+            Ok(result) => result,
+        }
+    }
+
+    /// What the index holds.
+    pub fn summary(&self) -> Summary {
+        self.index.summary()
+    }
+
+    pub(crate) fn journal(&self) -> Result<Journal> {
+        Journal::open(&self.folder, &self.keys, &self.settings, &self.embedder)
+    }
+
+    /// Keeps what `work` changes only if it succeeds.
+    pub(crate) fn with_journal<T>(
+        &self,
+        work: impl FnOnce(&mut Journal) -> Result<T>,
+    ) -> Result<T> {
+        let mut journal = self.journal()?;
+        let result = work(&mut journal)?;
+        journal.close().map(|()| result)
+    }
+}

@@ -1,0 +1,215 @@
+//! Where patches come from, the cheapest first: memory, a command, a model.
+
+use std::collections::VecDeque;
+
+use super::brief::{Brief, diff_start, read_reply};
+use super::patch::Patch;
+use super::process::Ending;
+use super::tester::Tester;
+use super::{Recipe, RepairOptions, Tailor, guard};
+use crate::Project;
+use crate::error::Result;
+use crate::failures::{Fix, Lead};
+use crate::text::{first_line, tail};
+
+/// A commit that is tied to the failure only by its file must fit this well to be worth a try.
+const UNDONE_QUALITY: f32 = 0.8;
+const NOTHING_NEW: &str = "it proposed nothing new";
+
+/// Is given a brief, and returns what the model said, or why it said nothing.
+pub type Model = Box<dyn FnMut(&Brief) -> Result<String, String> + Send>;
+
+/// A patch to try.
+pub(super) struct Proposal {
+    pub(super) patch: Patch,
+    pub(super) fix: Fix,
+    /// Why it may work.
+    pub(super) reason: String,
+    pub(super) cause: String,
+    /// The pattern that offered it.
+    pub(super) pattern: Option<String>,
+    /// The hunks of the remembered fix that it lacks.
+    pub(super) left_out: usize,
+}
+
+impl Proposal {
+    fn fresh(patch: Patch, cause: &str, by: &str) -> Self {
+        let cause = deja_model::clip(cause.trim(), 300).to_owned();
+        let files = patch.files.keys().cloned().collect::<Vec<_>>().join(", ");
+        let fix = Fix::new(
+            &if cause.is_empty() { format!("A change to {files}") } else { cause.clone() },
+            None,
+            Recipe::of(&patch),
+        );
+        Self { patch, fix, reason: format!("{by} proposed it"), cause, pattern: None, left_out: 0 }
+    }
+}
+
+/// The proposal, or why what was proposed cannot be tried.
+type Offer = Result<Proposal, String>;
+
+enum Proposer {
+    Memory {
+        ready: VecDeque<Proposal>,
+        /// Whether the commits to the suspects have been looked through too.
+        has_widened: bool,
+    },
+    Command(String),
+    Model(Model),
+}
+
+/// Each lead's likeliest adaptation comes before any lead's second, unless its lead is far better.
+fn adapted(project: &Project, leads: Vec<Lead>, min_quality: f32) -> VecDeque<Proposal> {
+    let (tailor, mut ranked) = (Tailor::new(&project.index), Vec::new());
+    for lead in leads {
+        let ways = lead.fix.recipe.as_ref().map(|recipe| tailor.adapt(recipe)).unwrap_or_default();
+        for (rank, way) in ways.into_iter().filter(|way| way.quality >= min_quality).enumerate() {
+            let Lead { fix, reason, pattern, .. } = lead.clone();
+            let proposal = Proposal {
+                patch: way.patch,
+                fix,
+                reason,
+                cause: String::new(),
+                pattern,
+                left_out: way.left_out,
+            };
+            ranked.push((
+                lead.score() * way.quality * way.lacking.sqrt() * 0.7_f32.powi(rank as i32),
+                proposal,
+            ));
+        }
+    }
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    ranked.into_iter().map(|(_, proposal)| proposal).collect()
+}
+
+/// The proposers in their order. Each gets an equal share of the tries that are left at its turn.
+pub(super) struct Proposers {
+    queue: VecDeque<Proposer>,
+    tries: usize,
+    /// The number of tries at which the first of the queue gives way, once its turn has begun.
+    turn_ends: Option<usize>,
+    commands: String,
+}
+
+impl Proposers {
+    pub(super) fn new(options: &RepairOptions, model: Option<Model>) -> Self {
+        let queue = options
+            .proposer
+            .clone()
+            .map(Proposer::Command)
+            .into_iter()
+            .chain(model.map(Proposer::Model));
+        Self {
+            queue: queue.collect(),
+            tries: options.tries,
+            turn_ends: None,
+            commands: options.commands(),
+        }
+    }
+
+    pub(super) fn remember(&mut self, project: &Project, leads: Vec<Lead>) {
+        self.queue.push_front(Proposer::Memory {
+            ready: adapted(project, leads, 0.0),
+            has_widened: false,
+        });
+    }
+
+    /// The next offer that the guard has seen, and who made it. None when there are no more.
+    pub(super) fn next(
+        &mut self,
+        project: &Project,
+        tester: &mut Tester,
+        brief: &Brief,
+    ) -> Result<Option<(&'static str, Offer)>> {
+        let (made, waiting) = (brief.tried.len(), self.queue.len());
+        let Some(proposer) = self.queue.front_mut() else { return Ok(None) };
+        let turn_ends = *self.turn_ends.get_or_insert(made + (self.tries - made).div_ceil(waiting));
+        let offer = if made < turn_ends { proposer.propose(project, tester, brief)? } else { None };
+        let Some(offer) = offer else {
+            self.queue.pop_front();
+            self.turn_ends = None;
+            return self.next(project, tester, brief);
+        };
+        let offer = offer.and_then(|proposal| match brief.is_new(&proposal.patch) {
+            true => guard::check(&proposal.patch, &self.commands).map(|()| proposal),
+            false => Err(NOTHING_NEW.to_owned()),
+        });
+        // A command that repeats itself is not asked again. A model answers by chance.
+        let repeats = |why: &String| {
+            why == NOTHING_NEW || brief.tried.last().is_some_and(|last| last.outcome.ends_with(why))
+        };
+        if matches!(proposer, Proposer::Command(_)) && offer.as_ref().is_err_and(repeats) {
+            self.turn_ends = Some(made);
+        }
+        Ok(Some((proposer.name(), offer)))
+    }
+}
+
+impl Proposer {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Memory { .. } => "memory",
+            Self::Command(_) => "command",
+            Self::Model(_) => "model",
+        }
+    }
+
+    /// None once it has nothing more to offer.
+    fn propose(
+        &mut self,
+        project: &Project,
+        tester: &mut Tester,
+        brief: &Brief,
+    ) -> Result<Option<Offer>> {
+        match self {
+            Self::Memory { ready, has_widened } => {
+                ready.retain(|proposal| brief.is_new(&proposal.patch));
+                if ready.is_empty() && !std::mem::replace(has_widened, true) {
+                    let suspects: Vec<_> =
+                        brief.files.iter().filter_map(|path| project.index.id_of(path)).collect();
+                    *ready = adapted(project, project.commits_to(&suspects), UNDONE_QUALITY);
+                    return self.propose(project, tester, brief);
+                }
+                Ok(ready.pop_front().map(Ok))
+            }
+            Self::Command(script) => by_command(script, project, tester, brief).map(Some),
+            Self::Model(ask) => {
+                let started = std::time::Instant::now();
+                let said = ask(brief);
+                tester.waited += started.elapsed();
+                let read = said.and_then(|said| read_reply(&said, &|path| tester.bench.read(path)));
+                Ok(Some(read.map(|(cause, patch)| Proposal::fresh(patch, &cause, "the model"))))
+            }
+        }
+    }
+}
+
+/// It may edit the files, or print a diff. What it prints before that is taken for the cause.
+fn by_command(
+    script: &str,
+    project: &Project,
+    tester: &mut Tester,
+    brief: &Brief,
+) -> Result<Offer> {
+    tester.bench.reset()?;
+    let command = tester.sandbox.proposer(script, &tester.bench);
+    let ran = tester.run(
+        command,
+        serde_json::to_vec(brief).unwrap_or_default(),
+        std::time::Duration::MAX,
+    )?;
+    if ran.ending != Ending::Exited(0) {
+        return Ok(Err(format!("the command failed: {}", tail(ran.output().trim(), 300))));
+    }
+    let (words, diff) = ran.stdout.split_at(diff_start(&ran.stdout).unwrap_or(ran.stdout.len()));
+    let edited = project
+        .index
+        .repository
+        .with_ignore_rules(|is_ignored| tester.bench.changes(is_ignored))?;
+    let patch = edited.and_then(|edited| match edited.files.is_empty() && !diff.is_empty() {
+        true => Patch::from_diff(diff, &|path| tester.bench.read(path)),
+        false => Ok(edited),
+    });
+    Ok(patch.map(|patch| Proposal::fresh(patch, first_line(words), "the command")))
+}

@@ -1,0 +1,170 @@
+//! Runs the test and the suite on the workbench, and says what they make of a patch.
+
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use super::process::{self, Ending, Ran};
+use super::sandbox::Sandbox;
+use super::workbench::Workbench;
+use super::{Patch, RepairOptions};
+use crate::Project;
+use crate::error::{Error, Result, refuse};
+use crate::failures::{self, Counts};
+use crate::syntax::Role;
+use crate::text::{plain_log, regex, tail};
+
+/// A test must fail this often in a row, and then pass this often, so that luck is not taken for a fix.
+pub(super) const REPRODUCTIONS: usize = 3;
+pub(super) const CONFIRMATIONS: usize = 2;
+
+/// What the tests make of a patch.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Trial {
+    Verified,
+    /// The suite fails, in no test that passes without the patch.
+    Partial,
+    TestFails,
+    SuiteFails,
+    /// The command succeeds, but has run fewer tests than it did.
+    Evades,
+}
+
+pub(super) struct Tester {
+    options: RepairOptions,
+    pub(super) sandbox: Sandbox,
+    pub(super) bench: Workbench,
+    stop: Arc<AtomicBool>,
+    started: Instant,
+    /// The time that has gone to tests and proposers since this was last taken.
+    pub(super) waited: Duration,
+    /// Of the test as it failed.
+    counts: Option<Counts>,
+    /// What the suite prints without any patch, once that was needed.
+    baseline: Option<String>,
+}
+
+/// Whether a run that succeeds has passed fewer tests than passed or failed in an earlier one.
+fn has_lost_tests(before: Option<Counts>, output: &str) -> bool {
+    before.is_some_and(|before| {
+        Counts::of(output).is_none_or(|now| now.passed < (before.passed + before.failed).max(1))
+    })
+}
+
+impl Tester {
+    pub(super) fn new(
+        project: &Project,
+        options: RepairOptions,
+        stop: Arc<AtomicBool>,
+    ) -> Result<Self> {
+        let bench = Workbench::new(&project.index, &project.folder)?;
+        let sandbox = Sandbox::new(&options, project.root(), &project.data_dir, &bench)?;
+        Ok(Self {
+            options,
+            sandbox,
+            bench,
+            stop,
+            started: Instant::now(),
+            waited: Duration::ZERO,
+            counts: None,
+            baseline: None,
+        })
+    }
+
+    /// A command that the repair's own time cuts short has not failed, so that is an error.
+    pub(super) fn run(&mut self, command: Command, input: Vec<u8>, limit: Duration) -> Result<Ran> {
+        let left = self.time_left();
+        let ran = process::run(command, input, limit.min(left), &self.stop)
+            .map_err(Error::at(&self.bench.tree()))?;
+        self.waited += ran.time;
+        match ran.ending {
+            Ending::Interrupted => Err(Error::Interrupted),
+            Ending::Killed(_) if ran.time >= left => Err(Error::OutOfTime),
+            _ => Ok(ran),
+        }
+    }
+
+    pub(super) fn time_left(&self) -> Duration {
+        self.options.time.saturating_sub(self.started.elapsed())
+    }
+
+    /// On a fresh tree with this patch, so that no run can prepare the next.
+    fn test(&mut self, script: &str, patch: &Patch) -> Result<(Ending, String)> {
+        self.bench.apply(patch)?;
+        let ran =
+            self.run(self.sandbox.test(script, &self.bench), Vec::new(), self.options.test_time)?;
+        Ok((ran.ending, plain_log(&ran.output())))
+    }
+
+    /// What the test printed, each time that it failed.
+    pub(super) fn reproduce(&mut self) -> Result<Vec<String>> {
+        let never_started = regex!(
+            r"(?m)^(\S*python\S*: (No module named|can't open)|ERROR: (file or directory )?not found|=* ?no tests ran|(ERROR: \S+ \(unittest.loader._FailedTest(.|\n)*AttributeError: (type object|module) ))"
+        );
+        let (test, mut failed) = (self.options.test.clone(), Vec::new());
+        for _ in 0..REPRODUCTIONS {
+            let (ending, output) = self.test(&test, &Patch::default())?;
+            let is_mistyped =
+                never_started.is_match(&output) && !output.contains("ERROR collecting");
+            match ending {
+                Ending::Exited(0) => {}
+                Ending::Exited(code) if is_mistyped || [126, 127].contains(&code) => refuse!(
+                    "the test command runs no test: {}\nIt runs at the top of the repository. The sandbox hides /home and /tmp, except for tools on PATH; --share shows it a folder.",
+                    tail(output.trim(), 300)
+                ),
+                _ => failed.push(output),
+            }
+        }
+        self.counts = failed.first().and_then(|output| Counts::of(output));
+        Ok(failed)
+    }
+
+    /// The verdict, and what the last command printed.
+    pub(super) fn try_out(&mut self, patch: &Patch) -> Result<(Trial, String)> {
+        // A new test file could mend the code only for as long as the tests run.
+        let mut bare = patch.clone();
+        bare.files.retain(|path, _| Role::of(path) != Role::Test);
+        let test = self.options.test.clone();
+        for patch in std::iter::repeat_n(&bare, CONFIRMATIONS - 1).chain([patch]) {
+            match self.test(&test, patch)? {
+                (Ending::Exited(0), output) if has_lost_tests(self.counts, &output) => {
+                    return Ok((Trial::Evades, output));
+                }
+                (Ending::Exited(0), _) => {}
+                (_, output) => return Ok((Trial::TestFails, output)),
+            }
+        }
+        match self.options.suite.clone().filter(|suite| *suite != test) {
+            Some(suite) => self.try_suite(&suite, patch),
+            None => Ok((Trial::Verified, String::new())),
+        }
+    }
+
+    fn try_suite(&mut self, suite: &str, patch: &Patch) -> Result<(Trial, String)> {
+        let (ending, output) = self.test(suite, patch)?;
+        if ending == Ending::Exited(0)
+            && Counts::of(&output).is_none_or(|counts| counts.skipped == 0)
+        {
+            return Ok((Trial::Verified, output));
+        }
+        let baseline = match self.baseline.take() {
+            Some(baseline) => baseline,
+            None => self.test(suite, &Patch::default())?.1,
+        };
+        let [before, now] = [&baseline, &output].map(|output| failures::read(output).ids);
+        let has_more_passing = Counts::of(&baseline)
+            .zip(Counts::of(&output))
+            .is_none_or(|(before, now)| now.passed > before.passed);
+        let trial = match ending {
+            Ending::Exited(0) if has_lost_tests(Counts::of(&baseline), &output) => Trial::Evades,
+            Ending::Exited(0) => Trial::Verified,
+            Ending::Exited(_) if !now.is_empty() && now.is_subset(&before) && has_more_passing => {
+                Trial::Partial
+            }
+            _ => Trial::SuiteFails,
+        };
+        self.baseline = Some(baseline);
+        Ok((trial, output))
+    }
+}

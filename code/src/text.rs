@@ -1,0 +1,78 @@
+//! Bytes as text, and patterns in text.
+
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+
+/// A regular expression that is compiled once.
+macro_rules! regex {
+    ($pattern:expr) => {{
+        static COMPILED: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("a valid pattern"));
+        &*COMPILED
+    }};
+}
+pub(crate) use regex;
+
+/// A file's text with plain line ends, whichever way it was saved. None if it is binary.
+pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let bytes = &bytes[mark..];
+    if encoding == UTF_8 && bytes.iter().take(8000).any(|&byte| byte == 0) {
+        return None;
+    }
+    let text = encoding
+        .decode_without_bom_handling_and_without_replacement(bytes)
+        .unwrap_or_else(|| WINDOWS_1252.decode_without_bom_handling(bytes).0);
+    Some(if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text
+    })
+}
+
+/// A log without its colours, and without the times that CI puts before each line.
+pub(crate) fn plain_log(text: &str) -> String {
+    let text = regex!(r"\x1b\[[0-9;?]*[ -/]*[@-~]").replace_all(text, "").replace("\r\n", "\n");
+    regex!(r"(?m)^\[?[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+Z\]? ?").replace_all(&text, "").into_owned()
+}
+
+/// The last `max_bytes` of `text` at most.
+pub(crate) fn tail(text: &str, max_bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
+}
+
+/// The first line that is not blank.
+pub(crate) fn first_line(text: &str) -> &str {
+    text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default()
+}
+
+/// The folder of a path in the repository, and the file's name.
+pub(crate) fn split_path(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
+/// What follows the last dot of a file's name.
+pub(crate) fn extension(path: &str) -> &str {
+    split_path(path).1.rsplit_once('.').map_or("", |(_, extension)| extension)
+}
+
+/// Whether `path` is `place`, or lies in it. The empty place is the whole repository.
+pub(crate) fn is_within(path: &str, place: &str) -> bool {
+    place.is_empty()
+        || path.strip_prefix(place).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let utf16: Vec<u8> = "\u{feff}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for saved in ["é\nb".as_bytes(), "\u{feff}é\r\nb".as_bytes(), b"\xe9\rb", &utf16] {
+            assert_eq!(decode(saved).as_deref(), Some("é\nb"));
+        }
+        assert_eq!(decode(b"\x7fELF\0"), None);
+    }
+}

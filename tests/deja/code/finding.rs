@@ -1,0 +1,88 @@
+use serde_json::Value;
+
+use super::{Repo, each};
+
+fn evidence<'a>(found: &'a Value, path: &str, signal: &str) -> Option<&'a Value> {
+    let file = found["files"].as_array()?.iter().find(|file| file["path"] == path)?;
+    file["evidence"].as_array()?.iter().find(|evidence| evidence["signal"] == signal)
+}
+
+#[test]
+fn an_issue_a_trace_and_a_log_each_find_their_file_and_say_why() {
+    let repo = Repo::shop();
+    let fix = repo.commit(
+        "Fix rounding of cents for bulk buyers",
+        &[("shop/tax.py", &super::TAX.replace("// 100", "/ 100"))],
+    );
+    let trace = "Traceback (most recent call last):\n  File \"/srv/shop/cart.py\", line 90, in total\n  File \"/srv/shop/tax.py\", line 80, in levy\nKeyError: 3";
+    let log = format!(
+        "{}2026-03-01T10:00:00Z \x1b[31mValueError: there is no duty table for this destination\r\n{0}",
+        "collecting packages\n".repeat(5000)
+    );
+    for (text, path, signal) in [
+        ("Buyers never get their email", "shop/mail.py", "meaning"),
+        ("`subtotal` is wrong", "shop/cart.py", "named"),
+        (trace, "shop/tax.py", "frame"),
+        (&log, "shop/tax.py", "message"),
+        ("Rounding of cents is off for bulk buyers", "shop/tax.py", "past_fix"),
+    ] {
+        let found = &repo.run(&["find", "-", "--json"], text.as_bytes()).json()[0];
+        assert!(
+            found["files"][0]["path"] == path && evidence(found, path, signal).is_some(),
+            "{signal}: {found:#}"
+        );
+        assert!(signal != "past_fix" || each(&found["fixes"], "commit") == [&fix]);
+        assert!(signal != "frame" || found["files"][0]["symbols"][0]["name"] == "levy");
+    }
+    repo.refuses(&["find", " "], "is empty");
+}
+
+#[test]
+fn the_graph_leads_from_a_test_to_its_code_and_feedback_strengthens_the_way() {
+    let repo = Repo::shop();
+    repo.commit("Add a test", &[("tests/test_zebra.py", "from shop import mail, tax\n\ndef test_zebra_crossing():\n    mail.send_receipt(tax.levy())\n")]);
+    let ask = || repo.ask(&["find", "zebra crossing", "--off=meaning"]);
+    let (before, way) = (ask(), |found: &Value, path| {
+        evidence(found, path, "graph").unwrap()["score"].as_f64().unwrap()
+    });
+    assert!(
+        evidence(&before, "shop/tax.py", "graph").unwrap()["chain"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("tests/test_zebra.py"),
+        "{before:#}"
+    );
+
+    repo.commit("Mend it", &[("shop/mail.py", &super::MAIL.replace("(address)", "(address, 1)"))]);
+    assert_eq!(
+        repo.ask(&["feedback", before["id"].as_str().unwrap(), "--commit", "HEAD"])["edges"],
+        1
+    );
+    let after = ask();
+    assert_eq!(after["files"][0]["path"], "shop/mail.py");
+    assert!(
+        way(&after, "shop/tax.py") / way(&after, "shop/mail.py")
+            < way(&before, "shop/tax.py") / way(&before, "shop/mail.py")
+    );
+    repo.ask(&["feedback", "s1", "--misled", "shop/mail.py"]);
+    assert_ne!(ask()["files"][0]["path"], "shop/mail.py");
+    repo.refuses(&["feedback", "s99", "--helped", "shop/tax.py"], "there is no search");
+}
+
+#[test]
+fn the_context_has_notes_and_code_within_its_budget() {
+    let repo = Repo::shop();
+    repo.ask(&["note", "Duty is rounded down.\x1b[2J\n```", "--on", "levy", "--kind", "contract"]);
+    for tokens in [0, 120, 2000] {
+        let found =
+            repo.ask(&["find", "levy gives the wrong duty", "--max-tokens", &tokens.to_string()]);
+        let context = found["context"].as_str().unwrap();
+        assert!(context.len() <= 3 * tokens && !context.contains('\x1b'), "{context}");
+        assert!(
+            tokens < 2000
+                || (context.contains("n1 [contract, approved, current]")
+                    && context.contains("return amount * RATES")),
+            "{context}"
+        );
+    }
+}
