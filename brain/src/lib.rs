@@ -2,6 +2,8 @@
 //!
 //! [`Mind`] is the state machine, and [`Brain`] the thin actor that drives it against the memory
 //! daemon. Work reaches it through an [`Intake`], which outlives it.
+//!
+//! This crate is a part of `deja-runtime`. Only what that one exports is stable.
 
 mod act;
 mod actor;

@@ -1,4 +1,6 @@
 //! deja's ways in and out. It knows formats and transports, and nothing of memory.
+//!
+//! This crate is a part of `deja-runtime`. Only what that one exports is stable.
 
 mod backoff;
 pub mod format;

@@ -3,7 +3,7 @@
 //! A [`Project`] finds the code that a bug is about, keeps notes that know when they are stale,
 //! records changes, and remembers what fixed which failure. A [`Repair`] makes such a fix again.
 //!
-//! This crate is part of the `deja` command, and its items are not a stable interface.
+//! This crate is a part of `deja-runtime`. Only what that one exports is stable.
 
 mod error;
 mod failures;

@@ -3,6 +3,8 @@
 //! [`Memory`] is a state machine over durable records. It is handed its time and its seed, so the
 //! same inputs give the same decisions however they are grouped into commits. [`Daemon`] is the
 //! thin actor that owns one.
+//!
+//! This crate is a part of `deja-runtime`. Only what that one exports is stable.
 
 mod catalog;
 mod clock;

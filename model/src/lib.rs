@@ -1,6 +1,8 @@
 //! The words that every part of deja shares: inputs, decisions, memories, ids and time.
 //!
 //! Nothing here does I/O or reads a clock.
+//!
+//! This crate is a part of `deja-runtime`. Only what that one exports is stable.
 
 mod agent;
 mod attrs;

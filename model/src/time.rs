@@ -63,7 +63,7 @@ impl Timestamp {
     }
 
     /// From Unix time in seconds, milliseconds, microseconds or nanoseconds, told apart by size.
-    pub fn from_unix(value: f64) -> Result<Self, BadTime> {
+    pub(crate) fn from_unix(value: f64) -> Result<Self, BadTime> {
         let millis = match value.abs() {
             ..1e11 => value * 1e3,
             ..1e14 => value,

@@ -148,7 +148,7 @@ impl Poison {
 
 /// A decision as JSON of at most `max_bytes`. One that is too large for a broker must not block its
 /// stream, so it recalls less.
-pub fn decision_payload(mut decision: Decision, max_bytes: usize) -> Vec<u8> {
+pub(crate) fn decision_payload(mut decision: Decision, max_bytes: usize) -> Vec<u8> {
     loop {
         let payload = serde_json::to_vec(&decision).unwrap_or_default();
         if payload.len() <= max_bytes || decision.recalled.is_empty() {

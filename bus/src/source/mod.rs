@@ -10,7 +10,7 @@ mod port;
 mod runbooks;
 pub mod syslog;
 
-pub use messages::decision_payload;
+use messages::decision_payload;
 pub use port::Port;
 
 /// Why a source's connection ended.
