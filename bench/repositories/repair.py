@@ -135,6 +135,7 @@ def attempts(checkout: Checkout, bug: Bug, suite: str) -> tuple[Counter[str], li
         "fix", "--test", pytest(checkout, bug.test), "--suite", suite, *checkout.rig.options.fix_with
     )
     counts = Counter(bugs=1, deja=int(passes(repaired["verified"] and applies(repaired["patch"]))))
+    counts["restored"] = counts["deja"] and repaired["tries"][-1]["summary"].startswith("Restore ")
     counts["wrong"] = repaired["verified"] - counts["deja"]
     counts["apply"] = passes(applies(checkout.git("diff", f"{bug.fix}^", bug.fix, "--", *bug.sources)))
     checkout.run_git("cherry-pick", "--no-commit", bug.fix)
@@ -158,7 +159,7 @@ def repair(rig: Rig) -> None:
             totals["all"] += counts
             totals["it conflicted" if bug.has_conflicted else "the revert was clean"] += counts
             seconds += own
-    row("", "bugs", "deja", "`git apply`", "`git cherry-pick`", "wrongly verified")
+    row("", "bugs", "deja", "of those, by restoring", "`git apply`", "`git cherry-pick`", "wrongly verified")
     for kind, counts in totals.items():
-        row(kind, *(str(counts[key]) for key in ["bugs", "deja", "apply", "pick", "wrong"]))
+        row(kind, *(str(counts[key]) for key in ["bugs", "deja", "restored", "apply", "pick", "wrong"]))
     row("deja's own share of a try", f"{spread(seconds)} s")

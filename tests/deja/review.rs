@@ -35,6 +35,20 @@ async fn standings(daemon: &Daemon, question: &str) -> Vec<String> {
 }
 
 #[tokio::test]
+async fn a_draft_cannot_be_approved_over_what_a_person_has_said_since() {
+    let store = TempDir::new().unwrap();
+    let daemon = Daemon::start(store.path(), &[]).await;
+    daemon.event(fact("The primary database is db-3.")).await;
+    as_agent(&daemon, "coder", "/v1/events", fact("The primary database is db-4.")).await;
+    daemon.event(fact("The primary database is db-5.")).await;
+    assert!(
+        deja(&["review", "approve", "m2", "--url", &daemon.url], b"")
+            .err
+            .contains("would replace m3")
+    );
+}
+
+#[tokio::test]
 async fn a_draft_replaces_a_persons_fact_only_once_a_person_approves() {
     let store = TempDir::new().unwrap();
     let daemon = Daemon::start(store.path(), &[]).await;

@@ -16,6 +16,7 @@ use crate::words::{Bag, Query, best};
 /// How alike the failure and a fix's own are taken to be, by what ties them.
 const SAME_SIGNATURE: f32 = 1.0;
 const SAME_TEST: f32 = 0.9;
+const RESTORED: f32 = 0.7;
 const BESIDE_THE_TEST: f32 = 0.6;
 const RECALLED: f32 = 0.6;
 const DESCRIBED_ALIKE: f32 = 0.5;
@@ -23,8 +24,10 @@ const SAME_FILE: f32 = 0.3;
 /// The score below which a recalled failure is another one.
 const MIN_RECALL: f32 = 0.6;
 const CHANGES_OF_A_TEST: usize = 8;
+/// The latest commits to a fix's file among which the one that undid it is looked for.
+const COMMITS_SINCE: usize = 5;
 const COMMITS_DESCRIBED_ALIKE: usize = 5;
-const COMMITS_OF_SUSPECTS: usize = 120;
+const COMMITS_OF_SUSPECTS: usize = 50;
 /// A commit to more source files is no single fix.
 const MAX_FILES: usize = 8;
 
@@ -105,6 +108,7 @@ impl Project {
             leads.extend(beside.filter_map(|other| {
                 self.lead(other, BESIDE_THE_TEST, "it came next to the failing test")
             }));
+            leads.extend(own.as_ref().and_then(|own| self.restoration(commit, own)));
             leads.extend(own);
         }
         let likeness = Query::of(&[(&Bag::of(&Pattern::words(failure)), 1.0)])
@@ -124,6 +128,47 @@ impl Project {
             )
         }));
         leads
+    }
+
+    /// The fix as it last stood, with all that was built on it: the reverse of the commit that took it out.
+    fn restoration(&self, fix: usize, lead: &Lead) -> Option<Lead> {
+        let (history, reader) = (&self.index.history, self.index.repository.reader());
+        let sources =
+            history.files_of(fix).filter(|&file| self.index.files[file].role == Role::Source);
+        let later = |file| {
+            history
+                .commits_of(file)
+                .iter()
+                .copied()
+                .take(COMMITS_SINCE)
+                .filter(|&commit| commit < fix)
+        };
+        std::collections::BTreeSet::from_iter(sources.clone().flat_map(later)).into_iter().find_map(
+            |number| {
+                let commit = &history.commits[number];
+                let reversed = sources.clone().filter_map(|file| {
+                    let change = history.change(number, file)?;
+                    Some((
+                        change.path.clone(),
+                        Some(reader.text_at(&commit.id, &change.path)?),
+                        reader.text_at(commit.parent.as_ref()?, change.old_path())?,
+                    ))
+                });
+                let recipe = Recipe::between(reversed).filter(|recipe| {
+                    lead.fix.recipe.as_ref().is_some_and(|fix| recipe.repeats(fix))
+                })?;
+                let summary =
+                    format!("Restore {} as it stood before {:.8}", lead.fix.id, commit.id);
+                let reason =
+                    format!("{:?} took out a fix that came with the failing test", commit.subject);
+                Some(Lead {
+                    fix: Fix::new(&summary, None, Some(recipe)),
+                    likeness: RESTORED,
+                    reason,
+                    pattern: None,
+                })
+            },
+        )
     }
 
     /// A wider net: the latest commits to the files under suspicion, the fixes first.

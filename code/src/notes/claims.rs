@@ -6,10 +6,11 @@ use serde::Serialize;
 use super::{Freshness, Note};
 use crate::Project;
 use crate::error::{Result, check_text};
-use crate::index::Place;
+use crate::index::{File, Place};
 use crate::journal::{Journal, Record};
-use crate::syntax::{Role, looks_like_code};
-use crate::text::{extension, regex};
+use crate::syntax::{Role, Symbol, looks_like_code};
+use crate::text::{extension, is_within, regex};
+use crate::words::Bag;
 
 const CLAIM_BYTES: usize = 64 << 10;
 const MAX_REFERENCES: usize = 200;
@@ -173,84 +174,83 @@ impl Project {
         let Ok(relative) = index.relative(path) else {
             return (Verdict::Unjudged, "it is outside the repository".to_owned());
         };
-        let describe = |place: Place| {
-            let is_test = index.files[place.file].role == Role::Test
-                || place.symbol.is_some_and(|symbol| index.symbol((place.file, symbol)).is_test);
-            (
-                Verdict::Holds,
-                format!("{}{}", index.name_of(place), if is_test { ", a test" } else { "" }),
-            )
+        match self.place_named(reference, &relative) {
+            Some(place) => {
+                let is_test = index.files[place.file].role == Role::Test
+                    || place
+                        .symbol
+                        .is_some_and(|symbol| index.symbol((place.file, symbol)).is_test);
+                (
+                    Verdict::Holds,
+                    format!("{}{}", index.name_of(place), if is_test { ", a test" } else { "" }),
+                )
+            }
+            None if index.holds(&relative) && path == reference => {
+                (Verdict::Holds, "it is in the working tree".to_owned())
+            }
+            None => self.judge_absent(reference, &relative),
+        }
+    }
+
+    /// More leniently than a command would: by the end of a path, by module, or the first of several.
+    fn place_named(&self, reference: &str, path: &str) -> Option<Place> {
+        let index = &self.index;
+        let by_end_of_path = || {
+            let whole = index.files.iter().find(|file| file.path.ends_with(&format!("/{path}")))?;
+            index.locate(&reference.replacen(path, &whole.path, 1)).ok()
         };
-        let mut symbols = index.symbols().filter(|&((file, _), symbol)| {
-            // `shop.cart.Cart.total` starts with the module.
-            let dotted = reference.replace("::", ".");
-            let module = dotted
-                .strip_suffix(&symbol.name)
-                .and_then(|module| module.strip_suffix('.'))
-                .filter(|_| !symbol.name.is_empty());
+        let dotted = reference.replace("::", ".");
+        let is_meant = |file: usize, symbol: &Symbol| {
+            let module =
+                dotted.strip_suffix(&symbol.name).and_then(|module| module.strip_suffix('.'));
             symbol.answers_to(reference)
                 || module.is_some_and(|module| {
                     index.modules(&module.replace('.', "/")).0.contains(&file)
                 })
-        });
-        let is_path = path.contains('/')
-            || index
-                .files
-                .iter()
-                .any(|file| extension(&file.path) == extension(path) && path.contains('.'));
-        let (like, _) = index.files_like(&relative);
-        let by_end =
-            like.iter().find(|&&file| index.files[file].path.ends_with(&format!("/{relative}")));
-        let located = index.locate(&by_end.map_or(reference.to_owned(), |&file| {
-            reference.replacen(path, &index.files[file].path, 1)
-        }));
-        let is_written = || {
-            index.files.iter().any(|file| {
-                crate::words::Bag::of(reference).terms().all(|term| file.outline.words.has(term))
-                    && index.text(file).is_some_and(|text| text.contains(reference))
-            })
         };
-        match (index.locate(reference).or(located), symbols.next()) {
-            (Ok(place), _) => describe(place),
-            (_, Some(((file, symbol), _))) => describe(Place { file, symbol: Some(symbol) }),
-            _ if index.holds(&relative) && path == reference => {
-                (Verdict::Holds, "it is in the working tree".to_owned())
-            }
-            _ if index
-                .survey
-                .ignored
-                .iter()
-                .any(|ignored| crate::text::is_within(&relative, ignored)) =>
-            {
-                (Verdict::Unjudged, "git ignores it, so it is not indexed".to_owned())
-            }
-            _ if index.file(&relative).is_some_and(|file| {
-                file.outline.is_broken
-                    || file.outline.symbols.iter().all(|symbol| symbol.name.is_empty())
-            }) && reference.contains("::") =>
-            {
-                (
-                    Verdict::Unjudged,
-                    "the file is there, but its symbols are not all known".to_owned(),
-                )
-            }
-            _ if reference.contains(|c: char| c.is_whitespace() || "=<>+*,".contains(c))
-                || reference.starts_with('-') =>
-            {
-                (Verdict::Unjudged, "it is no path or name".to_owned())
-            }
-            (Err(problem), _) if is_path => match index.history.moved(&relative) {
-                Some(file) => {
-                    (Verdict::Missing, format!("it was moved to {}", index.files[file].path))
-                }
-                None if index.file(&relative).is_some() => (Verdict::Missing, problem.to_string()),
-                None => (Verdict::Missing, "there is no such path".to_owned()),
-            },
-            _ if is_written() => (
-                Verdict::Unjudged,
-                "the text is in the repository, but no symbol has that name".to_owned(),
-            ),
-            _ => (Verdict::Missing, "nothing in the repository has that name".to_owned()),
+        let by_symbol = || {
+            let ((file, symbol), _) =
+                index.symbols().find(|&((file, _), symbol)| is_meant(file, symbol))?;
+            Some(Place { file, symbol: Some(symbol) })
+        };
+        index.locate(reference).ok().or_else(by_end_of_path).or_else(by_symbol)
+    }
+
+    /// Whether what the index lacks is surely not there.
+    fn judge_absent(&self, reference: &str, path: &str) -> (Verdict, String) {
+        let (index, file) = (&self.index, self.index.file(path));
+        let unjudged = |why: &str| (Verdict::Unjudged, why.to_owned());
+        let has_unknown_symbols = |file: &File| {
+            file.outline.is_broken
+                || file.outline.symbols.iter().all(|symbol| symbol.name.is_empty())
+        };
+        let is_path = path.contains('/')
+            || (path.contains('.')
+                && index.files.iter().any(|file| extension(&file.path) == extension(path)));
+        let words = Bag::of(reference);
+        let has_the_text = |file: &File| {
+            words.terms().all(|term| file.outline.words.has(term))
+                && index.text(file).is_some_and(|text| text.contains(reference))
+        };
+
+        if index.survey.ignored.iter().any(|ignored| is_within(path, ignored)) {
+            unjudged("git ignores it, so it is not indexed")
+        } else if reference.contains("::") && file.is_some_and(has_unknown_symbols) {
+            unjudged("the file is there, but its symbols are not all known")
+        } else if reference.starts_with('-')
+            || reference.contains(|c: char| c.is_whitespace() || "=<>+*,".contains(c))
+        {
+            unjudged("it is no path or name")
+        } else if file.is_some() {
+            (Verdict::Missing, format!("{path} has no such symbol or line"))
+        } else if let Some(file) = index.history.moved(path) {
+            (Verdict::Missing, format!("it was moved to {}", index.files[file].path))
+        } else if is_path {
+            (Verdict::Missing, "there is no such path".to_owned())
+        } else if index.files.iter().any(has_the_text) {
+            unjudged("the text is in the repository, but no symbol has that name")
+        } else {
+            (Verdict::Missing, "nothing in the repository has that name".to_owned())
         }
     }
 }

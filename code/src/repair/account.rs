@@ -102,7 +102,7 @@ impl Repair {
                 &commit[..8],
                 code(&proposal.fix.summary)
             ),
-            (None, "") => "It was not stated.".to_owned(),
+            (None, "") => "It is not known beyond what the patch shows.".to_owned(),
             (None, cause) => format!("Last time, it was: {}", code(cause)),
         }
     }

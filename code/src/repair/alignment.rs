@@ -88,7 +88,10 @@ impl Alignment {
                 votes[at.saturating_sub(*start) / SLACK] += 1.0 / starts.len() as f32
             });
         }
-        let stretches = crate::words::best(votes, STRETCHES).into_iter().map(|(bin, _)| {
+        let mut bins = crate::words::best(votes, STRETCHES);
+        let most = bins.first()?.1;
+        bins.retain(|&(_, votes)| votes >= most / 2.0);
+        let stretches = bins.into_iter().map(|(bin, _)| {
             (bin * SLACK).saturating_sub(SLACK)..file.len().min((bin + 2) * SLACK + old.len())
         });
         stretches

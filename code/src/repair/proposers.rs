@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use rayon::prelude::*;
+
 use super::brief::{Brief, diff_start, read_reply};
 use super::patch::Patch;
 use super::process::Ending;
@@ -60,25 +62,29 @@ enum Proposer {
 
 /// Each lead's likeliest adaptation comes before any lead's second, unless its lead is far better.
 fn adapted(project: &Project, leads: Vec<Lead>, min_quality: f32) -> VecDeque<Proposal> {
-    let (tailor, mut ranked) = (Tailor::new(&project.index), Vec::new());
-    for lead in leads {
+    let adapt = |tailor: &mut Tailor, lead: Lead| {
         let ways = lead.fix.recipe.as_ref().map(|recipe| tailor.adapt(recipe)).unwrap_or_default();
-        for (rank, way) in ways.into_iter().filter(|way| way.quality >= min_quality).enumerate() {
-            let Lead { fix, reason, pattern, .. } = lead.clone();
-            let proposal = Proposal {
-                patch: way.patch,
-                fix,
-                reason,
-                cause: String::new(),
-                pattern,
-                left_out: way.left_out,
-            };
-            ranked.push((
-                lead.score() * way.quality * way.lacking.sqrt() * 0.7_f32.powi(rank as i32),
-                proposal,
-            ));
-        }
-    }
+        ways.into_iter().filter(|way| way.quality >= min_quality).zip(0..).map(
+            move |(way, rank)| {
+                let score = lead.score() * way.quality * way.lacking.sqrt() * 0.7_f32.powi(rank);
+                let Lead { fix, reason, pattern, .. } = lead.clone();
+                (
+                    score,
+                    Proposal {
+                        patch: way.patch,
+                        fix,
+                        reason,
+                        cause: String::new(),
+                        pattern,
+                        left_out: way.left_out,
+                    },
+                )
+            },
+        )
+    };
+    let index = &project.index;
+    let mut ranked: Vec<_> =
+        leads.into_par_iter().map_init(|| Tailor::new(index), adapt).flatten_iter().collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     ranked.into_iter().map(|(_, proposal)| proposal).collect()
 }

@@ -62,6 +62,20 @@ impl Recipe {
         (1..=MAX_BYTES).contains(&bytes).then_some(recipe)
     }
 
+    /// Whether it puts in a line that `other` puts in, or takes out one that that takes out.
+    pub(crate) fn repeats(&self, other: &Self) -> bool {
+        /// Shorter lines, such as `else:`, are in every change.
+        const TELLING_BYTES: usize = 12;
+        let sides: [fn(&Hunk) -> &str; 2] = [|hunk| &hunk.added, |hunk| &hunk.removed];
+        sides.into_iter().any(|side| {
+            let mut lines = other.hunks.iter().flat_map(|hunk| side(hunk).lines()).map(str::trim);
+            lines.any(|line| {
+                line.len() >= TELLING_BYTES
+                    && self.hunks.iter().any(|hunk| side(hunk).contains(line))
+            })
+        })
+    }
+
     pub(super) fn of(patch: &Patch) -> Option<Self> {
         Self::between(patch.files.iter().filter_map(|(path, file)| {
             Some((path.clone(), file.before.clone(), file.after.clone()?))

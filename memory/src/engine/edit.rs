@@ -54,9 +54,10 @@ pub enum EditError {
 
 fn within(what: &str, text: &str, limit: usize) -> Result<(), EditError> {
     match text.len() {
-        len if text.trim().is_empty() || len > limit => Err(EditError::Refused(format!(
-            "{what} must have from 1 to {limit} bytes, and has {len}"
-        ))),
+        _ if text.trim().is_empty() => Err(EditError::Refused(format!("{what} cannot be blank"))),
+        len if len > limit => {
+            Err(EditError::Refused(format!("{what} may have {limit} bytes, and not {len}")))
+        }
         _ => Ok(()),
     }
 }

@@ -62,7 +62,14 @@ impl Memory {
         let id = self.catalog[slot].id;
         let is_proposed = self.catalog.open(&self.store, slot)?.life.is_proposed();
         match ruling {
-            Ruling::Approve => self.approve(slot, Standing::Approved)?,
+            Ruling::Approve => match self.overtaken_by(slot)? {
+                None => self.approve(slot, Standing::Approved)?,
+                Some(later) => {
+                    return Err(EditError::Refused(format!(
+                        "{id} would replace {later}, which was said after it; reject {id}, and say it again yourself if it still holds"
+                    )));
+                }
+            },
             Ruling::Archive => self.set_standing(slot, Standing::Archived, Change::Archived)?,
             Ruling::Reject if self.is_draft(slot) => self.delete(slot)?,
             Ruling::Reject => {
@@ -79,6 +86,16 @@ impl Memory {
             }
         }
         Ok(())
+    }
+
+    /// The fact that has replaced the one that a draft disputes, since the draft was written.
+    fn overtaken_by(&mut self, draft: Slot) -> Result<Option<MemoryId>, StoreError> {
+        let disputed = self.catalog.open(&self.store, draft)?.life.concerns();
+        let current = disputed.map(|id| self.current(id)).transpose()?.flatten();
+        let draft = &self.catalog[draft];
+        Ok(current
+            .map(|slot| self.catalog[slot].id)
+            .filter(|&id| draft.kind == Kind::Fact && id > draft.id))
     }
 
     fn set_standing(
@@ -122,13 +139,11 @@ impl Memory {
     /// Drops the drafts, and the proposals, that no one has reviewed in time.
     pub(crate) fn expire_drafts(&mut self) -> Result<(), StoreError> {
         let (now, life) = (self.moment().age, self.settings.draft_life.0);
-        let oldest: Vec<MemoryId> =
-            self.catalog.to_review.iter().take(EXPIRED_AT_ONCE).copied().collect();
-        for slot in oldest.into_iter().filter_map(|id| self.catalog.slot(id)).collect::<Vec<_>>() {
-            let held = &self.catalog.open(&self.store, slot)?.life;
-            if held.pinned
-                || held.review.as_ref().is_none_or(|review| now.since(review.since) < life)
-            {
+        let waiting = self.catalog.to_review.iter().filter_map(|&id| self.catalog.slot(id));
+        let unpinned = waiting.filter(|&slot| self.catalog[slot].class != Class::Pinned);
+        for slot in unpinned.take(EXPIRED_AT_ONCE).collect::<Vec<_>>() {
+            let review = self.catalog.open(&self.store, slot)?.life.review.as_ref();
+            if review.is_none_or(|review| now.since(review.since) < life) {
                 continue;
             } else if self.is_draft(slot) {
                 self.forget(slot, Change::DraftExpired)?;

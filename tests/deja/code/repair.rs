@@ -107,6 +107,29 @@ fn a_fix_from_history_is_made_again_after_the_code_has_moved_and_the_checkout_is
 }
 
 #[test]
+fn a_fix_that_was_built_on_is_restored_as_it_last_stood() {
+    let repo = broken();
+    repo.commit(
+        "Test the bound",
+        &[("shop/cart.py", CART), ("tests/test_cart.py", &TESTS.replace("(50, 2)", "(100, 1)"))],
+    );
+    repo.replace("shop/cart.py", ">= 100:", ">= 100 or len(items) > 2:");
+    let bulk =
+        "\n    def test_bulk(self):\n        self.assertEqual(total([(20, 1)] * 3, 'fr'), 60)\n";
+    repo.commit(
+        "Discount bulk too",
+        &[("tests/test_cart.py", &(repo.read("tests/test_cart.py") + bulk))],
+    );
+    repo.commit("Merge badly", &[("shop/cart.py", &CART.replace(">=", ">"))]);
+    let repaired = fix(&repo, &[]);
+    assert!(
+        repaired["verified"] == true
+            && repaired["description"].as_str().unwrap().contains("Merge badly"),
+        "{repaired:#}"
+    );
+}
+
+#[test]
 fn a_command_learns_from_its_failed_tries_and_its_fix_is_remembered() {
     let repo = broken();
     let proposer = format!(
