@@ -179,7 +179,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options, Path(scratch))
         all_met = targets(bench)
-        deferred = bench.score("tickets", "memory.max_deferred=1000")
+        deferred = bench.score("tickets", "memory.max_deferred=100000")
         print(f"\ntickets, deferring the model: recall@1 {deferred['recall@1']:.3f}, @10 {deferred['recall@10']:.3f}")
         if options.ablation:
             ablation(bench)
