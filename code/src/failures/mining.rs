@@ -222,9 +222,6 @@ impl Project {
     /// The failing test's symbol. Of several with its name, one in a file that the output names.
     fn test_of(&self, failure: &Failure) -> Option<Place> {
         let (index, frames) = (&self.index, frames(&failure.output));
-        let is_test = |file: FileId, symbol: &crate::syntax::Symbol| {
-            symbol.is_test || index.files[file].role == Role::Test
-        };
         // With no test named, the outermost frame in a test will do.
         let names = [&*failure.test]
             .into_iter()
@@ -236,7 +233,9 @@ impl Project {
         let named = |name: &str| {
             index
                 .symbols()
-                .filter(|&((file, _), symbol)| is_test(file, symbol) && symbol.answers_to(name))
+                .filter(|&((file, _), symbol)| {
+                    index.files[file].is_test(Some(symbol)) && symbol.answers_to(name)
+                })
                 .map(|(at, _)| at)
                 .max_by_key(|&(file, _)| is_in_output(file))
         };

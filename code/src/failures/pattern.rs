@@ -57,8 +57,8 @@ pub(crate) struct Fix {
 
 impl Fix {
     pub(crate) fn new(summary: &str, commit: Option<String>, recipe: Option<Recipe>) -> Self {
-        let what = recipe.as_ref().and_then(|recipe| serde_json::to_string(recipe).ok());
         let id = commit.clone().unwrap_or_else(|| {
+            let what = recipe.as_ref().and_then(|recipe| serde_json::to_string(recipe).ok());
             format!("{:016x}", stable_hash([what.as_deref().unwrap_or(summary)]))
         });
         Self {
@@ -95,6 +95,11 @@ impl Pattern {
             Self::of(journal, failure)?.map_or_else(|| Self::create(journal, failure), Ok)?;
         (pattern.seen, pattern.last) = (pattern.seen.saturating_add(1), journal.now);
         journal.put(&pattern.id, &pattern).map(|()| pattern)
+    }
+
+    /// The same, but only a first sighting is counted.
+    pub(crate) fn known_or_new(journal: &mut Journal, failure: &Failure) -> Result<Self> {
+        Self::of(journal, failure)?.map_or_else(|| Self::sight(journal, failure), Ok)
     }
 
     fn create(journal: &mut Journal, failure: &Failure) -> Result<Self> {
@@ -217,8 +222,7 @@ impl Project {
                 Some(_) => journal.get::<Pattern>(failure)?.failure,
                 None => failures_in(failure)?.remove(0),
             };
-            let mut pattern = Pattern::of(journal, &failure)?
-                .map_or_else(|| Pattern::sight(journal, &failure), Ok)?;
+            let mut pattern = Pattern::known_or_new(journal, &failure)?;
             let offered = self
                 .leads(journal, &failure)?
                 .into_iter()

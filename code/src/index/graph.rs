@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{File, FileId, Index};
-use crate::syntax::Role;
+use crate::syntax::{Role, Symbol};
 use crate::text::{extension, regex, split_path};
 use crate::words::{Term, name_term};
 
@@ -216,8 +216,8 @@ impl Index {
     /// The edges of the code itself that leave a place. [History](super::History) has the rest.
     pub(crate) fn edges(&self, from: Place) -> Vec<Edge> {
         let (file, imports) = (&self.files[from.file], self.imports(from.file));
-        let kind_from = |is_test: bool, in_source: EdgeKind| match file.role {
-            _ if is_test || file.role == Role::Test => EdgeKind::Tests,
+        let kind_from = |symbol: Option<&Symbol>, in_source: EdgeKind| match file.role {
+            _ if file.is_test(symbol) => EdgeKind::Tests,
             Role::Source => in_source,
             _ => EdgeKind::Documents,
         };
@@ -226,10 +226,8 @@ impl Index {
         let Some(place) = from.symbol else {
             // A test imports its tools as well as what it is about.
             let share = 0.5 / imports.len().max(1) as f32;
-            let mut edges: Vec<_> = imports
-                .into_iter()
-                .map(whole(kind_from(false, EdgeKind::Imports), share))
-                .collect();
+            let mut edges: Vec<_> =
+                imports.into_iter().map(whole(kind_from(None, EdgeKind::Imports), share)).collect();
             let tested = self.tested_by(file);
             edges.extend(
                 tested
@@ -248,7 +246,7 @@ impl Index {
                 // That something uses what everything uses says little.
                 let rarity = (self.names.users[name] as f32).sqrt().recip();
                 let (kind, weight) =
-                    (kind_from(symbol.is_test, kind), rarity / targets.len().max(1) as f32);
+                    (kind_from(Some(symbol), kind), rarity / targets.len().max(1) as f32);
                 edges.extend(targets.into_iter().map(|(file, symbol)| Edge {
                     kind,
                     to: Place { file, symbol: Some(symbol) },

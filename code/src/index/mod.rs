@@ -43,6 +43,13 @@ pub(crate) struct File {
     pub(crate) vectors: Vec<Option<Vector>>,
 }
 
+impl File {
+    /// Whether it is a file of tests, or this symbol of it is an inline test.
+    pub(crate) fn is_test(&self, symbol: Option<&Symbol>) -> bool {
+        self.role == Role::Test || symbol.is_some_and(|symbol| symbol.is_test)
+    }
+}
+
 pub(crate) struct Index {
     pub(crate) repository: Repository,
     /// Where the cache is.

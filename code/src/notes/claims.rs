@@ -8,7 +8,7 @@ use crate::Project;
 use crate::error::{Result, check_text};
 use crate::index::{File, Place};
 use crate::journal::{Journal, Record};
-use crate::syntax::{Role, Symbol, looks_like_code};
+use crate::syntax::{Symbol, looks_like_code};
 use crate::text::{extension, is_within, regex};
 use crate::words::Bag;
 
@@ -176,10 +176,8 @@ impl Project {
         };
         match self.place_named(reference, &relative) {
             Some(place) => {
-                let is_test = index.files[place.file].role == Role::Test
-                    || place
-                        .symbol
-                        .is_some_and(|symbol| index.symbol((place.file, symbol)).is_test);
+                let symbol = place.symbol.map(|symbol| index.symbol((place.file, symbol)));
+                let is_test = index.files[place.file].is_test(symbol);
                 (
                     Verdict::Holds,
                     format!("{}{}", index.name_of(place), if is_test { ", a test" } else { "" }),

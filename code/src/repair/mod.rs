@@ -285,8 +285,7 @@ impl Repair {
     fn learn(&self, project: &Project, proposal: &Proposal, has_worked: bool) -> Result<()> {
         let Some(Pattern { failure, .. }) = &self.pattern else { return Ok(()) };
         project.with_journal(|journal| {
-            let mut pattern = Pattern::of(journal, failure)?
-                .map_or_else(|| Pattern::sight(journal, failure), Ok)?;
+            let mut pattern = Pattern::known_or_new(journal, failure)?;
             if has_worked && !proposal.cause.is_empty() {
                 pattern.cause.clone_from(&proposal.cause);
             }
