@@ -120,7 +120,7 @@ impl Service {
             ..Delivery::default()
         });
         batch.logged = logged;
-        Ok(self.intake.submit(self.intake.lane(), batch).await?.wait().await?.outcomes)
+        Ok(self.intake.submit(None, batch).await?.wait().await?.outcomes)
     }
 
     /// The same for a sender who must not be kept waiting: it is refused at once instead.
@@ -137,7 +137,7 @@ impl Service {
                 .await
                 .map_err(|crash| ServiceError::Unavailable(crash.to_string()))?
         };
-        let outcomes = self.intake.try_submit(self.intake.lane(), batch)?.wait().await?.outcomes;
+        let outcomes = self.intake.try_submit(batch)?.wait().await?.outcomes;
         match outcomes.first() {
             Some(Outcome::Refused(reason)) if *reason == Unavailable::DiskFull.to_string() => {
                 Err(ServiceError::DiskFull)
@@ -332,7 +332,7 @@ impl SourceInlet {
     ) -> std::result::Result<Ticket, Closed> {
         self.service
             .intake
-            .submit(self.lane, self.service.batch_of(delivery))
+            .submit(Some(self.lane), self.service.batch_of(delivery))
             .await
             .map_err(|_| Closed)
     }

@@ -28,6 +28,8 @@ pub(crate) struct Job {
     /// How many of those are durable.
     durable: usize,
     pub(crate) scouted: usize,
+    /// Whether it is a query whose answer need not wait for a commit.
+    pub(crate) shows_only_durable: bool,
     /// Whether the brain is on it right now.
     pub(crate) is_in_hand: bool,
     /// Crashes since its last durable input.
@@ -51,6 +53,7 @@ impl Job {
             outcomes,
             durable: 0,
             scouted: 0,
+            shows_only_durable: false,
             is_in_hand: false,
             strikes: 0,
             is_suspect: false,
@@ -62,6 +65,12 @@ impl Job {
 
     pub(crate) fn is_done(&self) -> bool {
         self.outcomes.len() == self.batch.inputs().len()
+    }
+
+    fn answer(self, feed: &Feed) {
+        let Self { batch, outcomes, sender, .. } = self;
+        feed.add(&batch, &outcomes);
+        drop(sender.map(|(reply, _room)| reply.send(Handled { batch, outcomes })));
     }
 
     /// Whether its next input has crashed the brain too often to be tried again.
@@ -118,21 +127,6 @@ impl Desk {
             .any(|job| job.is_done() || (job.is_suspect && job.outcomes.len() > job.durable))
     }
 
-    /// Whether all that has been taken in since the last commit is queries that set nothing off and move no position.
-    pub(crate) fn has_only_queried(&self) -> bool {
-        let has_effects = |outcome: &Outcome| matches!(outcome, Outcome::Decided(decision) if !decision.effects.is_empty());
-        let is_query = |job: &Job| {
-            is_lone_query(&job.batch)
-                && job.batch.stream.is_none()
-                && job.own.is_empty()
-                && !job.is_suspect
-                && !job.outcomes.iter().any(has_effects)
-        };
-        self.jobs
-            .iter()
-            .all(|job| is_query(job) || (job.outcomes.len() == job.durable && !job.is_done()))
-    }
-
     /// Marks every outcome so far as durable.
     pub(crate) fn mark_durable(&mut self) {
         self.committing = None;
@@ -146,10 +140,15 @@ impl Desk {
 
     /// Answers the jobs that are complete. Call it only when all that they show is durable.
     pub(crate) fn answer(&mut self, feed: &Feed) {
-        for Job { batch, outcomes, sender, .. } in self.jobs.extract_if(.., |job| job.is_done()) {
-            feed.add(&batch, &outcomes);
-            drop(sender.map(|(reply, _room)| reply.send(Handled { batch, outcomes })));
-        }
+        self.jobs.extract_if(.., |job| job.is_done()).for_each(|job| job.answer(feed));
+    }
+
+    /// Answers one complete job, which may be ahead of the commit if it shows only what is durable.
+    pub(crate) fn answer_one(&mut self, index: usize, feed: &Feed) {
+        let (job, mut tally) = (self.jobs.remove(index), Tally::default());
+        job.outcomes[job.durable..].iter().for_each(|outcome| tally.count(outcome));
+        tally.publish();
+        job.answer(feed);
     }
 }
 

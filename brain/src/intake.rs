@@ -4,13 +4,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use deja_memory::{Batch, Memory, Snapshot, StoreError};
+use deja_memory::{Batch, Embedder, Memory, Snapshot, StoreError};
 use deja_model::Outcome;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::Instant;
 
-use crate::desk::{Desk, Job};
+use crate::desk::{Desk, Job, is_lone_query};
 use crate::{Feed, Mind};
 
 /// The bytes of input that may wait.
@@ -110,15 +110,24 @@ pub struct Pulse {
     pub progress: u64,
 }
 
+#[derive(Default)]
+struct Waiting {
+    /// Lone queries that follow nothing, and so may go first.
+    queries: Vec<Job>,
+    others: Vec<Arrival>,
+}
+
 pub(crate) struct Shared {
-    pub(crate) arrivals: Mutex<Vec<Arrival>>,
+    waiting: Mutex<Waiting>,
+    /// Starts on each query at once, while the brain finishes its slice.
+    embedder: Mutex<Option<Embedder>>,
     pub(crate) arrived: Notify,
     /// Held by the running brain, and released as it is if that one dies.
     pub(crate) desk: Arc<tokio::sync::Mutex<Desk>>,
-    pub(crate) progress: AtomicU64,
-    pub(crate) feed: Feed,
+    progress: AtomicU64,
+    feed: Feed,
     /// What the brain last worked on, and when.
-    pub(crate) busy: Mutex<Option<(Busy, Instant)>>,
+    busy: Mutex<Option<(Busy, Instant)>>,
     closed: watch::Sender<bool>,
     bytes: Arc<Semaphore>,
     reads: Arc<Semaphore>,
@@ -132,7 +141,8 @@ pub struct Intake(pub(crate) Arc<Shared>);
 impl Default for Intake {
     fn default() -> Self {
         Self(Arc::new(Shared {
-            arrivals: Mutex::default(),
+            waiting: Mutex::default(),
+            embedder: Mutex::default(),
             arrived: Notify::new(),
             desk: Arc::default(),
             progress: AtomicU64::new(0),
@@ -154,7 +164,7 @@ impl Intake {
 
     /// The room that a batch needs, and where.
     fn room_for(&self, batch: &Batch) -> (Arc<Semaphore>, u32) {
-        if crate::desk::is_lone_query(batch) {
+        if is_lone_query(batch) {
             return (Arc::clone(&self.0.reads), 1);
         }
         let bytes: usize =
@@ -162,46 +172,67 @@ impl Intake {
         (Arc::clone(&self.0.bytes), bytes.clamp(REQUEST_BYTES, WAITING_BYTES / 2) as u32)
     }
 
-    /// Hands over a batch, waiting for room if there is none.
-    pub async fn submit(&self, lane: Lane, batch: Batch) -> Result<Ticket, Unavailable> {
+    /// Hands over a batch, waiting for room if there is none. Without a lane it follows no other.
+    pub async fn submit(&self, lane: Option<Lane>, batch: Batch) -> Result<Ticket, Unavailable> {
         let (room, size) = self.room_for(&batch);
-        self.accept(
-            lane,
-            batch,
-            room.acquire_many_owned(size).await.map_err(|_| Unavailable::Stopped)?,
-            true,
-        )
+        let permit = room.acquire_many_owned(size).await.map_err(|_| Unavailable::Stopped)?;
+        self.accept(lane, batch, permit, true)
     }
 
     /// Hands over a batch, or refuses it at once if there is no room.
-    pub fn try_submit(&self, lane: Lane, batch: Batch) -> Result<Ticket, Unavailable> {
+    pub fn try_submit(&self, batch: Batch) -> Result<Ticket, Unavailable> {
         let (room, size) = self.room_for(&batch);
         let refusal = if room.is_closed() { Unavailable::Stopped } else { Unavailable::Overloaded };
-        self.accept(lane, batch, room.try_acquire_many_owned(size).map_err(|_| refusal)?, false)
+        self.accept(None, batch, room.try_acquire_many_owned(size).map_err(|_| refusal)?, false)
     }
 
     fn accept(
         &self,
-        lane: Lane,
+        lane: Option<Lane>,
         batch: Batch,
         permit: OwnedSemaphorePermit,
         is_patient: bool,
     ) -> Result<Ticket, Unavailable> {
         let (reply, handled) = oneshot::channel();
-        let mut job = Job::new(lane, batch, Some((reply, permit)));
+        let mut job = Job::new(lane.unwrap_or_else(|| self.lane()), batch, Some((reply, permit)));
         job.is_patient = is_patient;
-        self.arrive(Arrival::Job(job))?;
+        if lane.is_none() && is_lone_query(&job.batch) {
+            self.0
+                .embedder
+                .lock()
+                .iter()
+                .for_each(|embedder| embedder.start_on(&job.batch.inputs()[0]));
+            self.arrive(|waiting| waiting.queries.push(job))?;
+        } else {
+            self.arrive(|waiting| waiting.others.push(Arrival::Job(job)))?;
+        }
         Ok(Ticket(handled))
     }
 
-    fn arrive(&self, arrival: Arrival) -> Result<(), Unavailable> {
-        let mut arrivals = self.0.arrivals.lock();
+    fn arrive(&self, add: impl FnOnce(&mut Waiting)) -> Result<(), Unavailable> {
+        let mut waiting = self.0.waiting.lock();
         if self.is_closed() {
             return Err(Unavailable::Stopped);
         }
-        arrivals.push(arrival);
+        add(&mut waiting);
         self.0.arrived.notify_one();
         Ok(())
+    }
+
+    pub(crate) fn take_queries(&self) -> Vec<Job> {
+        std::mem::take(&mut self.0.waiting.lock().queries)
+    }
+
+    pub(crate) fn take_arrivals(&self) -> Vec<Arrival> {
+        std::mem::take(&mut self.0.waiting.lock().others)
+    }
+
+    pub(crate) fn use_embedder(&self, embedder: Embedder) {
+        *self.0.embedder.lock() = Some(embedder);
+    }
+
+    pub(crate) fn count_progress(&self) {
+        self.0.progress.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Reads the memory between two inputs.
@@ -259,9 +290,9 @@ impl Intake {
         let permit =
             Arc::clone(&self.0.reads).acquire_owned().await.map_err(|_| Unavailable::Stopped)?;
         let (sender, answer) = oneshot::channel();
-        self.arrive(request(Box::new(move |result| {
-            Box::new(move || drop((sender.send(result), permit)))
-        })))?;
+        let arrival =
+            request(Box::new(move |result| Box::new(move || drop((sender.send(result), permit)))));
+        self.arrive(|waiting| waiting.others.push(arrival))?;
         answer.await.map_err(|_| {
             if self.is_closed() { Unavailable::Stopped } else { Unavailable::Interrupted }
         })
@@ -269,7 +300,7 @@ impl Intake {
 
     /// Takes no more work. The brain finishes what it has, checkpoints and stops.
     pub fn close(&self) {
-        let _arrivals = self.0.arrivals.lock();
+        let _waiting = self.0.waiting.lock();
         self.0.closed.send_replace(true);
         self.0.bytes.close();
         self.0.reads.close();
@@ -279,7 +310,8 @@ impl Intake {
     /// Closes it, and fails what is still waiting. For when no brain will run again.
     pub async fn abandon(&self) {
         self.close();
-        self.0.arrivals.lock().clear();
+        *self.0.waiting.lock() = Waiting::default();
+        self.0.embedder.lock().take();
         *self.0.desk.lock().await = Desk::default();
     }
 

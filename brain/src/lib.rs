@@ -8,6 +8,7 @@
 mod act;
 mod actor;
 mod attention;
+mod cycle;
 mod desk;
 mod feed;
 mod intake;
@@ -21,7 +22,8 @@ pub use act::{
     Act, ActSettings, ActionSettings, AgentSettings, Conduct, Delivery, Dispatch, Failure,
     Repertoire, Rules, RulesError, ScheduleSettings, SharedRules, Work,
 };
-pub use actor::{Brain, BrainParts, Clock, Cycle, Turn};
+pub use actor::{Brain, BrainParts, Clock, Turn};
+pub use cycle::Cycle;
 pub use feed::{Feed, Stretch};
 pub use intake::{Busy, Handled, Intake, Lane, Pulse, Ticket, Unavailable};
 pub use mind::Mind;

@@ -206,7 +206,7 @@ impl Memory {
         {
             return Ok(false);
         }
-        let vector = self.catalog.vectors.get(slot.index());
+        let vector = self.catalog.vector(&self.store, slot)?;
         let (time, now) = (self.now(), self.moment());
         let slot = self.catalog.replace(&mut self.store, slot, |body, life| {
             [&mut body.title, &mut body.text]

@@ -27,9 +27,39 @@ pub(crate) struct Pair {
 
 pub(crate) struct Lexicon {
     pairs: HashMap<u64, Pair>,
-    /// For each term of a scope, the terms that stand for it.
-    active: HashMap<u64, Vec<(Term, f32)>>,
+    active: Active,
     capacity: usize,
+}
+
+/// For each term of a scope, the terms that stand for it, in order.
+#[derive(Default)]
+struct Active(HashMap<u64, Vec<(Term, f32)>>);
+
+impl Active {
+    /// The key and the entry of each direction of a pair, if it is strong enough to take part.
+    fn entries(alias: &Alias) -> impl Iterator<Item = (u64, (Term, f32))> {
+        let words = Some(&alias.words).filter(|_| alias.weight >= ACTIVE_WEIGHT);
+        let terms = words.and_then(|[a, b]| term_of(a).zip(term_of(b)));
+        let directions = terms.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]);
+        directions.map(|(from, to)| (from ^ ScopeId::of(&alias.scope).0, (to, alias.weight)))
+    }
+
+    fn add(&mut self, alias: &Alias) {
+        for (key, entry) in Self::entries(alias) {
+            let terms = self.0.entry(key).or_default();
+            terms.insert(terms.partition_point(|&other| other < entry), entry);
+        }
+    }
+
+    fn remove(&mut self, alias: &Alias) {
+        for (key, entry) in Self::entries(alias) {
+            let terms = self.0.entry(key).or_default();
+            terms.iter().position(|&other| other == entry).map(|index| terms.remove(index));
+            if terms.is_empty() {
+                self.0.remove(&key);
+            }
+        }
+    }
 }
 
 fn key_of(scope: &str, words: &[Name; 2]) -> u64 {
@@ -60,35 +90,16 @@ pub(crate) fn words_of(text: &str) -> impl Iterator<Item = Name> {
 
 impl Lexicon {
     pub(crate) fn load(store: &Store, capacity: usize) -> Result<Self, StoreError> {
-        let mut lexicon = Self { pairs: HashMap::default(), active: HashMap::default(), capacity };
+        let mut lexicon = Self { pairs: HashMap::default(), active: Active::default(), capacity };
         store.scan(Table::Alias, |key, pair, _| drop(lexicon.pairs.insert(key, pair)))?;
-        lexicon.reindex();
+        lexicon.pairs.values().for_each(|pair| lexicon.active.add(&pair.alias));
         Ok(lexicon)
-    }
-
-    fn reindex(&mut self) {
-        self.active.clear();
-        for Pair { alias, .. } in
-            self.pairs.values().filter(|pair| pair.alias.weight >= ACTIVE_WEIGHT)
-        {
-            if let [Some(a), Some(b)] = alias.words.each_ref().map(|word| term_of(word)) {
-                for (from, to) in [(a, b), (b, a)] {
-                    self.active
-                        .entry(from ^ ScopeId::of(&alias.scope).0)
-                        .or_default()
-                        .push((to, alias.weight));
-                }
-            }
-        }
-        self.active
-            .values_mut()
-            .for_each(|terms| terms.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))));
     }
 
     /// The terms that stand for a query's, each with how much it counts.
     pub(crate) fn expand(&self, scope: ScopeId, query: &Bag) -> Vec<(Term, f32)> {
         let aliases =
-            query.counts.iter().filter_map(|(term, _)| self.active.get(&(term ^ scope.0)));
+            query.counts.iter().filter_map(|(term, _)| self.active.0.get(&(term ^ scope.0)));
         aliases.flatten().copied().filter(|&(term, _)| !query.contains(term)).collect()
     }
 
@@ -153,11 +164,10 @@ impl Lexicon {
         let alias = Alias { scope: scope.clone(), words, weight: 0.0, manual: false };
         let pair = self.pairs.entry(key).or_insert(Pair { alias, origins });
         if !pair.alias.manual {
+            self.active.remove(&pair.alias);
             pair.alias.weight += (1.0 - pair.alias.weight) * step;
+            self.active.add(&pair.alias);
             store.put(Table::Alias.key(key), pair);
-            if pair.alias.weight >= ACTIVE_WEIGHT {
-                self.reindex();
-            }
         }
     }
 
@@ -167,12 +177,14 @@ impl Lexicon {
             let learned = self.pairs.iter().filter(|(_, pair)| !pair.alias.manual);
             let mut order: Vec<_> =
                 learned.map(|(&key, p)| (p.alias.weight.to_bits(), p.origins[0], key)).collect();
-            order.sort_unstable();
-            order.truncate(self.capacity.div_ceil(8));
-            order.iter().for_each(|(.., key)| {
-                _ = self.pairs.remove(key).map(|_| store.delete(Table::Alias.key(*key)))
-            });
-            self.reindex();
+            let dropped = self.capacity.div_ceil(8);
+            if dropped < order.len() {
+                order.select_nth_unstable(dropped);
+            }
+            for &(.., key) in order.iter().take(dropped) {
+                self.pairs.remove(&key).inspect(|pair| self.active.remove(&pair.alias));
+                store.delete(Table::Alias.key(key));
+            }
         }
         self.pairs.len() < self.capacity
     }
@@ -196,27 +208,28 @@ impl Lexicon {
         }
         let pair = Pair { alias: Alias { manual: true, ..alias }, origins: Default::default() };
         store.put(Table::Alias.key(key), &pair);
-        self.pairs.insert(key, pair);
-        self.reindex();
+        self.active.add(&pair.alias);
+        self.pairs.insert(key, pair).inspect(|old| self.active.remove(&old.alias));
         Ok(())
     }
 
     /// Removes what was learned from one memory, or from all.
     pub(crate) fn unlearn(&mut self, store: &mut Store, origin: Option<MemoryId>) {
-        let goes =
-            |pair: &Pair| !pair.alias.manual && origin.is_none_or(|id| pair.origins.contains(&id));
-        self.pairs
-            .extract_if(|_, pair| goes(pair))
-            .for_each(|(key, _)| store.delete(Table::Alias.key(key)));
-        self.reindex();
+        self.remove(store, |pair| {
+            !pair.alias.manual && origin.is_none_or(|id| pair.origins.contains(&id))
+        });
     }
 
     /// Removes every pair of one scope, or of all, whoever entered it.
     pub(crate) fn drop_scope(&mut self, store: &mut Store, scope: Option<&str>) {
-        self.pairs
-            .extract_if(|_, pair| scope.is_none_or(|scope| pair.alias.scope == scope))
-            .for_each(|(key, _)| store.delete(Table::Alias.key(key)));
-        self.reindex();
+        self.remove(store, |pair| scope.is_none_or(|scope| pair.alias.scope == scope));
+    }
+
+    fn remove(&mut self, store: &mut Store, goes: impl Fn(&Pair) -> bool) {
+        for (key, pair) in self.pairs.extract_if(|_, pair| goes(pair)) {
+            self.active.remove(&pair.alias);
+            store.delete(Table::Alias.key(key));
+        }
     }
 
     /// The pairs that take part in recall, or that a person entered.

@@ -17,6 +17,7 @@ mod evaluator;
 mod lexicon;
 mod links;
 mod novelty;
+mod parallel;
 mod record;
 mod repair;
 mod retrieval;

@@ -4,6 +4,7 @@ use deja_model::{Bytes, Period};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Slot;
+use crate::retrieval::Effort;
 use crate::storage::DiskBudget;
 
 /// How much is kept, and how it is chosen.
@@ -102,7 +103,7 @@ pub enum Mechanism {
     Header,
     /// Joining a template by alignment.
     Alignment,
-    /// Searching a large store by sign bits and by its rarer words first.
+    /// Searching a large store by sign bits, compressed vectors and its rarer words.
     Shortcuts,
 }
 
@@ -123,6 +124,10 @@ impl MemorySettings {
             return Err("memory.half_life must be above zero".to_owned());
         }
         Ok(())
+    }
+
+    pub(crate) fn effort(&self) -> Effort {
+        if self.has(Mechanism::Shortcuts) { Effort::Bounded } else { Effort::Exhaustive }
     }
 
     pub(crate) fn has(&self, mechanism: Mechanism) -> bool {

@@ -189,7 +189,7 @@ async fn liveness_fails_while_work_waits_on_a_hung_disk_and_a_full_intake_sheds_
     let (intake, is_alive) =
         (service.intake(), || service.health().liveness(service.intake().pulse()).is_ok());
     *switch.lock().unwrap() = Some(Fault::Hang);
-    let submit = || intake.try_submit(intake.lane(), deja_memory::Batch::new(ticks(1)));
+    let submit = || intake.try_submit(deja_memory::Batch::new(ticks(1)));
     let mut tickets = vec![submit().unwrap()];
     until(async || !is_alive()).await;
     tickets.extend(std::iter::from_fn(|| submit().ok()));

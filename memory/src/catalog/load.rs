@@ -7,8 +7,9 @@ use serde::de::DeserializeOwned;
 
 use super::Catalog;
 use crate::novelty::{Line, Templates};
+use crate::parallel::side_by_side;
 use crate::record::{Body, Life, Vectors};
-use crate::retrieval::Bag;
+use crate::retrieval::{Bag, Effort};
 use crate::storage::{Store, StoreError, Table, stored_cost};
 
 /// What the reading thread hands over at a time: so many records, or so many bytes of them.
@@ -22,23 +23,21 @@ fn scan_beside<T: DeserializeOwned, U: Send>(
     mut visit: impl FnMut(u64, U, usize),
 ) -> Result<(), StoreError> {
     let (sender, handfuls) = crossbeam_channel::bounded(2);
-    std::thread::scope(|scope| {
-        let reader = scope.spawn(move || {
-            let (mut handful, mut held) = (Vec::new(), 0);
-            store.scan(table, |id, record, bytes| {
-                handful.push((id, prepare(record), bytes));
-                held += bytes;
-                if handful.len() == HANDFUL.0 || held >= HANDFUL.1 {
-                    drop(sender.send(std::mem::take(&mut handful)));
-                    held = 0;
-                }
-            })?;
-            drop(sender.send(handful));
-            Ok(())
-        });
-        handfuls.into_iter().flatten().for_each(|(id, record, bytes)| visit(id, record, bytes));
-        reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    let read = move || {
+        let (mut handful, mut held) = (Vec::new(), 0);
+        store.scan(table, |id, record, bytes| {
+            handful.push((id, prepare(record), bytes));
+            held += bytes;
+            if handful.len() == HANDFUL.0 || held >= HANDFUL.1 {
+                drop(sender.send(std::mem::take(&mut handful)));
+                held = 0;
+            }
+        })?;
+        drop(sender.send(handful));
+        Ok(())
+    };
+    let records = handfuls.into_iter().flatten();
+    side_by_side(|| records.for_each(|(id, record, bytes)| visit(id, record, bytes)), read).1
 }
 
 impl Catalog {
@@ -46,8 +45,9 @@ impl Catalog {
         store: &Store,
         dimensions: usize,
         embedder: u32,
+        effort: Effort,
     ) -> Result<Self, StoreError> {
-        let mut catalog = Self::new(dimensions, embedder);
+        let mut catalog = Self::new(dimensions, embedder, effort);
         // Slots go in the order of ids, so that the end of a list is its newest part.
         let mut ids = Vec::new();
         store.scan(Table::Life, |id, (): (), _| ids.push(MemoryId(id)))?;

@@ -20,7 +20,7 @@ use crate::clock::Age;
 use crate::embedder::Vector;
 use crate::novelty::Templates;
 use crate::record::{Body, Life, Vectors};
-use crate::retrieval::{Bag, Rows, WordIndex};
+use crate::retrieval::{Bag, Effort, HOT_ROWS, Rows, WordIndex};
 use crate::storage::{Store, StoreError, Table, stored_cost};
 
 /// How many memories stay decoded in RAM between commits.
@@ -98,13 +98,14 @@ fn input_key(id: &str) -> u64 {
 }
 
 impl Catalog {
-    fn new(dimensions: usize, embedder: u32) -> Self {
+    fn new(dimensions: usize, embedder: u32, effort: Effort) -> Self {
+        let hot_rows = if effort == Effort::Bounded { HOT_ROWS } else { usize::MAX };
         Self {
             entries: Vec::new(),
             scopes: HashMap::default(),
             words: WordIndex::default(),
-            vectors: Rows::new(dimensions),
-            passages: Rows::new(dimensions),
+            vectors: Rows::new(dimensions, hot_rows),
+            passages: Rows::new(dimensions, hot_rows),
             passage_owners: Vec::new(),
             templates: Templates::default(),
             evidence: HashMap::default(),
@@ -335,6 +336,20 @@ impl Catalog {
 
     pub(crate) fn body(&self, store: &Store, slot: Slot) -> Result<Body, StoreError> {
         store.get(Table::Body.key(self[slot].id.0))?.ok_or_else(|| self.missing(slot))
+    }
+
+    /// The memory's exact vector, from the store if RAM holds only a likeness.
+    pub(crate) fn vector(&self, store: &Store, slot: Slot) -> Result<Option<Vector>, StoreError> {
+        if !self.vectors.is_coarse(slot.index()) {
+            return Ok(self.vectors.get(slot.index()));
+        }
+        let stored = store.get::<Vectors>(Table::Vectors.key(self[slot].id.0))?;
+        Ok(Some(stored.ok_or_else(|| self.missing(slot))?.lead))
+    }
+
+    /// Whether the memory has changed since the last flush.
+    pub(crate) fn is_changed(&self, slot: Slot) -> bool {
+        self.open.get(&slot).is_some_and(|open| open.indexed_events.is_some())
     }
 
     pub(crate) fn open(&mut self, store: &Store, slot: Slot) -> Result<&mut Open, StoreError> {

@@ -189,9 +189,9 @@ impl Memory {
         life.first = first;
         ids.for_each(|id| life.links.strengthen(LinkKind::Evidence, id, 1.0, now.age));
         // Its meaning is between its parts', so it needs no run of the model.
-        let vector = Vector::mean(
-            evidence.iter().filter_map(|slot| Some((1.0, self.catalog.vectors.get(slot.index())?))),
-        );
+        let parts = evidence.iter().map(|&slot| self.catalog.vector(&self.store, slot));
+        let parts = parts.collect::<Result<Vec<_>, _>>()?.into_iter().flatten();
+        let vector = Vector::mean(parts.map(|part| (1.0, part)));
         let bag = Bag::of("", &body.text);
         let derived = self.store_memory(body, life, &bag, vector);
         let id = self.catalog[derived].id;

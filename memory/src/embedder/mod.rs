@@ -16,7 +16,8 @@ use std::sync::{Arc, Weak};
 use std::task::Poll;
 use std::thread::{self, JoinHandle};
 
-use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
+use crossbeam_channel::{Receiver, Sender, bounded, never, select_biased};
+use deja_model::Input;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -54,6 +55,8 @@ pub(crate) enum Lane {
     Idle,
 }
 
+/// A text, and the key of its result.
+type Text = (u64, String);
 type Embedded = Result<Vector, EmbedError>;
 
 #[derive(Default)]
@@ -86,7 +89,9 @@ impl Drop for Threads {
 #[derive(Clone)]
 pub struct Embedder {
     shared: Arc<Shared>,
-    lanes: [Sender<(u64, String)>; 3],
+    lanes: [Sender<Text>; 3],
+    /// To the first thread, while it is idle. Its copy of the model is then the one in the caches.
+    first: Sender<Text>,
     /// After the senders, because the threads end only once those are dropped.
     threads: Arc<Threads>,
     progress: Arc<Notify>,
@@ -120,9 +125,13 @@ impl Embedder {
         let channels = [(); 3].map(|()| bounded(QUEUE_TEXTS));
         let receivers = channels.each_ref().map(|(_, receiver)| receiver.clone());
         let lanes = channels.map(|(sender, _)| sender);
-        let (loaded, loads) = bounded(threads);
+        let ((loaded, loads), (first, mut to_first)) = (bounded(threads), bounded(0));
         for _ in 0..threads {
-            let worker = Worker { shared: Arc::clone(&shared), lanes: receivers.clone() };
+            let worker = Worker {
+                shared: Arc::clone(&shared),
+                lanes: receivers.clone(),
+                first: std::mem::replace(&mut to_first, never()),
+            };
             let (files, loaded) = (files.clone(), loaded.clone());
             let spawned =
                 thread::Builder::new().name("deja-embedder".to_owned()).spawn(move || {
@@ -142,6 +151,7 @@ impl Embedder {
         Ok(Self {
             shared,
             lanes,
+            first,
             threads: running.into(),
             progress,
             name,
@@ -170,7 +180,11 @@ impl Embedder {
             Some(Some(result)) => return Poll::Ready(result.clone()),
             Some(None) => {}
             None => {
-                if self.lanes[lane as usize].try_send((key, text.to_owned())).is_ok() {
+                let sent = self.first.try_send((key, text.to_owned()));
+                if sent
+                    .or_else(|busy| self.lanes[lane as usize].try_send(busy.into_inner()))
+                    .is_ok()
+                {
                     results.by_key.insert(key, None);
                 }
             }
@@ -221,6 +235,17 @@ impl Embedder {
         Ok(vectors)
     }
 
+    /// Starts on a query that has yet to reach the memory.
+    pub fn start_on(&self, query: &Input) {
+        drop(self.poll_lead(&query.title, &query.text, Lane::Query));
+    }
+
+    /// Whether a thread has nothing to do, so that a core is likely free.
+    pub(crate) fn has_spare_thread(&self) -> bool {
+        let results = self.shared.results.lock();
+        results.by_key.len() - results.finished.len() < self.threads.0.len()
+    }
+
     /// Whether more texts in this lane would keep its threads busier.
     pub(crate) fn is_hungry(&self, lane: Lane) -> bool {
         self.lanes[lane as usize].len() < self.threads.0.len() * AHEAD_PER_THREAD
@@ -260,7 +285,8 @@ impl Embedder {
 
 struct Worker {
     shared: Arc<Shared>,
-    lanes: [Receiver<(u64, String)>; 3],
+    lanes: [Receiver<Text>; 3],
+    first: Receiver<Text>,
 }
 
 impl Worker {
@@ -272,6 +298,7 @@ impl Worker {
         let _ = loaded.send(UNRELATED.iter().map(|text| session.embed(text)).collect());
         drop(loaded);
         while let Ok((key, text)) = select_biased! {
+            recv(self.first) -> job => job,
             recv(self.lanes[Lane::Query as usize]) -> job => job,
             recv(self.lanes[Lane::Bulk as usize]) -> job => job,
             recv(self.lanes[Lane::Idle as usize]) -> job => job,

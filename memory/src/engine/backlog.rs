@@ -63,7 +63,7 @@ impl Memory {
             return Ok(Poll::Ready(()));
         };
         let body = self.catalog.body(&self.store, slot)?;
-        let held = self.catalog.vectors.get(slot.index());
+        let held = self.catalog.vector(&self.store, slot)?;
         let has_lead = held.is_some();
         let lead = held.map_or_else(
             || self.embedder.poll_lead(&body.title, &body.text, Lane::Idle),

@@ -160,8 +160,7 @@ impl Memory {
         // While a fact waits for its new vector, its words alone decide.
         let cosine = self
             .catalog
-            .vectors
-            .get(slot.index())
+            .vector(&self.store, slot)?
             .map_or(0.8, |other| self.embedder.closeness(other.cosine(vector)));
         let is_document = !held.title.is_empty() && !held.text.is_empty();
         let is_same_document = is_document && held.title == input.title;

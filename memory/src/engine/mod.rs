@@ -164,7 +164,12 @@ impl Memory {
             scrub: if ledger.needs_scrub { Scrub::Due(Timestamp::default()) } else { Scrub::Done },
             erased: Erased::default(),
             ledger,
-            catalog: Catalog::load(&store, embedder.dimensions(), embedder.fingerprint())?,
+            catalog: Catalog::load(
+                &store,
+                embedder.dimensions(),
+                embedder.fingerprint(),
+                settings.effort(),
+            )?,
             centre: store.get(Table::Centre.key(0))?.unwrap_or_default(),
             lexicon: Lexicon::load(&store, capacities.aliases)?,
             sources: Sources::load(&store, capacities.sources)?,

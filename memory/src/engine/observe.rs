@@ -142,6 +142,8 @@ pub struct Sighting {
     pub is_muted: bool,
     /// Whether it says that something is over.
     pub is_resolution: bool,
+    /// Whether it is a query's, and shows only what is durable already.
+    pub is_durable: bool,
     /// When its source was first heard from, if that is known.
     pub source_since: Option<Timestamp>,
 }
@@ -351,7 +353,17 @@ impl Memory {
 
     fn answer(&mut self, turn: &Turn, query: &Query) -> Result<Perception, Halt> {
         let (input, context) = (turn.input, turn.context()?);
-        let vector = self.vector(&input.title, &input.text, Lane::Query)?;
+        let vector = self.vector(&input.title, &input.text, Lane::Query).inspect_err(|_| {
+            if turn.is_live && self.embedder.has_spare_thread() {
+                self.search_ahead(&Probe::of(
+                    input,
+                    Mode::Question,
+                    None,
+                    turn.time,
+                    self.next_id(),
+                ));
+            }
+        })?;
         // With no idle time in a replay, this is the last moment for the rest of long texts.
         if !turn.is_live
             && let Some(pause) = self.embed_backlog(self.patience)?
@@ -368,6 +380,8 @@ impl Memory {
         };
         let mut sighting = self.sighting(turn, self.seen.id_for(input, turn.identity));
         let recalled = crate::timed("recall", || self.recall(&probe))?;
+        sighting.is_durable =
+            recalled.iter().all(|(found, _)| !self.catalog.is_changed(found.slot));
         sighting.decision.recalled = recalled.into_iter().map(|(_, recalled)| recalled).collect();
         let asked = Asked {
             number: self.seen.add(turn.identity, None),

@@ -235,7 +235,7 @@ impl Memory {
                 (
                     input,
                     Mode::Precedent,
-                    self.catalog.vectors.get(slot.index()),
+                    self.catalog.vector(&self.store, slot)?,
                     entry.first,
                     entry.id,
                 )
@@ -249,7 +249,7 @@ impl Memory {
             }
             Named::Forgotten(_) | Named::Unknown => return Ok(()),
         };
-        self.learn_ranking(&Probe::of(&input, mode, vector, time, before), judged);
+        self.learn_ranking(&Probe::of(&input, mode, vector, time, before), judged)?;
         let origin = if mode == Mode::Precedent { before } else { MemoryId::default() };
         if let Some(&(help, _)) = judged.iter().find(|&&(_, credit)| credit == Credit::Helped) {
             self.learn_words(&input, origin, help)?;

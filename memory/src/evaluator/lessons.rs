@@ -108,15 +108,19 @@ impl Memory {
     ///
     /// Recalling again costs less than storing every input's candidates, most of which no feedback
     /// will ever name.
-    pub(super) fn learn_ranking(&mut self, probe: &Probe, judged: &[(Slot, Credit)]) {
+    pub(super) fn learn_ranking(
+        &mut self,
+        probe: &Probe,
+        judged: &[(Slot, Credit)],
+    ) -> Result<(), StoreError> {
         let findable = |slot: &Slot| {
             self.catalog[*slot].id < probe.before && self.catalog[*slot].scope == probe.scope
         };
         let slots: Vec<Slot> = judged.iter().map(|&(slot, _)| slot).filter(findable).collect();
         if slots.is_empty() || !self.settings.has(Mechanism::Ranking) {
-            return;
+            return Ok(());
         }
-        let candidates = self.candidates(probe, &slots);
+        let candidates = self.gather(probe, &slots)?.0;
         let mut weights = self.sources.weights(probe.source, probe.mode);
         let judgement =
             |slot| judged.iter().find(|&&(judged, _)| judged == slot).map(|&(_, credit)| credit);
@@ -132,6 +136,7 @@ impl Memory {
         if let Some(source) = self.sources.edit(probe.source) {
             source.ranking[probe.mode as usize] = Some(weights);
         }
+        Ok(())
     }
 
     /// Associates the words that only the problem has with those that only its help has.

@@ -6,6 +6,7 @@ mod header;
 mod histogram;
 mod language;
 mod rhythm;
+mod signatures;
 mod templates;
 mod tokens;
 mod vocabulary;

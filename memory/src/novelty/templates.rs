@@ -4,11 +4,10 @@
 //! with recent templates, and join one if all that differs is a value. A template is its first
 //! event and never widens, so a chain of small steps cannot drift.
 
-use std::collections::VecDeque;
-
 use deja_model::{Input, MemoryId};
 use foldhash::HashMap;
 
+use super::signatures::Signatures;
 use super::tokens::{Class, Token, Tokens, frame_of, tokenise};
 
 /// Longer events repeat only by exact shape; aligning is quadratic.
@@ -66,7 +65,10 @@ struct Template {
 pub(crate) struct Templates {
     by_shape: HashMap<u64, MemoryId>,
     variants: HashMap<u64, MemoryId>,
-    recent: VecDeque<Template>,
+    /// A ring, in which the next goes at `added` modulo its size.
+    recent: Vec<Template>,
+    added: usize,
+    signatures: Signatures,
 }
 
 impl Templates {
@@ -84,11 +86,17 @@ impl Templates {
     }
 
     pub(crate) fn add_line(&mut self, line: Line, memory: MemoryId) {
-        if self.recent.len() == MAX_ALIGNED_TEMPLATES {
-            self.recent.pop_front();
-        }
         let signature = signature(&line.tokens, |class| class != Class::Variable);
-        self.recent.push_back(Template { memory, signature, line });
+        let (row, template) =
+            (self.added % MAX_ALIGNED_TEMPLATES, Template { memory, signature, line });
+        self.added += 1;
+        self.signatures.flip(row, signature);
+        match self.recent.get_mut(row) {
+            Some(oldest) => {
+                self.signatures.flip(row, std::mem::replace(oldest, template).signature)
+            }
+            None => self.recent.push(template),
+        }
     }
 
     /// The memory that this shape was last known to belong to. It may have been forgotten since.
@@ -114,8 +122,8 @@ impl Templates {
         let firm = signature(message, |class| matches!(class, Class::Word | Class::Guard));
         let all = signature(&line.tokens, |class| class != Class::Variable);
         let spare = if firm.count_ones() > 3 { 2 } else { 1 };
-        let mut alike: Vec<_> = (self.recent.iter())
-            .filter(|template| (firm & !template.signature).count_ones() <= spare)
+        let mut alike: Vec<_> = (self.signatures.having(firm, spare))
+            .filter_map(|row| self.recent.get(row))
             .filter(|template| template.line.frame == line.frame && is_held(template.memory))
             .map(|template| ((all ^ template.signature).count_ones(), template))
             .collect();

@@ -3,14 +3,16 @@
 use deja_model::Standing;
 use foldhash::HashMap;
 
-use super::{Candidate, Effort, Mode, Probe, Signal, Signals};
+use super::{Candidate, Mode, Probe, Signal, Signals};
 use crate::catalog::{Entry, Slot, attribute_bits};
 use crate::embedder::Vector;
 use crate::seen::name_hash;
-use crate::{Mechanism, Memory};
+use crate::{Mechanism, Memory, StoreError};
 
 /// Candidates from each of the two indexes, beyond the number asked for.
 const DEPTH: usize = 100;
+/// Candidates beyond those asked for that an exact vector might move up among them.
+const RUNNERS_UP: usize = 20;
 /// Age counts for so much that the latest memories are searched on their own as well.
 const RECENT_ROWS: usize = 1024;
 /// The best matches whose neighbouring turns become candidates too.
@@ -52,31 +54,40 @@ impl Probe<'_> {
 }
 
 /// What measuring needs besides the probe, worked out once for all candidates.
-pub(super) struct Yardstick {
+pub(crate) struct Yardstick {
     best_bm25: f32,
     /// The closest later passage of each long text that has a close one.
     passages: HashMap<Slot, f32>,
-    context: Vec<(f32, Slot)>,
+    /// The exact cosine of the best candidates whose rows are compressed.
+    exact: HashMap<Slot, f32>,
+    context: Vec<(f32, Vector)>,
     weights: Signals,
 }
 
 impl Memory {
-    /// Every plausible memory for the probe, and `also`, the best first.
-    pub(crate) fn candidates(&mut self, probe: &Probe, also: &[Slot]) -> Vec<Candidate> {
-        self.gather(probe, also).0
-    }
-
-    pub(super) fn gather(&mut self, probe: &Probe, also: &[Slot]) -> (Vec<Candidate>, Yardstick) {
+    fn search_words(&mut self, probe: &Probe) {
         let aliases = match self.settings.has(Mechanism::Lexicon) {
             true => self.lexicon.expand(probe.scope, &probe.bag),
             false => Vec::new(),
         };
-        let effort = if self.settings.has(Mechanism::Shortcuts) {
-            Effort::Bounded
-        } else {
-            Effort::Exhaustive
-        };
+        let effort = self.settings.effort();
         self.catalog.words.search(probe.scope, &probe.bag, &aliases, effort, &mut self.matches);
+    }
+
+    /// Does the part of a recall that needs no vector, while the embedder is making that.
+    pub(crate) fn search_ahead(&mut self, probe: &Probe) {
+        self.search_words(probe);
+        self.catalog.words.find_leaders(&mut self.matches, (DEPTH + probe.limit) * 3 / 2);
+    }
+
+    /// Every plausible memory for the probe, and `also`, the best first.
+    pub(crate) fn gather(
+        &mut self,
+        probe: &Probe,
+        also: &[Slot],
+    ) -> Result<(Vec<Candidate>, Yardstick), StoreError> {
+        self.search_words(probe);
+        let effort = self.settings.effort();
         let (catalog, depth) = (&self.catalog, DEPTH + probe.limit);
         let admits = probe.admission();
         let admit = |row: u32| admits(&catalog[Slot(row)]);
@@ -116,21 +127,44 @@ impl Memory {
         }
 
         let cues = probe.context.iter().filter(|_| self.settings.has(Mechanism::Context));
-        let yardstick = Yardstick {
+        let vector_of = |id| catalog.vectors.get(catalog.slot(id)?.index());
+        let mut yardstick = Yardstick {
             best_bm25: by_words.iter().fold(f32::MIN_POSITIVE, |best, &(bm25, _)| best.max(bm25)),
             passages,
-            context: cues.filter_map(|cue| Some((cue.weight, catalog.slot(cue.memory)?))).collect(),
+            exact: HashMap::default(),
+            context: cues.filter_map(|cue| Some((cue.weight, vector_of(cue.memory)?))).collect(),
             weights: self.sources.weights(probe.source, probe.mode),
         };
         slots.sort_unstable();
         slots.dedup();
         let mut candidates: Vec<_> =
             slots.iter().map(|&slot| self.measure(probe, &yardstick, slot)).collect();
+        self.sort(&mut candidates);
+        self.measure_exactly(probe, &mut yardstick, &mut candidates)?;
         if probe.mode == Mode::Question && self.settings.has(Mechanism::Neighbours) {
             self.add_conversation(probe, &yardstick, &mut candidates);
         }
         self.sort(&mut candidates);
-        (candidates, yardstick)
+        Ok((candidates, yardstick))
+    }
+
+    /// Measures the best candidates again on their stored vectors, where RAM has only a likeness.
+    fn measure_exactly(
+        &self,
+        probe: &Probe,
+        yardstick: &mut Yardstick,
+        candidates: &mut [Candidate],
+    ) -> Result<(), StoreError> {
+        let Some(query) = &probe.vector else { return Ok(()) };
+        let best = candidates.iter_mut().take(probe.limit + RUNNERS_UP);
+        for candidate in
+            best.filter(|candidate| self.catalog.vectors.is_coarse(candidate.slot.index()))
+        {
+            let stored = self.catalog.vector(&self.store, candidate.slot)?;
+            yardstick.exact.extend(stored.map(|stored| (candidate.slot, stored.cosine(query))));
+            *candidate = self.measure(probe, yardstick, candidate.slot);
+        }
+        Ok(())
     }
 
     /// Of equal scores, the later memory comes first.
@@ -141,8 +175,10 @@ impl Memory {
     }
 
     fn meaning(&self, vector: Option<&Vector>, yardstick: &Yardstick, slot: Slot) -> f32 {
-        let lead = vector.map_or(0.0, |vector| self.catalog.vectors.cosine(slot.index(), vector));
-        let lead = self.embedder.closeness(lead);
+        let in_ram =
+            || vector.map_or(0.0, |vector| self.catalog.vectors.cosine(slot.index(), vector));
+        let lead =
+            self.embedder.closeness(yardstick.exact.get(&slot).copied().unwrap_or_else(in_ram));
         // In a text that is on the subject anyway, one of its many passages is closer by chance.
         let discounted =
             |&cosine: &f32| self.embedder.closeness(cosine) - 0.03 - 0.2 * lead.max(0.0);
@@ -155,9 +191,8 @@ impl Memory {
         let distance = self.distance(entry.active, probe.before);
         let months = probe.time.since(entry.last).as_secs_f32() / (30.0 * 86_400.0);
         let shared_attrs = (entry.attrs & probe.attrs).count_ones() as f32;
-        let context = yardstick.context.iter().map(|&(weight, cue)| {
-            weight
-                * self.embedder.closeness(catalog.vectors.cosine_between(slot.index(), cue.index()))
+        let context = yardstick.context.iter().map(|(weight, cue)| {
+            weight * self.embedder.closeness(catalog.vectors.cosine(slot.index(), cue))
         });
 
         let mut signals = Signals::default();
@@ -200,13 +235,15 @@ impl Memory {
             let further = |next: Option<Slot>, side| catalog.neighbour(next?, side);
             [before, further(before, 0), after, further(after, 1)]
         };
-        let fit = |slot: Slot| {
-            let words = catalog.words.matched(&self.matches, slot).bm25 / yardstick.best_bm25;
-            (self.meaning(probe.vector.as_ref(), yardstick, slot) + 0.7 * words.min(1.0) - 0.25)
-                .max(0.0)
+        let fit_with = |slot: Slot, words: f32| {
+            (self.meaning(probe.vector.as_ref(), yardstick, slot) + 0.7 * words - 0.25).max(0.0)
         };
-        let best_fit = candidates.iter().map(|candidate| fit(candidate.slot)).fold(0.5, f32::max);
-
+        let fit = |slot: Slot| {
+            let bm25 = catalog.words.matched(&self.matches, slot).bm25;
+            fit_with(slot, (bm25 / yardstick.best_bm25).min(1.0))
+        };
+        let fits = candidates.iter().map(|each| fit_with(each.slot, each.signals[Signal::Words]));
+        let best_fit = fits.fold(0.5, f32::max);
         self.sort(candidates);
         let seeds = candidates.iter().take(CONVERSATION_SEEDS).flat_map(|seed| around(seed.slot));
         let admits = probe.admission();

@@ -3,6 +3,7 @@
 mod candidates;
 mod centre;
 mod ranking;
+mod rows;
 mod selection;
 mod terms;
 mod vectors;
@@ -12,9 +13,9 @@ use deja_model::{Filter, Input, MemoryId, Timestamp};
 
 pub(crate) use centre::Centre;
 pub(crate) use ranking::{Mode, Signal, Signals};
+pub(crate) use rows::{HOT_ROWS, Rows};
 pub use terms::each_term;
 pub(crate) use terms::{Bag, Term, term_of};
-pub(crate) use vectors::Rows;
 pub(crate) use words::{Matches, WordIndex};
 
 use crate::Cue;
@@ -73,6 +74,15 @@ impl Probe<'_> {
             before,
             explain: false,
         }
+    }
+}
+
+/// Keeps the `count` highest, in no particular order.
+fn keep_best<T: Ord>(scored: &mut Vec<(f32, T)>, count: usize) {
+    if scored.len() > count {
+        scored
+            .select_nth_unstable_by(count, |a, b| b.0.total_cmp(&a.0).then_with(|| b.1.cmp(&a.1)));
+        scored.truncate(count);
     }
 }
 

@@ -43,7 +43,7 @@ impl Memory {
         &mut self,
         probe: &Probe,
     ) -> Result<Vec<(Candidate, Recalled)>, StoreError> {
-        let (mut candidates, yardstick) = self.gather(probe, &[]);
+        let (mut candidates, yardstick) = self.gather(probe, &[])?;
         if !candidates.iter().any(Candidate::is_convincing) {
             return Ok(Vec::new());
         }
@@ -148,9 +148,9 @@ impl Memory {
         if let Some(evidence) = catalog.evidence.get(&slot).filter(|_| catalog[slot].is_derived) {
             return chosen.iter().any(|other| evidence.contains(&catalog[other.slot].id));
         }
+        let Some(own) = catalog.vectors.get(slot.index()) else { return false };
         let closeness = |other: &Candidate| {
-            self.embedder
-                .closeness(catalog.vectors.cosine_between(slot.index(), other.slot.index()))
+            self.embedder.closeness(catalog.vectors.cosine(other.slot.index(), &own))
         };
         let has_help = catalog[slot].class != crate::catalog::Class::Ordinary;
         !has_help

@@ -3,9 +3,8 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::Effort;
 use super::terms::{Bag, Term};
-use super::vectors::keep_best;
+use super::{Effort, keep_best};
 use crate::catalog::{ScopeId, Slot};
 
 const K1: f32 = 1.5;
@@ -91,9 +90,22 @@ impl Sought {
     }
 }
 
+/// All that the result of a search depends on.
+#[derive(PartialEq)]
+struct Question {
+    revision: u64,
+    scope: ScopeId,
+    effort: Effort,
+    terms: Vec<(Term, f32)>,
+    aliases: Vec<(Term, f32)>,
+}
+
 /// The result of a search. It is kept between searches to save clearing a large table.
 #[derive(Default)]
 pub(crate) struct Matches {
+    question: Option<Question>,
+    /// The best matches before any filter, if there was time to find them.
+    leaders: Option<HashMap<Slot, WordMatch>>,
     by_slot: Vec<WordMatch>,
     slots: Vec<Slot>,
     /// The terms that `by_slot` holds, each with how many of its latest postings.
@@ -110,6 +122,8 @@ pub(crate) struct WordIndex {
     /// Each list is in the order of slots, unless the index is being loaded.
     postings: HashMap<u64, SmallVec<[Posting; 4]>>,
     is_loading: bool,
+    /// Counts the changes, so that a search knows when its last result still holds.
+    revision: u64,
     lengths: Vec<u32>,
     totals: HashMap<ScopeId, Totals>,
 }
@@ -130,6 +144,7 @@ impl WordIndex {
     }
 
     pub(crate) fn add(&mut self, scope: ScopeId, slot: Slot, bag: &Bag) {
+        self.revision += 1;
         if self.lengths.len() <= slot.index() {
             self.lengths.resize(slot.index() + 1, 0);
         }
@@ -158,6 +173,7 @@ impl WordIndex {
 
     /// Drops every trace of these slots, after which they can be used again.
     pub(crate) fn sweep(&mut self, removed: &[(ScopeId, Slot)]) {
+        self.revision += 1;
         for &(scope, slot) in removed {
             let length = self.lengths.get_mut(slot.index()).map_or(0, std::mem::take);
             if let Some(totals) = self.totals.get_mut(&scope).filter(|_| length > 0) {
@@ -204,6 +220,18 @@ impl WordIndex {
         effort: Effort,
         found: &mut Matches,
     ) {
+        let own = query.counts.iter().map(|&(term, counts)| (term, weighted(counts) as f32));
+        let question = Question {
+            revision: self.revision,
+            scope,
+            effort,
+            terms: own.clone().collect(),
+            aliases: aliases.to_vec(),
+        };
+        if found.question.as_ref() == Some(&question) {
+            return;
+        }
+        (found.question, found.leaders) = (Some(question), None);
         for slot in found.slots.drain(..) {
             found.by_slot[slot.index()] = WordMatch::default();
         }
@@ -211,7 +239,6 @@ impl WordIndex {
         let totals = self.totals.get(&scope).copied().unwrap_or_default();
         found.per_length = K1 * B * totals.memories as f32 / totals.length.max(1) as f32;
 
-        let own = query.counts.iter().map(|&(term, counts)| (term, weighted(counts) as f32));
         found.query_rarity = own.clone().map(|(term, _)| self.rarity(scope, term)).sum();
         let mut terms: Vec<_> = own
             .chain(aliases.iter().copied())
@@ -253,6 +280,9 @@ impl WordIndex {
 
     /// What any memory has in common with the last query.
     pub(crate) fn matched(&self, found: &Matches, slot: Slot) -> WordMatch {
+        if let Some(&known) = found.leaders.as_ref().and_then(|leaders| leaders.get(&slot)) {
+            return known;
+        }
         let mut matched = found.by_slot.get(slot.index()).copied().unwrap_or_default();
         for term in &found.looked_up {
             let list = self.list_of(term);
@@ -264,6 +294,14 @@ impl WordIndex {
         matched
     }
 
+    /// Works out the `count` best matches of the last query, so that [`Self::best`] need only filter them.
+    pub(crate) fn find_leaders(&self, found: &mut Matches, count: usize) {
+        if found.leaders.is_none() {
+            let best = self.best(found, count, |_| true).into_iter();
+            found.leaders = Some(best.map(|(_, slot)| (slot, self.matched(found, slot))).collect());
+        }
+    }
+
     /// The `count` best matches of the last query that `admit` lets through, with their scores.
     pub(crate) fn best(
         &self,
@@ -271,6 +309,12 @@ impl WordIndex {
         count: usize,
         admit: impl Fn(u32) -> bool,
     ) -> Vec<(f32, Slot)> {
+        let leaders = found.leaders.iter().flatten().filter(|(slot, _)| admit(slot.0));
+        let mut leaders = Vec::from_iter(leaders.map(|(&slot, matched)| (matched.bm25, slot)));
+        if leaders.len() >= count {
+            keep_best(&mut leaders, count);
+            return leaders;
+        }
         // Most matches are poor ones, and need no look at their entry.
         let (mut best, mut bar) = (Vec::new(), f32::MIN_POSITIVE);
         let mut offer = |bm25: f32, slot: Slot| {
@@ -338,7 +382,7 @@ mod tests {
         index.end_loading();
         (0..1000).for_each(|nth| index.add(scope, Slot::new(nth), &bags[nth % 4]));
 
-        let [bounded, exhaustive] = [Effort::Bounded, Effort::Exhaustive].map(|effort| {
+        let [mut bounded, exhaustive] = [Effort::Bounded, Effort::Exhaustive].map(|effort| {
             let mut found = Matches::default();
             index.search(scope, &Bag::of("", "full slow disk"), &[], effort, &mut found);
             found
@@ -347,6 +391,17 @@ mod tests {
         let [ours, exact] =
             [&bounded, &exhaustive].map(|found| index.best(found, 50, |slot| slot % 3 > 0));
         assert!(ours.len() == 50 && ours.iter().all(|best| exact.contains(best)));
+        for turned_away in [50, 2] {
+            let admit = |slot| slot % turned_away != 1;
+            let sorted = |found: &Matches| {
+                let mut best = index.best(found, 50, admit);
+                best.sort_by_key(|&(_, slot)| slot);
+                best
+            };
+            let afresh = sorted(&exhaustive);
+            index.find_leaders(&mut bounded, 75);
+            assert_eq!(sorted(&bounded), afresh);
+        }
         for slot in (0..count).map(Slot::new) {
             assert_eq!(index.matched(&bounded, slot).bm25, index.matched(&exhaustive, slot).bm25);
         }

@@ -17,6 +17,7 @@ use redb::{
 use super::codec::{Codec, verify};
 use super::key::KEY_BYTES;
 use super::{CommitId, Disk, DiskFile, Key, StoreError, Table};
+use crate::parallel::side_by_side;
 
 /// Part of the stored format: it decides which file holds a key.
 pub(super) const SHARDS: usize = 16;
@@ -156,10 +157,8 @@ impl Shards {
         }
         let check_half =
             |first: usize| (first..SHARDS).step_by(2).try_for_each(|index| all.check(index));
-        std::thread::scope(|scope| {
-            let odd = scope.spawn(|| check_half(1));
-            check_half(0).and(odd.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })?;
+        let (even, odd) = side_by_side(|| check_half(0), || check_half(1));
+        even.and(odd)?;
         // A rename that was never synced could still be undone, after the WAL had been retired.
         all.disk.sync().map_err(StoreError::io("sync", all.disk.path("")))?;
         Ok(all)
