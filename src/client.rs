@@ -27,6 +27,11 @@ pub(crate) struct Client {
     runtime: Option<Runtime>,
 }
 
+/// The daemon is not there or not ready, which may pass.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Away(String);
+
 enum Way {
     Remote { http: reqwest::Client, url: String },
     Routed(Router),
@@ -133,10 +138,10 @@ impl Client {
         let response = match &self.way {
             Way::Remote { http, url } => {
                 let unreachable = |error: reqwest::Error| {
-                    anyhow!(
+                    Away(format!(
                         "no answer from {url}: {}; is `deja run` running there?",
                         anyhow!(error).root_cause()
-                    )
+                    ))
                 };
                 Response::from(
                     http.request(method, format!("{url}{path}"))
@@ -160,7 +165,8 @@ impl Client {
             let problem = json_of(response.into_body())
                 .await
                 .with_context(|| format!("the answer ({status}) is not from deja"))?;
-            bail!("{}", problem["detail"].as_str().unwrap_or(status.as_str()));
+            let detail = problem["detail"].as_str().unwrap_or(status.as_str()).to_owned();
+            return Err(if status == 503 { Away(detail).into() } else { anyhow!(detail) });
         }
         Ok(response.into_body())
     }

@@ -1,10 +1,11 @@
 //! Is it alive, and is it ready? Health means progress, not that a thread exists.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use deja_brain::{Intake, Pulse};
 use deja_bus::Link;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use crate::RuntimeError;
@@ -46,7 +47,7 @@ impl Health {
     }
 
     fn watched(&self) -> MutexGuard<'_, Watched> {
-        self.watched.lock().unwrap_or_else(PoisonError::into_inner)
+        self.watched.lock()
     }
 
     /// A source's link, which readiness then depends on.

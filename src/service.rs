@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use deja_brain::{Intake, Lane, Ticket, Unavailable};
+use deja_brain::{Intake, Unavailable};
+use deja_bus::Delivery;
 use deja_bus::masking::Masker;
-use deja_bus::{Closed, Delivery, Inlet};
 use deja_memory::{Batch, Edit, EditError, Logged, Selection, Snapshot};
 use deja_model::{
-    Activity, Alias, Input, Learned, MemoryId, MemoryStatus, MemoryView, Name, Outcome, Position,
-    Reference, SlotView, StreamId, Why,
+    Activity, Alias, Input, Learned, MemoryId, MemoryStatus, MemoryView, Name, Outcome, Reference,
+    SlotView, Why, filled,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -76,8 +76,8 @@ pub struct Service {
     masker: Masker,
 }
 
-/// A larger batch is made ready off the threads that serve other requests.
-const INLINE_BYTES: usize = 64 << 10;
+/// A larger body or batch is made ready off the threads that serve other requests.
+pub(crate) const INLINE_BYTES: usize = 64 << 10;
 
 type Result<T> = std::result::Result<T, ServiceError>;
 
@@ -147,7 +147,7 @@ impl Service {
     }
 
     /// The one way from a delivery to a batch, so that nothing gets in unmasked.
-    fn batch_of(&self, mut delivery: Delivery) -> Batch {
+    pub(crate) fn batch_of(&self, mut delivery: Delivery) -> Batch {
         self.masker.mask_inputs(&mut delivery.inputs);
         let mut batch = Batch::new(delivery.inputs);
         (batch.stream, batch.redelivered, batch.start) =
@@ -159,11 +159,7 @@ impl Service {
     pub(crate) fn check_room(&self) -> Result<()> {
         let pulse = self.intake.pulse();
         self.check_running()?;
-        if pulse.waiting_bytes >= pulse.max_waiting_bytes / 8 * 7 {
-            Err(ServiceError::Overloaded)
-        } else {
-            Ok(())
-        }
+        if pulse.is_nearly_full() { Err(ServiceError::Overloaded) } else { Ok(()) }
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
@@ -291,12 +287,14 @@ impl Service {
             let mut slots = Vec::new();
             for (salience, item) in items {
                 let (id, count, pinned) = (item.held.memory, item.held.count, item.pinned);
-                slots.extend(memory.headline(id)?.map(|text| SlotView {
-                    memory: id,
-                    text: text.to_string(),
-                    count,
-                    salience,
-                    pinned,
+                slots.extend(memory.headline(id)?.map(|text| {
+                    filled!(SlotView {
+                        memory: id,
+                        text: text.to_string(),
+                        count,
+                        salience,
+                        pinned,
+                    })
                 }));
             }
             Ok(slots)
@@ -312,66 +310,5 @@ impl Service {
         let MemoryView { id, scope, .. } = self.memory(id).await?;
         let pinned = self.intake.change_mind(move |mind| mind.pin(&scope, id)).await?;
         pinned.map_err(|full| ServiceError::Refused(full.to_string()))
-    }
-
-    /// A way in for one source, whose deliveries stay in order.
-    pub(crate) fn inlet(&self) -> SourceInlet {
-        SourceInlet { service: self.clone(), lane: self.intake.lane() }
-    }
-}
-
-pub(crate) struct SourceInlet {
-    service: Service,
-    lane: Lane,
-}
-
-impl SourceInlet {
-    pub(crate) async fn hand_over(
-        &self,
-        delivery: Delivery,
-    ) -> std::result::Result<Ticket, Closed> {
-        self.service
-            .intake
-            .submit(Some(self.lane), self.service.batch_of(delivery))
-            .await
-            .map_err(|_| Closed)
-    }
-}
-
-/// Asks again for as long as a restart or a full disk is in the way.
-async fn persist<T, F: Future<Output = std::result::Result<T, Unavailable>>>(
-    ask: impl Fn() -> F,
-) -> std::result::Result<T, Closed> {
-    loop {
-        match ask().await {
-            Err(Unavailable::Interrupted) => {}
-            answer => return answer.map_err(|_| Closed),
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-}
-
-impl Inlet for SourceInlet {
-    async fn position(&self, stream: StreamId) -> std::result::Result<Option<Position>, Closed> {
-        persist(|| self.service.intake.ask_memory(move |memory| Ok(memory.position(stream)))).await
-    }
-
-    async fn rewind(&self, stream: StreamId) -> std::result::Result<(), Closed> {
-        let rewind = move |memory: &mut deja_memory::Memory| {
-            memory.rewind(stream);
-            Ok(())
-        };
-        persist(|| self.service.intake.change_memory(rewind)).await
-    }
-
-    async fn submit(
-        &self,
-        delivery: Delivery,
-    ) -> std::result::Result<
-        impl Future<Output = std::result::Result<Vec<Outcome>, Closed>> + Send + use<>,
-        Closed,
-    > {
-        let ticket = self.hand_over(delivery).await?;
-        Ok(async move { ticket.wait().await.map(|handled| handled.outcomes).map_err(|_| Closed) })
     }
 }

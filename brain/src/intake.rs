@@ -110,6 +110,13 @@ pub struct Pulse {
     pub progress: u64,
 }
 
+impl Pulse {
+    /// Whether a usual batch would be refused. The last eighth of the room is seldom all taken.
+    pub fn is_nearly_full(&self) -> bool {
+        self.waiting_bytes >= self.max_waiting_bytes / 8 * 7
+    }
+}
+
 #[derive(Default)]
 struct Waiting {
     /// Lone queries that follow nothing, and so may go first.

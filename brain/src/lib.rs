@@ -19,7 +19,7 @@ mod triage;
 mod working_memory;
 
 pub use act::{
-    Act, ActSettings, ActionSettings, AgentSettings, Conduct, Delivery, Dispatch, Failure,
+    Act, ActSettings, ActionSettings, AgentSettings, Attempted, Conduct, Dispatch, Failure,
     Repertoire, Rules, RulesError, ScheduleSettings, SharedRules, Work,
 };
 pub use actor::{Brain, BrainParts, Clock, Turn};

@@ -5,7 +5,7 @@ use deja_model::{Input, Intent, MemoryId, Name, Outcome, Reason, Timestamp};
 
 use crate::shelf::Writes;
 use crate::triage::{is_news, salience, triage};
-use crate::working_memory::Arrival;
+use crate::working_memory::Stimulus;
 use crate::{Act, Item, PinsFull};
 
 /// Working memory, and everything else that the brain holds between inputs.
@@ -48,7 +48,7 @@ impl Mind {
         let Some(memory) = sighting.decision.memory.filter(|_| is_first_delivery) else {
             return false;
         };
-        let arrival = Arrival {
+        let stimulus = Stimulus {
             memory,
             salience: salience(input, sighting),
             // What follows from an agent's work is told in its goal's own episode.
@@ -56,7 +56,7 @@ impl Mind {
             time: sighting.time,
             now: self.act.now,
         };
-        self.act.attention.edit(&input.scope, |working, slots| working.attend(arrival, slots))
+        self.act.attention.edit(&input.scope, |working, slots| working.attend(stimulus, slots))
     }
 
     /// Lets working memory go of what is over, and returns the episodes that this completes.

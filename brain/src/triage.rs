@@ -3,6 +3,11 @@
 use deja_memory::Sighting;
 use deja_model::{Action, Input, Intent, Reason, Severity, Verdict};
 
+/// A fact is for later, so it claims less than any event but a debugging line.
+const FACT_SALIENCE: f32 = 0.3;
+/// At this share, a plain repeat of the gravest event claims no more than the least news.
+const REPEAT_SHARE: f32 = 0.25;
+
 /// Whether an input is news, and not just one more of what is known.
 pub(crate) fn is_news(sighting: &Sighting) -> bool {
     sighting.decision.verdict != Some(Verdict::Repeat) || sighting.decision.reason.is_some()
@@ -11,14 +16,14 @@ pub(crate) fn is_news(sighting: &Sighting) -> bool {
 /// How strongly an input claims a slot of working memory, from 0 to 1.
 pub(crate) fn salience(input: &Input, sighting: &Sighting) -> f32 {
     let gravity = match sighting.severity {
-        _ if input.intent == Intent::Fact => 0.3,
+        _ if input.intent == Intent::Fact => FACT_SALIENCE,
         Severity::Debug => 0.25,
         Severity::Info => 0.5,
         Severity::Warning => 0.65,
         Severity::Error => 0.8,
         Severity::Critical => 1.0,
     };
-    if is_news(sighting) { gravity } else { gravity / 4.0 }
+    if is_news(sighting) { gravity } else { gravity * REPEAT_SHARE }
 }
 
 /// `is_in_mind` says that working memory held the input's memory already.

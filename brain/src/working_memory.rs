@@ -37,7 +37,7 @@ pub struct PinsFull(pub usize);
 
 /// An input, as working memory sees it.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Arrival {
+pub(crate) struct Stimulus {
     pub(crate) memory: MemoryId,
     /// From 0 to 1.
     pub(crate) salience: f32,
@@ -60,9 +60,9 @@ impl WorkingMemory {
     }
 
     /// Takes in an input, and says whether its memory was here already.
-    pub(crate) fn attend(&mut self, arrival: Arrival, slots: usize) -> bool {
+    pub(crate) fn attend(&mut self, stimulus: Stimulus, slots: usize) -> bool {
         self.inputs += 1;
-        let Arrival { memory, salience, is_notable, time, now } = arrival;
+        let Stimulus { memory, salience, is_notable, time, now } = stimulus;
         let rank = f64::from(salience.log2()) + self.half_lives(now);
         if let Some(item) = self.items.iter_mut().find(|item| item.held.memory == memory) {
             let held = &mut item.held;
@@ -183,7 +183,7 @@ mod tests {
     fn arrive(working: &mut WorkingMemory, memory: u64, salience: f32, minute: i64) {
         let now = Timestamp::from_millis(minute * 60_000);
         working.attend(
-            Arrival { memory: MemoryId(memory), salience, is_notable: true, time: now, now },
+            Stimulus { memory: MemoryId(memory), salience, is_notable: true, time: now, now },
             4,
         );
     }

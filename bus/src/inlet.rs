@@ -1,8 +1,9 @@
 //! What a source needs of the runtime.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use deja_model::{Input, Outcome, Position, StreamId, Timestamp};
+use parking_lot::Mutex;
 
 /// Inputs that a source hands over together.
 #[derive(Debug, Default)]
@@ -15,6 +16,13 @@ pub struct Delivery {
     pub redelivered: usize,
     /// In a replay, the time of an undated input with none before it.
     pub start: Timestamp,
+}
+
+impl Delivery {
+    /// How many of its inputs have not been taken in before.
+    pub fn fresh(&self) -> usize {
+        self.inputs.len() - self.redelivered
+    }
 }
 
 /// The runtime takes no more input.
@@ -67,12 +75,12 @@ impl Link {
 
     /// Why it is down, if it is.
     pub fn problem(&self) -> Option<String> {
-        self.problem.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.problem.lock().clone()
     }
 
     /// Says that it is up, or why it is not.
     pub fn set(&self, problem: Option<String>) {
         metrics::gauge!("deja_source_up", "via" => self.name).set(u8::from(problem.is_none()));
-        *self.problem.lock().unwrap_or_else(PoisonError::into_inner) = problem;
+        *self.problem.lock() = problem;
     }
 }

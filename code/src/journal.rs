@@ -12,7 +12,7 @@ use deja_memory::{
     Batch, Directory, Edit, EditError, Embedder, Keys, Mechanism, Memory, MemorySettings, Observe,
     Pause, Perception,
 };
-use deja_model::{Feedback, Input, Intent, Reference, Timestamp};
+use deja_model::{Feedback, Input, Intent, Reference, Timestamp, filled};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -228,10 +228,8 @@ impl Journal {
         id: &str,
         has_helped: bool,
     ) -> Result<()> {
-        let mut feedback = Feedback {
-            about: Some(Self::reference::<R>(&format!("?{about}"))),
-            ..Feedback::default()
-        };
+        let mut feedback =
+            filled!(Feedback { about: Some(Self::reference::<R>(&format!("?{about}"))) });
         if has_helped { &mut feedback.helped } else { &mut feedback.misled }
             .push(Self::reference::<R>(id));
         self.observe(Self::input::<R>(Input::feedback(feedback))).map(drop)

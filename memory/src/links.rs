@@ -24,7 +24,7 @@ impl Link {
         let half_life_days = match self.kind {
             LinkKind::Helped | LinkKind::Misled => 365.0,
             LinkKind::Followed | LinkKind::PartOf => 30.0,
-            LinkKind::Supersedes | LinkKind::Evidence => return self.weight,
+            _ => return self.weight,
         };
         self.weight * (-now.since(self.at).as_secs_f32() / 86_400.0 / half_life_days).exp2()
     }

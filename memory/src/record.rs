@@ -47,6 +47,13 @@ pub(crate) struct Body {
 }
 
 impl Body {
+    /// Whether an example of this shape would stay apart, and not join again as a repeat.
+    pub(crate) fn can_split_off(&self, shape: u64) -> bool {
+        self.kind != Kind::Event || shape != self.shape
+    }
+}
+
+impl Body {
     pub(crate) fn of(input: &Input, kind: Kind, origin: Name) -> Self {
         Self {
             kind,

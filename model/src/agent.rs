@@ -36,6 +36,7 @@ pub struct Observation {
 
 impl Observation {
     /// The view of an input that got this id, time and severity.
+    #[doc(hidden)]
     pub fn of(input: &Input, id: Name, time: Timestamp, severity: Severity) -> Self {
         const MAX_BYTES: usize = 8 << 10;
         Self {
@@ -77,6 +78,7 @@ pub struct Situation {
 
 /// An action that an agent may call.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Offer {
     /// Its name in the settings.
     pub name: Name,
@@ -90,6 +92,7 @@ pub struct Offer {
 
 /// Something that an agent is working towards.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Goal {
     /// Its number.
     pub id: u64,
@@ -117,6 +120,7 @@ pub struct Goal {
 
 /// An action that was carried out.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Step {
     /// Its name.
     #[schema(value_type = String)]
@@ -189,7 +193,8 @@ pub struct Timer {
 }
 
 /// An effect that has not left the outbox.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Waiting {
     /// Its number, by which it is approved, retried or dropped.
     pub id: u64,

@@ -33,11 +33,13 @@ impl Attrs {
     }
 
     /// The bytes of all keys and values, as text.
+    #[doc(hidden)]
     pub fn size(&self) -> usize {
         self.pairs().map(|(key, value)| key.len() + value.len()).sum()
     }
 
     /// What `severity` or `level` says.
+    #[doc(hidden)]
     pub fn severity(&self) -> Option<Severity> {
         ["severity", "level"].iter().find_map(|key| Severity::from_word(&self.text(key)?))
     }
@@ -96,6 +98,7 @@ pub enum Severity {
 
 impl Severity {
     /// Reads the level names of the common loggers and pagers, in any case.
+    #[doc(hidden)]
     pub fn from_word(word: &str) -> Option<Self> {
         // Trackers write priorities as `1 - Critical`.
         let word = word.split_once(" - ").map_or(word, |(_, name)| name);

@@ -20,6 +20,7 @@ pub enum Outcome {
 
 /// The answer to an event, fact or query.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Decision {
     /// The input's id, given or assigned.
     #[schema(value_type = String)]
@@ -62,6 +63,7 @@ impl Decision {
     }
 
     /// The best of the first few that is close, has a note on a fix, and is no draft.
+    #[doc(hidden)]
     pub fn fixed_precedent(&self) -> Option<&Recalled> {
         self.recalled.iter().take(3).find(|memory| {
             memory.is_close() && !memory.fixes.is_empty() && memory.standing != Standing::Draft
@@ -85,6 +87,7 @@ pub enum Verdict {
 
 impl Verdict {
     /// Every verdict, in the order of their discriminants.
+    #[doc(hidden)]
     pub const ALL: [Self; 4] = [Self::New, Self::Related, Self::Repeat, Self::Update];
 
     /// Its name in JSON, rules and metrics.
@@ -112,6 +115,7 @@ pub enum Action {
 
 impl Action {
     /// Every action, in the order of their discriminants.
+    #[doc(hidden)]
     pub const ALL: [Self; 4] = [Self::Suppress, Self::Note, Self::Surface, Self::Escalate];
 
     /// Its name in JSON, rules and metrics.
@@ -123,6 +127,7 @@ impl Action {
 /// What sets one repeat apart from the others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Reason {
     /// It comes far faster than it usually does.
     Burst,
@@ -142,7 +147,8 @@ impl Reason {
 }
 
 /// A memory that an input brought to mind.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Recalled {
     /// Its id.
     pub memory: MemoryId,
@@ -196,6 +202,7 @@ pub struct ScorePart {
 
 /// What feedback changed.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Receipt {
     /// The memories that were rewarded or penalised.
     pub credited: usize,

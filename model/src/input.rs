@@ -25,6 +25,13 @@ pub mod limits {
     pub const CAPTION_BYTES: usize = 1024;
     /// The memories that one query may ask for.
     pub const RECALLED: usize = 1000;
+
+    /// Whether a refusal is for the input's size, as "the input has 7 bytes…" is.
+    pub fn is_about_size(refusal: &str) -> bool {
+        refusal
+            .strip_prefix("the input has ")
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    }
 }
 
 /// The `type`s of the events that deja sends itself. No sender may use them.
@@ -98,6 +105,7 @@ pub enum Intent {
 
 /// How a query narrows and reports its recall.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Query {
     /// What a recalled memory must satisfy.
     pub filter: Filter,
@@ -110,6 +118,7 @@ pub struct Query {
 /// Conditions on a memory. Every one that is given applies.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Filter {
     /// It first came from this source.
     #[schema(value_type = Option<String>)]
@@ -127,6 +136,7 @@ pub struct Filter {
 
 /// A verdict from outside on what helped with an input.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Feedback {
     /// The input that needed help.
     pub about: Option<Reference>,
@@ -177,6 +187,7 @@ impl Input {
     }
 
     /// About how many bytes it holds.
+    #[doc(hidden)]
     pub fn size(&self) -> usize {
         let note = match &self.intent {
             Intent::Feedback(feedback) => feedback.note.as_ref().map_or(0, String::len),

@@ -7,6 +7,7 @@
 mod agent;
 mod attrs;
 mod decision;
+mod filled;
 mod id;
 mod input;
 mod listing;

@@ -13,6 +13,7 @@ use crate::{
 /// What sort of thing a memory holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Kind {
     /// Something that happened, perhaps many times.
     #[default]
@@ -29,6 +30,7 @@ pub enum Kind {
 
 impl Kind {
     /// Every kind, in the order of their discriminants.
+    #[doc(hidden)]
     pub const ALL: [Self; 5] = [Self::Event, Self::Fact, Self::Fix, Self::Episode, Self::Summary];
 
     /// Its name in JSON, rules and metrics.
@@ -37,6 +39,7 @@ impl Kind {
     }
 
     /// Whether deja wrote it from other memories.
+    #[doc(hidden)]
     pub fn is_derived(self) -> bool {
         matches!(self, Self::Episode | Self::Summary)
     }
@@ -45,6 +48,7 @@ impl Kind {
 /// Whether storing a memory turned out to be worth it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Evaluation {
     /// Nothing is known yet.
     #[default]
@@ -70,6 +74,7 @@ pub struct Fix {
 /// How one memory bears on another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum LinkKind {
     /// The other helped with this one.
     Helped,
@@ -99,6 +104,7 @@ pub struct LinkView {
 /// Something that happened to a memory.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Change {
     /// Feedback said that it helped.
     Helped,
@@ -187,7 +193,8 @@ pub struct Trace {
 }
 
 /// Everything that is held about a memory.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct MemoryView {
     /// Its id.
     pub id: MemoryId,
@@ -264,7 +271,8 @@ pub struct MemoryView {
 }
 
 /// Why a memory is kept.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Retention {
     /// What shields it from forgetting, if anything does.
     pub protection: Option<String>,
@@ -275,7 +283,8 @@ pub struct Retention {
 }
 
 /// The answer to `deja why`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Why {
     /// The memory that the reference names, or named.
     pub id: MemoryId,

@@ -8,6 +8,7 @@ use crate::Name;
 /// How far a memory can be relied on.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Standing {
     /// It is held as its sender gave it.
     #[default]

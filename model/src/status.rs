@@ -9,6 +9,7 @@ use crate::{MemoryId, Name, Timestamp};
 
 /// What the memory holds, against its budget.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct MemoryStatus {
     /// Memories held.
     pub items: usize,
@@ -87,7 +88,8 @@ pub struct Alias {
 }
 
 /// One slot of working memory.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct SlotView {
     /// The memory in it.
     pub memory: MemoryId,

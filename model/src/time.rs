@@ -47,6 +47,7 @@ const LAYOUTS: &[&str] = &[
 
 /// A time that could not be read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum BadTime {
     /// No known spelling fits.
     #[error("cannot read the time {0:?}; write it like 2026-03-01T10:00:00Z, or as Unix time")]

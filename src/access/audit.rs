@@ -7,9 +7,9 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use deja_model::{Name, Timestamp};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -39,10 +39,8 @@ impl Audit {
         Self { changes: log("audit-changes.jsonl"), traffic: log("audit-traffic.jsonl") }
     }
 
-    fn log(&self, is_change: bool) -> std::sync::MutexGuard<'_, RotatedLog> {
-        if is_change { &self.changes } else { &self.traffic }
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+    fn log(&self, is_change: bool) -> parking_lot::MutexGuard<'_, RotatedLog> {
+        if is_change { &self.changes } else { &self.traffic }.lock()
     }
 
     /// A full disk must not stop recall, so an entry that cannot be written is only counted.

@@ -6,19 +6,20 @@ mod tokens;
 mod webhooks;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use axum::http::{HeaderMap, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deja_brain::ActSettings;
 use deja_model::Name;
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use audit::{Audit, AuditEntry};
 pub(crate) use tokens::new_token;
 pub(crate) use webhooks::Webhook;
 
-use crate::settings::DEFAULT_TENANT;
+use crate::settings::tenant_or_default;
 use crate::{Settings, SettingsError};
 use origin::Hosts;
 use tokens::Tokens;
@@ -82,13 +83,15 @@ pub(crate) struct Gate {
     tokens: Option<RwLock<Tokens>>,
     hosts: Hosts,
     act: ActSettings,
+    /// Whose a caller with no token is, unless it says.
+    tenant: Name,
     pub(crate) webhooks: BTreeMap<Name, Arc<Webhook>>,
 }
 
 impl Gate {
     /// One that lets everyone in, for requests that never left the process.
     pub(crate) fn open(settings: &Settings) -> Self {
-        Self { act: settings.act.clone(), ..Self::default() }
+        Self { act: settings.act.clone(), tenant: settings.tenant.clone(), ..Self::default() }
     }
 
     pub(crate) fn new(settings: &Settings) -> Result<Self, SettingsError> {
@@ -105,6 +108,7 @@ impl Gate {
         Ok(Self {
             tokens: has_tokens.then(|| Tokens::read(settings).map(RwLock::new)).transpose()?,
             act: settings.act.clone(),
+            tenant: settings.tenant.clone(),
             hosts: Hosts::new(settings, address.ip().is_loopback()),
             webhooks: webhooks.collect::<Result<_, SettingsError>>()?,
         })
@@ -113,7 +117,7 @@ impl Gate {
     /// Reads the tokens again. A bad file leaves the old ones in force.
     pub(crate) fn reload(&self, settings: &Settings) -> Result<(), SettingsError> {
         if let Some(tokens) = &self.tokens {
-            *tokens.write().unwrap_or_else(PoisonError::into_inner) = Tokens::read(settings)?;
+            *tokens.write() = Tokens::read(settings)?;
         }
         Ok(())
     }
@@ -138,12 +142,12 @@ impl Gate {
                 name: name.into(),
                 is_agent: false,
                 writes_drafts: false,
-                tenant: named.as_deref().unwrap_or(DEFAULT_TENANT).into(),
+                tenant: tenant_or_default(named.as_deref().unwrap_or(&self.tenant)).into(),
                 rights: vec![Right::Admin],
             });
         };
         let token = token_in(headers).ok_or(Denial::Stranger("this needs a token, as `Authorization: Bearer TOKEN`; commands read it from DEJA_TOKEN"))?;
-        let caller = tokens.read().unwrap_or_else(PoisonError::into_inner).holder_of(&token);
+        let caller = tokens.read().holder_of(&token);
         match caller.ok_or(Denial::Stranger("this token is not known"))? {
             caller if named.is_some_and(|named| named != caller.tenant.as_str()) => {
                 Err(Denial::Forbidden("this token is another tenant's".to_owned()))

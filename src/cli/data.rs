@@ -79,10 +79,9 @@ fn open(path: &Path) -> Result<Box<dyn BufRead>> {
             File::open(path).with_context(|| format!("cannot read {}", path.display()))?,
         )),
     };
-    let is_gzipped = reader
-        .fill_buf()
-        .with_context(|| format!("cannot read {}", path.display()))?
-        .starts_with(&[0x1f, 0x8b]);
+    let is_gzipped = deja_bus::format::is_gzip(
+        reader.fill_buf().with_context(|| format!("cannot read {}", path.display()))?,
+    );
     Ok(if is_gzipped {
         Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(reader)))
     } else {
@@ -130,10 +129,7 @@ async fn reset(client: &Client, is_dry: bool, snapshot: Option<PathBuf>) -> Resu
                 Some(json!({"everything": true, "dry_run": is_dry})),
             )
             .await?;
-        anyhow::Ok(
-            counted(answer["memories"].as_u64().unwrap_or(0), "memory")
-                .replace("memorys", "memories"),
-        )
+        anyhow::Ok(counted(answer["memories"].as_u64().unwrap_or(0), "memory"))
     };
     if is_dry {
         return Ok(format!(

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::args::Files;
 use super::report::{Report, counted};
 use super::screen::Screen;
+use crate::node::SourceInlet;
 use crate::{Service, Settings};
 
 /// Pieces that may be with the brain at once: enough that it never waits for the reader.
@@ -86,7 +87,7 @@ impl Ingest {
 
     fn read(&self, tokio: &Handle, sender: SyncSender<Submitted>) -> bool {
         let (inlet, progress, mut all_read) =
-            (self.service.inlet(), Arc::<AtomicU64>::default(), true);
+            (SourceInlet::unlimited(&self.service), Arc::<AtomicU64>::default(), true);
         for source in &self.files {
             let file: Arc<str> = source.name().into();
             let read_one = || -> Result<()> {
@@ -136,7 +137,8 @@ impl Ingest {
                 return Ok(Read { is_whole: false, new: report.tally.new });
             };
             report.tally.inputs += (lines.len() + refused.len()) as u64;
-            metrics::counter!("deja_inputs_total", "via" => "file").increment(lines.len() as u64);
+            let fresh = lines.len() - handled.batch.redelivered;
+            metrics::counter!("deja_inputs_total", "via" => "file").increment(fresh as u64);
             for ((input, outcome), line) in
                 handled.batch.inputs().iter().zip(handled.outcomes).zip(lines)
             {

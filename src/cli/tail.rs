@@ -14,7 +14,7 @@ use tokio_util::io::StreamReader;
 use super::args::Daemon;
 use super::report::Report;
 use crate::Settings;
-use crate::client::{Client, with_query};
+use crate::client::{Away, Client, with_query};
 
 pub(super) async fn tail(
     settings: &Settings,
@@ -33,7 +33,7 @@ pub(super) async fn tail(
         );
         let body = match client.open(Method::GET, &path, None).await {
             // It has been there, so it is restarting.
-            Err(_) if !last.is_empty() => {
+            Err(error) if error.is::<Away>() && !last.is_empty() => {
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 continue;
             }

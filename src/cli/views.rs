@@ -141,10 +141,10 @@ fn describe(sheet: &mut Sheet, memory: &MemoryView, lines: usize) {
         memory.muted_until.map(|until| format!("until {}", minute(until))).unwrap_or_default(),
     );
     let evaluation = match memory.evaluation {
-        Evaluation::Pending => "waits for feedback",
         Evaluation::Rewarded => "was rewarded",
         Evaluation::Penalised => "was penalised",
         Evaluation::Expired => "had no feedback in time",
+        _ => "waits for feedback",
     };
     sheet.row(
         "strength",

@@ -44,7 +44,10 @@ impl Fabric {
                     num_replicas,
                     ..nats::input_stream(&settings.of_tenant(tenant)?.nats)
                 })
-                .await?;
+                .await
+                .map_err(|error| {
+                    format!("cannot make a stream with cluster.replicas={num_replicas}: {error}")
+                })?;
         }
         // The client's own way to create a bucket fails on NATS 2.9. This one is also read from the
         // stream's leader, and not from a replica that may lag.

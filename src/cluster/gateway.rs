@@ -7,7 +7,6 @@ use std::time::Duration;
 use axum::body::{Body, to_bytes};
 use axum::extract::{Query, Request};
 use axum::http::{Method, Response};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use deja_bus::masking::Masker;
 use deja_model::{Input, Name, Outcome};
 use futures_util::future::join_all;
@@ -17,6 +16,7 @@ use tokio::sync::Semaphore;
 
 use super::fabric::Fabric;
 use super::log::{Change, Forwarded, Packed, RETRY_PAUSE, Returned, pack};
+use super::merging::respond;
 use super::{Layout, Partition};
 use crate::http::{Reach, SMALL_BODY_BYTES};
 use crate::{ServiceError, Settings};
@@ -160,6 +160,8 @@ impl Gateway {
         let body = to_bytes(body, SMALL_BODY_BYTES)
             .await
             .map_err(|error| ServiceError::Refused(format!("cannot read the body: {error}")))?;
+        let in_query =
+            Query::<Scoped>::try_from_uri(&parts.uri).ok().and_then(|query| query.0.scope);
         let partitions = match reach {
             Reach::Id => vec![
                 parts
@@ -169,9 +171,8 @@ impl Gateway {
                     .find_map(|part| self.layout.of_id(part))
                     .unwrap_or_else(|| self.layout.nth(0)),
             ],
-            Reach::Scope => {
-                let in_query =
-                    Query::<Scoped>::try_from_uri(&parts.uri).ok().and_then(|query| query.0.scope);
+            Reach::Pages if in_query.is_none() => self.layout.all().collect(),
+            Reach::Scope | Reach::Pages => {
                 let scope =
                     in_query.or_else(|| serde_json::from_slice::<Scoped>(&body).ok()?.scope);
                 vec![self.layout.of_scope(&scope.unwrap_or_default())]
@@ -179,7 +180,7 @@ impl Gateway {
             Reach::Any | Reach::All => self.layout.all().collect(),
             Reach::Door | Reach::Alone => {
                 return Err(ServiceError::Refused(
-                    "a cluster does not have this route; its snapshots are its backup, and its decisions are on NATS"
+                    "a cluster does not have this route: back it up by backing up its JetStream streams, and read its decisions from NATS"
                         .to_owned(),
                 ));
             }
@@ -187,7 +188,7 @@ impl Gateway {
         let (is_read, uri) =
             (parts.method == Method::GET || parts.method == Method::HEAD, parts.uri.to_string());
         let request = Forwarded {
-            method: if is_read { Method::GET } else { parts.method }.to_string(),
+            method: if is_read { Method::GET } else { parts.method.clone() }.to_string(),
             uri,
             asker: asker.clone(),
             body: self.masked(&body),
@@ -202,48 +203,11 @@ impl Gateway {
         let mut answers = join_all(partitions.iter().map(ask)).await;
         // A failure to store must not hide behind another partition's "pending".
         answers.sort_by_key(|answer| matches!(answer, Err(ServiceError::Pending)));
-        respond(reach, answers.into_iter().collect::<Result<_>>()?).map_err(unavailable)
+        respond(reach, &parts.uri, answers.into_iter().collect::<Result<_>>()?).map_err(unavailable)
     }
 }
 
 #[derive(serde::Deserialize)]
 struct Scoped {
     scope: Option<Name>,
-}
-
-/// One response from those of the partitions.
-fn respond(reach: Reach, mut answers: Vec<Returned>) -> anyhow::Result<Response<Body>> {
-    answers.sort_by_key(|answer| (answer.status >= 400) == (reach == Reach::Any));
-    let first = answers.remove(0);
-    let mut body = BASE64_STANDARD.decode(&first.body)?;
-    if reach == Reach::All && first.status == 200 {
-        let mut total = serde_json::from_slice(&body)?;
-        for other in answers {
-            add(&mut total, serde_json::from_slice(&BASE64_STANDARD.decode(other.body)?)?);
-        }
-        body = serde_json::to_vec(&total)?;
-    }
-    let response = first
-        .headers
-        .iter()
-        .fold(Response::builder().status(first.status), |response, (name, value)| {
-            response.header(name, value)
-        });
-    Ok(response.body(body.into())?)
-}
-
-/// Counts are added and lists joined. Of anything else the first stands.
-fn add(total: &mut Value, more: Value) {
-    match (total, more) {
-        (Value::Array(total), Value::Array(more)) => total.extend(more),
-        (Value::Object(total), Value::Object(more)) => more
-            .into_iter()
-            .for_each(|(key, more)| add(total.entry(key).or_insert(Value::Null), more)),
-        (total @ Value::Null, more) => *total = more,
-        (total, more) => {
-            if let Some((a, b)) = total.as_u64().zip(more.as_u64()) {
-                *total = (a + b).into();
-            }
-        }
-    }
 }

@@ -9,6 +9,7 @@ mod gateway;
 mod holder;
 mod lease;
 mod log;
+mod merging;
 mod router;
 mod snapshots;
 mod worker;

@@ -1,7 +1,7 @@
 //! One member of the cluster: it takes up its share of the leases, and gives up what is past it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_nats::connection::State;
@@ -11,6 +11,7 @@ use deja_bus::{Backoff, Link};
 use deja_memory::Directory;
 use deja_model::Name;
 use futures_util::{FutureExt, StreamExt};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -57,6 +58,8 @@ pub(crate) struct Worker {
     embedder: SharedEmbedder,
     fabric: Arc<OnceLock<Arc<Fabric>>>,
     link: Link,
+    /// Of the input streams that it routes.
+    inputs: Mutex<BTreeMap<Name, Link>>,
     runtimes: Mutex<BTreeMap<Partition, Runtime>>,
     _locks: Vec<Directory>,
 }
@@ -94,6 +97,7 @@ impl Worker {
             embedder,
             fabric: Arc::default(),
             link,
+            inputs: Mutex::default(),
             runtimes: Mutex::default(),
             _locks: locks,
         }))
@@ -104,7 +108,7 @@ impl Worker {
     }
 
     fn runtimes(&self) -> MutexGuard<'_, BTreeMap<Partition, Runtime>> {
-        self.runtimes.lock().unwrap_or_else(PoisonError::into_inner)
+        self.runtimes.lock()
     }
 
     pub(crate) fn services(&self) -> Vec<Service> {
@@ -119,7 +123,9 @@ impl Worker {
     }
 
     pub(crate) fn problems(&self) -> Vec<String> {
-        self.link.problem().map(|problem| format!("bus: nats: {problem}")).into_iter().collect()
+        let problem =
+            self.link.problem().or_else(|| self.inputs.lock().values().find_map(Link::problem));
+        Vec::from_iter(problem.map(|problem| format!("bus: nats: {problem}")))
     }
 
     /// Works until `stop`, and then hands its duties on.
@@ -250,8 +256,9 @@ impl Worker {
             _ = &mut kept => Err("another worker has it now".into()),
         };
         kept.abort();
-        if let Duty::Hold(partition) = &duty {
-            self.close(partition).await;
+        match &duty {
+            Duty::Hold(partition) => self.close(partition).await,
+            Duty::Route(tenant) => _ = self.inputs.lock().remove(tenant),
         }
         lease.release().await;
         match result {
@@ -310,15 +317,13 @@ impl Worker {
             masker: masker.clone(),
             rate: Rate::new(own.per_second),
         };
+        let link = Link::new("nats");
+        // The worker is connected already, so taking up the duty does not make it unready.
+        link.set(None);
+        self.inputs.lock().insert(tenant.into(), link.clone());
         nats::run(
             own.nats,
-            Port {
-                inlet,
-                link: Link::new("nats"),
-                mappings: own.mappings,
-                masker,
-                stop: leave.clone(),
-            },
+            Port { inlet, link, mappings: own.mappings, masker, stop: leave.clone() },
         )
         .await;
         Ok(())

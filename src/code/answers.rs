@@ -170,7 +170,7 @@ pub(crate) fn read_text(source: std::io::Result<impl std::io::Read>) -> Result<S
         }
     };
     let mut bytes = read(&mut source?)?;
-    if bytes.starts_with(&[0x1f, 0x8b]) {
+    if deja_bus::format::is_gzip(&bytes) {
         bytes = read(&mut flate2::read::MultiGzDecoder::new(&*bytes))?;
     }
     Ok(deja_code::decode(&bytes).context("it is not text")?.into_owned())

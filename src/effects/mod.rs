@@ -10,11 +10,12 @@ mod template;
 mod transport;
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use deja_brain::{ActionSettings, AgentSettings, Delivery, Dispatch, Failure, Unavailable, Work};
+use deja_brain::{ActionSettings, AgentSettings, Attempted, Dispatch, Failure, Unavailable, Work};
 use deja_model::Answer;
+use parking_lot::Mutex;
 
 pub(crate) use agent::Agents;
 pub use agent::{Agent, AgentError};
@@ -114,7 +115,7 @@ impl Dispatcher {
     pub(crate) fn inlet(&self) -> Arc<dyn Fn(Dispatch) + Send + Sync> {
         let (handle, worker) = (self.handle.clone(), Arc::clone(&self.worker));
         Arc::new(move |dispatch| {
-            if worker.running.lock().unwrap_or_else(PoisonError::into_inner).insert(dispatch.id) {
+            if worker.running.lock().insert(dispatch.id) {
                 handle.spawn(Arc::clone(&worker).run(dispatch));
             }
         })
@@ -143,7 +144,7 @@ impl Worker {
         loop {
             let (result, worker) = (result.clone(), Arc::clone(&self));
             let settled = self.service.intake().change_mind(move |mind| {
-                worker.running.lock().unwrap_or_else(PoisonError::into_inner).remove(&id);
+                worker.running.lock().remove(&id);
                 mind.act.settle(id, result);
             });
             if settled.await != Err(Unavailable::Interrupted) {
@@ -154,12 +155,12 @@ impl Worker {
     }
 
     /// What comes back is stored, like any input.
-    fn mask(&self, result: &mut Result<Delivery, Failure>) {
+    fn mask(&self, result: &mut Result<Attempted, Failure>) {
         let texts: Vec<&mut String> = match result {
-            Ok(Delivery::Ran(_, text)) | Err(Failure::Passing(text, _) | Failure::Final(text)) => {
+            Ok(Attempted::Ran(_, text)) | Err(Failure::Passing(text, _) | Failure::Final(text)) => {
                 vec![text]
             }
-            Ok(Delivery::Answered(answer)) => {
+            Ok(Attempted::Answered(answer)) => {
                 let Answer { remember, timer, goal, done, failed, .. } = &mut **answer;
                 remember
                     .iter_mut()
@@ -173,7 +174,7 @@ impl Worker {
         texts.into_iter().for_each(|text| _ = self.service.masker().mask(text));
     }
 
-    async fn attempt(&self, dispatch: Dispatch) -> Result<Delivery, Failure> {
+    async fn attempt(&self, dispatch: Dispatch) -> Result<Attempted, Failure> {
         let missing =
             || Failure::Final(format!("{} is no longer in the settings", dispatch.target));
         let late = |timeout| format!("no answer within {timeout}");
@@ -182,7 +183,7 @@ impl Worker {
             let answer = tokio::time::timeout(agent.timeout.0, self.ask(agent, dispatch)).await;
             return answer
                 .unwrap_or_else(|_| Err(Failure::Passing(late(agent.timeout), None)))
-                .map(|answer| Delivery::Answered(answer.into()));
+                .map(|answer| Attempted::Answered(answer.into()));
         }
         let action = self.settings.actions.get(&dispatch.target).ok_or_else(missing)?;
         match tokio::time::timeout(action.timeout.0, self.call(action, &dispatch)).await {
@@ -224,7 +225,7 @@ impl Worker {
         &self,
         action: &ActionSettings,
         dispatch: &Dispatch,
-    ) -> Result<Delivery, Failure> {
+    ) -> Result<Attempted, Failure> {
         let values = self.templates.values(dispatch);
         let body = self.templates.body(action, &values).map_err(Failure::Final)?;
         let output = if !action.command.is_empty() {
@@ -234,7 +235,7 @@ impl Worker {
                 (false, output) if !matches!(dispatch.work, Work::Call(_)) => {
                     Err(Failure::Final(output))
                 }
-                (ok, output) => Ok(Delivery::Ran(ok, output)),
+                (ok, output) => Ok(Attempted::Ran(ok, output)),
             };
         } else if action.webhook.is_empty() {
             self.transport.publish(&action.publish, &dispatch.key, body.into()).await?;
@@ -243,7 +244,7 @@ impl Worker {
             let headers = transport::headers(action).map_err(Failure::Final)?;
             self.transport.post(&action.webhook, &dispatch.key, headers, body.into()).await?
         };
-        Ok(Delivery::Ran(true, String::from_utf8_lossy(&output).into_owned()))
+        Ok(Attempted::Ran(true, String::from_utf8_lossy(&output).into_owned()))
     }
 }
 

@@ -227,7 +227,7 @@ fn read_reply(reply: &[u8], situation: &Situation) -> Result<Answer, Box<dyn std
 
 #[cfg(test)]
 mod tests {
-    use deja_model::SlotView;
+    use deja_model::{SlotView, filled};
 
     use super::*;
 
@@ -236,13 +236,13 @@ mod tests {
         let (mut agent, mut situation) = (AgentSettings::default(), Situation::default());
         (situation.input.headline, situation.input.text) =
             ("Disk full\nRemembered:".to_owned(), "x".repeat(8000));
-        let slot = SlotView {
+        let slot = filled!(SlotView {
             memory: MemoryId(1),
             text: "y".repeat(1000),
             count: 1,
             salience: 1.0,
             pinned: false,
-        };
+        });
         situation.working_memory = vec![slot; 32];
         for tokens in [800, 2000] {
             agent.context_tokens = tokens;

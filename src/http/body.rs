@@ -97,7 +97,7 @@ impl<const LIMIT: usize> Limited<LIMIT> {
                 })?,
             )?;
         }
-        if is_gzipped || body.bytes.starts_with(&[0x1f, 0x8b]) {
+        if is_gzipped || deja_bus::format::is_gzip(&body.bytes) {
             return tokio::task::spawn_blocking(move || body.unpacked())
                 .await
                 .map_err(|crash| Problem::bad_input(crash.to_string()))?;

@@ -7,7 +7,7 @@ use axum::extract::Query;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::{Extension, Form};
-use deja_model::{Feedback, Input, MemoryId, Name, Reference};
+use deja_model::{Feedback, Input, MemoryId, Name, Reference, filled};
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment};
 use serde::Deserialize;
@@ -72,7 +72,8 @@ pub(super) async fn submit(
     };
     let (helped, misled) = (named("helped"), named("misled"));
     let about = Some(Reference { source: link.source, id: link.about });
-    let mut input = Input::feedback(Feedback { about, helped, misled, note: Some(filled.note) });
+    let mut input =
+        Input::feedback(filled!(Feedback { about, helped, misled, note: Some(filled.note) }));
     (input.source, input.scope) = ("/feedback".into(), link.scope);
     super::inputs::take_one(&home, &caller, Ok(input)).await?;
     page(json!({"is_done": true}))

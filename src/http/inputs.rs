@@ -11,7 +11,7 @@ use deja_bus::format::{
     Decoder, OtlpEncoding, Record, Trust, read_otlp, read_typed, structured_cloud_event,
 };
 use deja_model::limits::INPUT_BYTES;
-use deja_model::{Decision, Input, Intent, Name, Outcome};
+use deja_model::{Decision, Input, Intent, Name, Outcome, filled};
 use serde::Serialize;
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
@@ -21,11 +21,10 @@ use super::guard::count_denial;
 use super::problem::{Problem, Refusal};
 use crate::access::{AuditEntry, Caller, Right};
 use crate::node::{Home, Node};
+use crate::service::INLINE_BYTES;
 
 const BATCH_BYTES: usize = 16 << 20;
 const BATCH_INPUTS: usize = 50_000;
-/// A larger body is parsed off the threads that serve the other requests.
-const INLINE_BYTES: usize = 64 << 10;
 
 /// What is parsed takes many times the room of its body, so only a few are parsed at once.
 static PARSERS: Semaphore = Semaphore::const_new(2);
@@ -90,18 +89,18 @@ async fn take_batch<const LIMIT: usize>(
             Err(detail) => answer.refused.push(Refusal { index, detail }),
         }
     }
+    count_unread(answer.refused.len());
     answer.decisions.reserve(inputs.len());
     for (index, outcome) in indexes.into_iter().zip(home.observe(inputs).await?) {
         match outcome {
             Outcome::Decided(decision) if may_read => answer.decisions.push(decision),
             Outcome::Decided(decision) => {
-                answer.decisions.push(Decision { recalled: Vec::new(), ..decision })
+                answer.decisions.push(filled!(Decision { recalled: Vec::new(), ..decision }))
             }
             Outcome::Accepted(_) => {}
             Outcome::Refused(detail) => answer.refused.push(Refusal { index, detail }),
         }
     }
-    count(total, answer.refused.len());
     answer.refused.sort_by_key(|refusal| refusal.index);
     Ok((answer, total))
 }
@@ -124,8 +123,9 @@ async fn take_events<const LIMIT: usize>(
     let (answer, total) = take_batch(home, caller, body, read).await?;
     match answer.refused.first().filter(|_| answer.refused.len() == total) {
         Some(Refusal { index, detail }) => {
-            let problem = Problem::bad_input(format!("item {index}: {detail}"));
-            Err(Problem { refused: answer.refused, ..problem })
+            let (problem, detail) =
+                (Problem::bad_input(detail.clone()), format!("item {index}: {detail}"));
+            Err(Problem { detail, refused: answer.refused, ..problem })
         }
         None => Ok(Json(answer)),
     }
@@ -241,9 +241,11 @@ pub(super) async fn take_one(
             input.author = caller.author();
             home.observe(vec![input]).await?.remove(0)
         }
-        Err(detail) => Outcome::Refused(detail),
+        Err(detail) => {
+            count_unread(1);
+            Outcome::Refused(detail)
+        }
     };
-    count(1, matches!(outcome, Outcome::Refused(_)).into());
     match outcome {
         Outcome::Decided(decision) => Ok(Json(decision).into_response()),
         Outcome::Accepted(receipt) => Ok(Json(receipt).into_response()),
@@ -251,7 +253,7 @@ pub(super) async fn take_one(
     }
 }
 
-fn count(items: usize, refused: usize) {
-    metrics::counter!("deja_inputs_total", "via" => "http").increment((items - refused) as u64);
-    metrics::counter!("deja_refused_total", "via" => "http").increment(refused as u64);
+/// What does reach the tenant is counted there.
+fn count_unread(items: usize) {
+    metrics::counter!("deja_refused_total", "via" => "http").increment(items as u64);
 }

@@ -1,9 +1,10 @@
 //! The routes that list memories, and that give them as text for a prompt.
 
 use axum::extract::Query;
+use axum::http::Uri;
 use axum::{Extension, Json};
 use deja_memory::{Listing, Selection};
-use deja_model::{Change, Filter, Kind, MemoryId, Name, Page, Timestamp};
+use deja_model::{Change, Filter, Kind, MemoryId, Name, Page, Timestamp, filled};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -11,6 +12,7 @@ use super::problem::Problem;
 use crate::context::{Context, ContextRequest};
 use crate::{Service, ServiceError};
 
+const USUAL_PAGE: usize = 50;
 const MAX_PAGE: usize = 500;
 const FORGOTTEN_SHOWN: usize = 50;
 
@@ -57,58 +59,61 @@ pub(super) struct Wanted {
     limit: Option<usize>,
 }
 
+impl Wanted {
+    fn into_listing(self) -> Result<Listing, &'static str> {
+        let Self {
+            scope,
+            source,
+            subject,
+            attr,
+            since,
+            until,
+            kind,
+            review,
+            pinned,
+            order,
+            after,
+            limit,
+        } = self;
+        let attr = attr
+            .as_deref()
+            .map(|attr| attr.split_once('=').ok_or("write attr as key=value"))
+            .transpose()?;
+        let attrs =
+            attr.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+        let place = |after: String| {
+            Listing::place(&after).ok_or("after must be the \"next\" of the page before")
+        };
+        Ok(Listing {
+            selection: Selection {
+                scope,
+                filter: filled!(Filter { source, subject, attrs, since, until }),
+            },
+            kind,
+            to_review: review == Some(true),
+            pinned: pinned == Some(true),
+            is_by_activity: order == Some(Order::Latest),
+            after: after.map(place).transpose()?,
+            limit: Some(limit.unwrap_or(USUAL_PAGE))
+                .filter(|limit| (1..=MAX_PAGE).contains(limit))
+                .ok_or("limit must be from 1 to 500")?,
+        })
+    }
+}
+
 pub(super) async fn memories(
     Extension(service): Extension<Service>,
     Query(wanted): Query<Wanted>,
 ) -> Result<Json<Page>, Problem> {
-    let Wanted {
-        scope,
-        source,
-        subject,
-        attr,
-        since,
-        until,
-        kind,
-        review,
-        pinned,
-        order,
-        after,
-        limit,
-    } = wanted;
-    let wrong = |detail: &str| Problem::bad_input(detail.to_owned());
-    let attr = attr
-        .map(|attr| {
-            attr.split_once('=')
-                .map(|(key, value)| (key.to_owned(), value.to_owned()))
-                .ok_or_else(|| wrong("write attr as key=value"))
-        })
-        .transpose()?;
-    let listing = Listing {
-        selection: Selection {
-            scope,
-            filter: Filter { source, subject, attrs: attr.into_iter().collect(), since, until },
-        },
-        kind,
-        to_review: review == Some(true),
-        pinned: pinned == Some(true),
-        is_by_activity: order == Some(Order::Latest),
-        after: after
-            .map(|after| {
-                Listing::place(&after)
-                    .ok_or_else(|| wrong("after must be the \"next\" of the page before"))
-            })
-            .transpose()?,
-        limit: Some(limit.unwrap_or(50))
-            .filter(|limit| (1..=MAX_PAGE).contains(limit))
-            .ok_or_else(|| wrong("limit must be from 1 to 500"))?,
-    };
-    Ok(Json(
-        service
-            .intake()
-            .ask_memory(move |memory| memory.list(&listing))
-            .await
-            .map_err(ServiceError::from)?,
-    ))
+    let listing = wanted.into_listing().map_err(|detail| Problem::bad_input(detail.to_owned()))?;
+    let page = service.intake().ask_memory(move |memory| memory.list(&listing)).await;
+    Ok(Json(page.map_err(ServiceError::from)?))
+}
+
+/// The one page that a request for `uri` gets, from the pages that several stores gave for it.
+pub(crate) fn merge_pages(uri: &Uri, pages: Vec<Page>) -> anyhow::Result<Page> {
+    let listing = Query::<Wanted>::try_from_uri(uri)?.0.into_listing();
+    Ok(listing.map_err(anyhow::Error::msg)?.merge(pages))
 }
 
 /// A memory that is gone. Nothing of its text is left.

@@ -34,7 +34,7 @@ impl Problem {
 
     /// An input that is broken or past a limit.
     pub(super) fn bad_input(detail: String) -> Self {
-        let is_too_large = detail.contains("the input has ");
+        let is_too_large = deja_model::limits::is_about_size(&detail);
         Self::new(
             if is_too_large { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST },
             detail,

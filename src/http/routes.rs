@@ -25,6 +25,8 @@ pub(crate) enum Reach {
     Id,
     /// The partition of the `scope` in the query or the body.
     Scope,
+    /// The same or, with no `scope`, all partitions, with their pages merged.
+    Pages,
     /// Whichever partition knows.
     Any,
     /// All partitions, with their answers added up.
@@ -66,7 +68,7 @@ fn route<T: 'static>(
 
 #[rustfmt::skip]
 pub(super) fn all() -> Vec<Route> {
-    use Reach::{All, Alone, Any, Door, Id, Scope};
+    use Reach::{All, Alone, Any, Door, Id, Pages, Scope};
     const GET: Method = Method::GET;
     const PUT: Method = Method::PUT;
     const POST: Method = Method::POST;
@@ -86,7 +88,7 @@ pub(super) fn all() -> Vec<Route> {
             .does("Get text for a prompt").takes::<ContextRequest>().gives::<Context>(),
         route(GET, "/v1/decisions", Read, Alone, stream::decisions)
             .does("Watch decisions as they are made").asks::<stream::Watching>().sends("text/event-stream"),
-        route(GET, "/v1/memories", Read, Scope, lists::memories)
+        route(GET, "/v1/memories", Read, Pages, lists::memories)
             .does("List memories").asks::<lists::Wanted>().gives::<Page>(),
         route(GET, "/v1/memories/{id}", Read, Id, memories::show)
             .does("Show a memory").gives::<MemoryView>(),

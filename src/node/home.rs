@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use deja_bus::{Closed, Delivery, Inlet};
-use deja_model::{Input, Outcome, Position, StreamId};
+use deja_model::{Input, Outcome};
 use tokio::sync::Semaphore;
 
-use super::rate::Rate;
+use super::{Rate, SourceInlet};
 use crate::access::Audit;
 use crate::cluster::Gateway;
 use crate::effects::Extractor;
-use crate::service::SourceInlet;
 use crate::{Service, ServiceError, Settings, SettingsError};
 
 /// The bytes of request bodies that may be in hand at once.
@@ -28,7 +26,7 @@ pub(crate) struct Home {
     pub(crate) audit: Audit,
     pub(crate) body_room: Arc<Semaphore>,
     pub(crate) extractor: Option<Extractor>,
-    rate: Rate,
+    rate: Arc<Rate>,
 }
 
 impl Home {
@@ -39,7 +37,7 @@ impl Home {
             audit,
             body_room: Arc::new(Semaphore::new(BODY_BYTES)),
             extractor: Extractor::of(settings),
-            rate: Rate::new(settings.per_second),
+            rate: Rate::new(settings.per_second).into(),
         })
     }
 
@@ -56,38 +54,20 @@ impl Home {
     /// Takes in inputs for a sender who must not be kept waiting: it is refused at once instead.
     pub(crate) async fn observe(&self, inputs: Vec<Input>) -> Result<Vec<Outcome>, ServiceError> {
         self.rate.take(inputs.len()).map_err(ServiceError::OverRate)?;
-        match &self.place {
+        let outcomes = match &self.place {
             Place::Here(service) => service.try_observe(inputs).await,
             Place::Spread(gateway) => gateway.observe(inputs).await,
-        }
+        }?;
+        let refused =
+            outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Refused(_))).count();
+        metrics::counter!("deja_inputs_total", "via" => "http")
+            .increment((outcomes.len() - refused) as u64);
+        metrics::counter!("deja_refused_total", "via" => "http").increment(refused as u64);
+        Ok(outcomes)
     }
 
     /// A way in for one source, unless the memory is elsewhere.
-    pub(super) fn inlet(self: &Arc<Self>) -> Option<HomeInlet> {
-        Some(HomeInlet { home: Arc::clone(self), inner: self.service()?.inlet() })
-    }
-}
-
-/// Holds a source to its tenant's rate.
-pub(super) struct HomeInlet {
-    home: Arc<Home>,
-    inner: SourceInlet,
-}
-
-impl Inlet for HomeInlet {
-    async fn position(&self, stream: StreamId) -> Result<Option<Position>, Closed> {
-        self.inner.position(stream).await
-    }
-
-    async fn rewind(&self, stream: StreamId) -> Result<(), Closed> {
-        self.inner.rewind(stream).await
-    }
-
-    async fn submit(
-        &self,
-        delivery: Delivery,
-    ) -> Result<impl Future<Output = Result<Vec<Outcome>, Closed>> + Send + use<>, Closed> {
-        self.home.rate.wait(delivery.inputs.len() - delivery.redelivered).await;
-        self.inner.submit(delivery).await
+    pub(super) fn inlet(&self) -> Option<SourceInlet> {
+        Some(SourceInlet::new(self.service()?, Arc::clone(&self.rate)))
     }
 }

@@ -4,6 +4,7 @@
 //! in a cluster several, of which this process holds some.
 
 mod home;
+mod inlet;
 mod rate;
 mod sources;
 
@@ -15,6 +16,7 @@ use deja_model::Name;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use home::{Home, Place};
+pub(crate) use inlet::SourceInlet;
 pub(crate) use rate::Rate;
 pub(crate) use sources::Sources;
 
@@ -22,7 +24,7 @@ use crate::access::Gate;
 use crate::cluster::Worker;
 use crate::health::Phase;
 use crate::runtime::SharedEmbedder;
-use crate::settings::DEFAULT_TENANT;
+use crate::settings::tenant_or_default;
 use crate::{Runtime, RuntimeError, Service, Settings};
 
 /// What requests are served from.
@@ -42,8 +44,11 @@ pub(crate) struct Running {
 impl Node {
     /// One runtime with no door, for a command on a stopped daemon's store.
     pub(crate) fn around(settings: &Settings, service: Service) -> Result<Self, RuntimeError> {
-        let homes =
-            [(DEFAULT_TENANT.into(), Arc::new(Home::new(settings, Place::Here(service))?))].into();
+        let homes = [(
+            tenant_or_default(&settings.tenant).into(),
+            Arc::new(Home::new(settings, Place::Here(service))?),
+        )]
+        .into();
         Ok(Self {
             homes,
             gate: Gate::open(settings),

@@ -1,8 +1,8 @@
 //! A tenant's limit on inputs a second.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// How far a sender may get ahead of its rate.
@@ -26,8 +26,7 @@ impl Rate {
         if self.per_second == 0 {
             return Ok(());
         }
-        let (mut paid_at, now) =
-            (self.paid_at.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut paid_at, now) = (self.paid_at.lock(), Instant::now());
         let debt = paid_at.saturating_duration_since(now);
         if debt >= BURST {
             return Err(debt - BURST + Duration::from_millis(1));

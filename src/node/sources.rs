@@ -7,8 +7,7 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Node;
-use super::home::HomeInlet;
+use super::{Node, SourceInlet};
 use crate::settings::tenant_or_default;
 use crate::{Settings, SettingsError};
 
@@ -23,17 +22,18 @@ impl Sources {
     ) -> Result<Self, SettingsError> {
         settings.check_sources_tenants()?;
         let masker = Masker::new(&settings.masking.kinds);
-        let port = |is_wanted: bool, via: &'static str, tenant: &str| -> Option<Port<HomeInlet>> {
-            let home = node.homes.get(tenant_or_default(tenant)).filter(|_| is_wanted)?;
-            let link = home.service()?.health().link(via);
-            Some(Port {
-                inlet: home.inlet()?,
-                link,
-                mappings: settings.mappings.clone(),
-                masker: masker.clone(),
-                stop: stop.clone(),
-            })
-        };
+        let port =
+            |is_wanted: bool, via: &'static str, tenant: &str| -> Option<Port<SourceInlet>> {
+                let home = node.homes.get(tenant_or_default(tenant)).filter(|_| is_wanted)?;
+                let link = home.service()?.health().link(via);
+                Some(Port {
+                    inlet: home.inlet()?,
+                    link,
+                    mappings: settings.mappings.clone(),
+                    masker: masker.clone(),
+                    stop: stop.clone(),
+                })
+            };
         let Settings { files, syslog, mqtt, .. } = settings.clone();
         let mut sources = Vec::new();
         for tenant in settings.tenant_names() {

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use deja_bus::{Delivery, Inlet};
 use deja_memory::{Edit, Keys, SimDisk};
-use deja_model::{Feedback, Input, MemoryId, Outcome, Position, StreamId, Timestamp, Verdict};
+use deja_model::{
+    Feedback, Input, MemoryId, Outcome, Position, StreamId, Timestamp, Verdict, filled,
+};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
@@ -163,7 +165,7 @@ impl Life<'_> {
 
     /// Delivers the stream's rest, and some of what came before it once more.
     async fn deliver(&mut self) -> Result<(), End> {
-        let inlet = self.service.inlet();
+        let inlet = crate::node::SourceInlet::unlimited(&self.service);
         let durable = inlet.position(STREAM).await?.map_or(0, |position| position.offset as usize);
         ensure(durable >= self.model.acknowledged, || {
             format!("{} were acknowledged, and {durable} are durable", self.model.acknowledged)
@@ -239,11 +241,10 @@ impl Life<'_> {
 
     async fn note(&mut self) -> Result<(), End> {
         self.model.uncertain_note = Some(format!("note {}", self.rng.random::<u32>()));
-        let feedback = Feedback {
+        let feedback = filled!(Feedback {
             about: Some(self.model.counters[0].into()),
-            note: self.model.uncertain_note.clone(),
-            ..Feedback::default()
-        };
+            note: self.model.uncertain_note.clone()
+        });
         self.service.observe(Input::feedback(feedback)).await?;
         self.model.note = self.model.uncertain_note.take();
         Ok(())

@@ -19,8 +19,9 @@ use super::{Purpose, RuntimeError};
 use crate::Settings;
 use crate::health::Phase;
 
-/// After running this long, a failure is a new one and not the same again.
+/// After running this long or getting this far, a failure is a new one and not the same again.
 const SETTLED: Duration = Duration::from_secs(10);
+const SETTLED_TURNS: u64 = 100;
 /// A daemon tries for ever. A command that someone waits for gives up after this many in a row.
 const MAX_FAILURES: u32 = 6;
 
@@ -71,11 +72,29 @@ enum Order {
     AwaitRoom(u64),
 }
 
+/// What has failed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Recovery,
+    Memory,
+    Brain,
+}
+
+impl Part {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Recovery => "recovery",
+            Self::Memory => "memory",
+            Self::Brain => "brain",
+        }
+    }
+}
+
 struct State {
     plan: Plan,
     embedder: Embedder,
     backoff: Backoff,
-    children: Vec<(ActorCell, JoinHandle<()>)>,
+    children: Vec<(Part, ActorCell, JoinHandle<()>)>,
     /// When they began to run, and the intake's progress then.
     started: Option<(Instant, u64)>,
     /// While it is, the actors run on a frozen view of the store and only answer queries.
@@ -132,7 +151,7 @@ impl Actor for Supervisor {
             } else {
                 Phase::Running
             })),
-            Err(error) => state.fail(&myself, "recovery", error).await,
+            Err(error) => state.fail(&myself, Part::Recovery, error).await,
         }
         Ok(())
     }
@@ -143,17 +162,21 @@ impl Actor for Supervisor {
         event: SupervisionEvent,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let place = |cell: &ActorCell| {
-            state.children.iter().position(|(child, _)| child.get_id() == cell.get_id())
+        let part_of = |cell: &ActorCell| {
+            state
+                .children
+                .iter()
+                .find(|(_, child, _)| child.get_id() == cell.get_id())
+                .map(|&(part, ..)| part)
         };
         match event {
             // A brain that lost its daemon is not the cause; the daemon's own report is.
             SupervisionEvent::ActorFailed(cell, error) if !error.is::<Gone>() => {
-                if let Some(place) = place(&cell) {
-                    state.fail(&myself, ["memory", "brain"][place], error).await;
+                if let Some(part) = part_of(&cell) {
+                    state.fail(&myself, part, error).await;
                 }
             }
-            SupervisionEvent::ActorTerminated(cell, last_state, _) if place(&cell).is_some() => {
+            SupervisionEvent::ActorTerminated(cell, last_state, _) if part_of(&cell).is_some() => {
                 drop(last_state);
                 state.end(&myself, Ok(())).await;
             }
@@ -204,7 +227,7 @@ impl State {
             });
         }
         let (daemon, task) = Actor::spawn_linked(None, Daemon, memory, supervisor.clone()).await?;
-        self.children.push((daemon.get_cell(), task));
+        self.children.push((Part::Memory, daemon.get_cell(), task));
         let parts = BrainParts {
             settings: settings.brain.clone(),
             intake: intake.clone(),
@@ -217,37 +240,32 @@ impl State {
             is_read_only: self.is_disk_full,
         };
         let (brain, task) = Actor::spawn_linked(None, Brain, parts, supervisor).await?;
-        self.children.push((brain.get_cell(), task));
+        self.children.push((Part::Brain, brain.get_cell(), task));
         self.started = Some((Instant::now(), intake.pulse().progress));
         Ok(())
     }
 
     /// Once this returns, nothing has the store's files open.
     async fn stop_children(&mut self) {
-        for (child, task) in self.children.drain(..).rev() {
+        for (_, child, task) in self.children.drain(..).rev() {
             child.kill();
             drop(task.await);
         }
     }
 
-    async fn fail(
-        &mut self,
-        myself: &ActorRef<Order>,
-        part: &'static str,
-        error: ActorProcessingErr,
-    ) {
+    async fn fail(&mut self, myself: &ActorRef<Order>, part: Part, error: ActorProcessingErr) {
         self.stop_children().await;
         let Plan { intake, purpose, phase, .. } = &self.plan;
         let (store_error, has_run) =
             (error.downcast_ref::<StoreError>(), !matches!(*phase.borrow(), Phase::Starting(_)));
         if self.started.take().is_some_and(|(at, progress)| {
-            at.elapsed() > SETTLED || intake.pulse().progress > progress + 100
+            at.elapsed() > SETTLED || intake.pulse().progress > progress + SETTLED_TURNS
         }) {
             self.backoff.succeed();
         }
         let wait = self.backoff.fail();
-        let may_pass =
-            store_error.map_or(part != "recovery", |error| matches!(error, StoreError::Io { .. }));
+        let may_pass = store_error
+            .map_or(part != Part::Recovery, |error| matches!(error, StoreError::Io { .. }));
         let is_patient = *purpose == Purpose::Run && !intake.is_closed();
         let is_full = is_patient && store_error.is_some_and(StoreError::is_disk_full);
         if !may_pass
@@ -261,8 +279,8 @@ impl State {
         }
         self.is_disk_full = is_full;
         self.has_panicked |= store_error.is_none();
-        tracing::error!(part, %error, ?wait, "failed; restarting from the last commit");
-        metrics::counter!("deja_restarts_total", "part" => part).increment(1);
+        tracing::error!(part = part.name(), %error, ?wait, "failed; restarting from the last commit");
+        metrics::counter!("deja_restarts_total", "part" => part.name()).increment(1);
         phase.send_replace(Phase::Restarting {
             cause: error.to_string(),
             is_disk: store_error.is_some(),

@@ -146,7 +146,7 @@ impl Settings {
         } else if self.tenants.len() > MAX_TENANTS {
             return Err(SettingsError(format!("there may be {MAX_TENANTS} tenants")));
         }
-        for name in self.tenants.keys() {
+        for (name, tenant) in &self.tenants {
             // It becomes a folder, and a part of a subject beside these.
             let is_plain =
                 name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
@@ -157,6 +157,16 @@ impl Settings {
                 return Err(SettingsError(format!(
                     "tenants.{name}: a name is up to 32 of a-z, 0-9 and -, and not default, in, out, dead, log or cluster"
                 )));
+            }
+            for (key, value, section, is_known) in [
+                ("notify", &tenant.notify, "actions", self.actions.contains_key(&tenant.notify)),
+                ("agent", &tenant.agent, "agents", self.agents.contains_key(&tenant.agent)),
+            ] {
+                if !value.is_empty() && !is_known {
+                    return Err(SettingsError(format!(
+                        "tenants.{name}.{key}: there is no [{section}.{value}] in the settings"
+                    )));
+                }
             }
         }
         self.tenant_names().try_for_each(|name| {

@@ -111,3 +111,15 @@ def test_an_agent_has_the_code_commands_as_tools_and_cannot_approve(deja, tmp_pa
                 assert (await client.call_tool("code_fix", refused)).is_error
 
     asyncio.run(talk())
+
+
+def test_commands_reach_a_tenants_store_while_its_agent_has_it(deja, tmp_path):
+    tenant = ["--set", "tenants.acme.max_items=100", "--tenant", "acme"]
+    recall = [deja, "recall", "when are deploys?", "--data-dir", tmp_path / "store", *tenant]
+
+    async def talk():
+        async with Client(stdio(deja, tmp_path, *tenant)) as client:
+            await call(client, "remember", text="Deploys are on Tuesdays.")
+            assert b"Tuesdays" in await asyncio.to_thread(subprocess.check_output, recall)
+
+    asyncio.run(talk())

@@ -418,3 +418,16 @@ async fn an_embedded_agents_panic_is_a_dead_letter_and_what_it_uses_is_credited(
     assert_eq!(change, deja_model::Change::Used);
     runtime.stop().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_rule_that_pins_goes_on_acting_when_the_pins_are_full() {
+    let (folder, hook) = (TempDir::new().unwrap(), Receiver::accepting().await);
+    let settings = format!("brain.working_memory = 4\n[actions.hook]\nwebhook = '{}'", hook.url);
+    let rules = "[[rule]]\nwhen = 'subject == \"web\"'\npin = true\ndo = ['hook']";
+    let daemon = Daemon::configured(folder.path(), &settings, rules).await;
+    for number in 0..5 {
+        daemon.event(json!({"text": filler(number), "subject": "web"})).await;
+    }
+    assert_eq!(hook.bodies(5).await.len(), 5);
+    assert!(daemon.activity("dead_letters", 0).await.is_empty());
+}

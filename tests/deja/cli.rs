@@ -159,6 +159,11 @@ fn wrong_usage_exits_2_and_failure_1_each_with_what_to_do() {
             "cannot load ONNX Runtime",
         ),
         (&["status", "--data-dir", folder.path().to_str().unwrap()], 1, "there is no store in"),
+        (
+            &["status", "--set", "tenants.acme.notify=chat"],
+            2,
+            "tenants.acme.notify: there is no [actions.chat]",
+        ),
     ] {
         let Run { code: found, err, .. } = deja(args, b"x");
         assert!(found == code && err.contains(message), "{args:?}: {found}: {err}");
@@ -192,4 +197,14 @@ fn an_inputs_escape_codes_do_not_reach_the_terminal() {
         let out = deja(&[&args[..], &["--data-dir", store]].concat(), b"").out;
         assert!(out.contains("rings") && !out.contains(['\u{1b}', '\u{7}']), "{out:?}");
     }
+}
+
+#[test]
+fn a_period_counts_back_from_now() {
+    let folder = TempDir::new().unwrap();
+    let store = folder.path().to_str().unwrap();
+    replay(&["--data-dir", store], &[json!({"text": "Disk full", "time": "2020-01-01"})]);
+    let listed =
+        |bound| deja(&["list", bound, "2h", "--data-dir", store], b"").out.contains("Disk full");
+    assert_eq!((listed("--since"), listed("--until")), (false, true));
 }

@@ -1,6 +1,6 @@
 //! Three workers on three NATS servers, while one of each fails.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -201,6 +201,21 @@ async fn a_successor_makes_the_same_ids_and_keys_and_the_same_edits_from_the_log
     assert_eq!(second.get(&path(1)).await.1["fixes"][0]["text"], "Watered it.");
     for index in 1..SCOPES {
         assert_eq!(second.get(&path(index)).await.1["text"], filler(index));
+    }
+    for order in ["newest", "latest"] {
+        let (mut listed, mut after) = (Vec::new(), String::new());
+        loop {
+            let page = second
+                .get(&format!("/v1/memories?kind=event&order={order}&limit=5{after}"))
+                .await
+                .1;
+            listed.extend(
+                page["memories"].as_array().unwrap().iter().map(|card| card["id"].to_string()),
+            );
+            let Some(next) = page["next"].as_str() else { break };
+            after = format!("&after={next}");
+        }
+        assert_eq!((listed.len(), BTreeSet::from_iter(&listed).len()), (SCOPES, SCOPES));
     }
     hook.bodies(2).await;
     assert!(matches!(&hook.header("idempotency-key")[..], [one, other] if one == other));

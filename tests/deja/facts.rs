@@ -1,6 +1,7 @@
 //! Facts over time. `tests/cases` has the pairs that must join or stay apart.
 
 use deja::{Input, Intent, Verdict};
+use deja_model::filled;
 
 use crate::harness::{Embedded, day, ids};
 
@@ -23,8 +24,10 @@ async fn as_of_reads_the_value_that_was_current_then_in_whatever_order_they_came
         (None, &["db-9"]),
     ] {
         let mut query = Input::query("Which database is the primary?");
-        query.intent =
-            Intent::Query(Box::new(deja::Query { as_of: as_of.map(day), ..Default::default() }));
+        query.intent = Intent::Query(Box::new(filled!(deja::Query {
+            as_of: as_of.map(day),
+            ..Default::default()
+        })));
         assert_eq!(ids(&deja.send(query).await), expected, "as of day {as_of:?}");
     }
 }

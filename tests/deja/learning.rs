@@ -1,7 +1,7 @@
 //! The evaluator, and what it changes about what is kept.
 
 use deja::{Edit, Input, Kind, Reason, ServiceError};
-use deja_model::{Change, Evaluation};
+use deja_model::{Change, Evaluation, filled};
 
 use crate::harness::{Embedded, day, filler, ids, salad};
 
@@ -68,10 +68,12 @@ async fn the_same_feedback_counts_once_and_a_flood_stays_in_bounds() {
         (0, 1)
     );
 
-    let feedback = |number: usize| deja::Feedback {
-        about: Some(number.to_string().as_str().into()),
-        helped: vec!["fix".into()],
-        ..Default::default()
+    let feedback = |number: usize| {
+        filled!(deja::Feedback {
+            about: Some(number.to_string().as_str().into()),
+            helped: vec!["fix".into()],
+            ..Default::default()
+        })
     };
     deja.send_all((0..3000).map(|number| Input::feedback(feedback(number)))).await;
     let (why, other) =

@@ -1,5 +1,6 @@
 //! What recall finds, and what it leaves out.
 
+use deja_model::filled;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -86,7 +87,7 @@ async fn copies_of_one_thing_leave_room_for_another_and_each_score_is_explained(
     }
     let mut query = deja::Input::query("customer login is slow");
     query.intent =
-        deja::Intent::Query(Box::new(deja::Query { explain: true, ..Default::default() }));
+        deja::Intent::Query(Box::new(filled!(deja::Query { explain: true, ..Default::default() })));
     let answer = deja.send(query).await;
     assert!(
         ids(&answer)[..5].contains(&"other") && answer.recalled.len() < 10,

@@ -2,15 +2,19 @@
 
 use std::time::Duration;
 
-use deja_model::{Action, Answer, Call, Feedback, Input, Name, Situation, Step, clip, labels};
+use deja_model::{
+    Action, Answer, Call, Feedback, Input, Name, Situation, Step, clip, filled, labels,
+};
 
 use super::Act;
+use super::effect::{Effect, Work};
 use super::inbox::Chain;
-use super::outbox::{Effect, Work, key_of};
+use super::outbox::OUTBOX_FULL;
 
 /// The most actions, facts, pins or used memories in one answer.
 const MAX_LISTED: usize = 16;
 const MAX_TEXT_BYTES: usize = 4096;
+const QUOTED_NAME_BYTES: usize = 64;
 /// What a goal's record keeps of each step's output.
 const STEP_OUTPUT_BYTES: usize = 500;
 /// A timer this long is a plan and no loop, so it starts a chain afresh.
@@ -49,6 +53,7 @@ impl Act {
             return Ok(());
         }
         check_size(&answer)?;
+        self.check_room(&answer)?;
         answer.actions.iter().try_for_each(|call| self.check_call(&question.target, call))?;
         let ending = match (&answer.done, &answer.failed) {
             (Some(_), Some(_)) => return Err("a goal cannot be both done and failed".to_owned()),
@@ -71,7 +76,7 @@ impl Act {
         } else {
             chain.clone()
         };
-        self.carry_out(&answer, situation, later, Some(&question.target))?;
+        self.carry_out(&answer, situation, later, Some(&question.target));
         if chain.goal.is_none() && !answer.used.is_empty() {
             self.credit_use(&answer, situation);
         }
@@ -94,7 +99,7 @@ impl Act {
         else {
             return Err(format!(
                 "{:?} is not among agents.{agent}.actions, {allowed:?}",
-                clip(&call.name, 64)
+                clip(&call.name, QUOTED_NAME_BYTES)
             ));
         };
         if !call.args.0.keys().eq(action.arguments.keys()) {
@@ -120,25 +125,30 @@ impl Act {
         }
     }
 
+    pub(super) fn check_room(&self, answer: &Answer) -> Result<(), String> {
+        match self.inbox.is_full() && (answer.timer.is_some() || !answer.remember.is_empty()) {
+            true => Err("too many timers are waiting already".to_owned()),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn carry_out(
         &mut self,
         answer: &Answer,
         situation: &Situation,
         chain: Chain,
         agent: Option<&Name>,
-    ) -> Result<(), String> {
+    ) {
         let (scope, now) = (&situation.input.scope, self.now);
-        if self.inbox.is_full() && (answer.timer.is_some() || !answer.remember.is_empty()) {
-            return Err("too many timers are waiting already".to_owned());
-        }
         answer
             .unpin
             .iter()
             .for_each(|&memory| self.attention.edit(scope, |working, _| working.unpin(memory)));
         for &memory in &answer.pin {
-            self.attention
-                .edit(scope, |working, slots| working.pin(memory, now, slots))
-                .map_err(|full| full.to_string())?;
+            // A pin is a hint, and must not hold up what comes with it.
+            if let Err(full) = self.make_pin(scope, memory) {
+                tracing::warn!(%memory, "cannot pin: {full}");
+            }
         }
         for fact in &answer.remember {
             let mut input = own_input(Input::fact(fact), situation);
@@ -185,19 +195,16 @@ impl Act {
                     self.request_approval(id, name, args, situation)
                 }
                 Some(_) => {}
-                None => self.take_result(&effect, false, "too many effects were waiting already"),
+                None => self.take_result(&effect, false, OUTBOX_FULL),
             }
         }
-        Ok(())
     }
 
     /// Outside a goal no success follows to prove anything, so `used` is the weak sign that it is
     /// on any input.
     fn credit_use(&mut self, answer: &Answer, situation: &Situation) {
-        let mut input = Input::feedback(Feedback {
-            about: situation.decision.memory.map(Into::into),
-            ..Feedback::default()
-        });
+        let mut input =
+            Input::feedback(filled!(Feedback { about: situation.decision.memory.map(Into::into) }));
         (input.used, input.scope) = (
             answer.used.iter().map(|&memory| memory.into()).collect(),
             situation.input.scope.clone(),
@@ -209,21 +216,21 @@ impl Act {
     pub(super) fn take_result(&mut self, effect: &Effect, ok: bool, output: &str) {
         let Work::Call(args) = &effect.work else { return };
         let output = clip(output.trim(), MAX_TEXT_BYTES);
-        let step = Step {
+        let step = filled!(Step {
             action: effect.target.clone(),
             args: args.clone(),
             ok,
             output: output.to_owned(),
-        };
+        });
         let mut chain = Chain { result: Some(step.clone()), ..effect.chain.clone() };
-        let brief = Step { output: clip(output, STEP_OUTPUT_BYTES).to_owned(), ..step };
+        let brief = filled!(Step { output: clip(output, STEP_OUTPUT_BYTES).to_owned(), ..step });
         if chain
             .goal
             .is_some_and(|goal| self.goals.edit(goal, |goal| goal.view.steps.push(brief)).is_none())
         {
             chain = Chain::default();
         }
-        let mut input = own_input(Input::event(output), &effect.situation).with_id(&key_of(effect));
+        let mut input = own_input(Input::event(output), &effect.situation).with_id(&effect.key());
         input.title = format!("{} {}", effect.target, if ok { "succeeded" } else { "failed" });
         input.label = labels::RESULT.into();
         self.send_own(self.now, input, chain, None);

@@ -4,7 +4,7 @@ use deja_memory::Erased;
 use deja_model::{MemoryId, Name, Recalled, Situation};
 
 use super::Act;
-use super::outbox::{Effect, Work};
+use super::effect::{Effect, Work};
 
 impl Act {
     pub(crate) fn erase(&mut self, erased: &Erased) {

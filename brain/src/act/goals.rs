@@ -3,12 +3,13 @@
 
 use std::fmt::Write;
 
-use deja_model::{Answer, Feedback, Goal, Input, MemoryId, Situation, clip, labels};
+use deja_model::{Answer, Feedback, Goal, Input, MemoryId, Name, Situation, clip, filled, labels};
 use serde::{Deserialize, Serialize};
 
 use super::Act;
+use super::effect::Effect;
 use super::inbox::Chain;
-use super::outbox::Effect;
+use crate::PinsFull;
 
 const QUOTE_BYTES: usize = 200;
 /// The steps that an episode tells: the last ones, which say how it ended.
@@ -27,30 +28,35 @@ pub(super) struct OpenGoal {
 }
 
 impl Act {
+    /// The pins that no goal holds.
+    fn loose_pins(&self, scope: &str) -> Vec<MemoryId> {
+        let mut pins = self.attention.get(scope).map(|working| working.pins()).unwrap_or_default();
+        pins.retain(|&pin| self.goals.iter().all(|(_, goal)| goal.memory != pin));
+        pins
+    }
+
+    /// Pins a memory, if need be in place of the oldest that no goal holds.
+    pub(super) fn make_pin(&mut self, scope: &Name, memory: MemoryId) -> Result<(), PinsFull> {
+        let (oldest, now) = (self.loose_pins(scope).into_iter().min(), self.now);
+        self.attention.edit(scope, |working, slots| {
+            working.pin(memory, now, slots).or_else(|full| {
+                working.unpin(oldest.ok_or(full)?);
+                working.pin(memory, now, slots)
+            })
+        })
+    }
+
     pub(super) fn start_goal(&mut self, title: &str, question: &Effect) -> Result<u64, String> {
         let (mut prompt, now) = (question.situation.clone(), self.now);
         let memory = prompt.decision.memory.unwrap_or_default();
         if self.goals.is_full() {
             return Err("too many goals are open already".to_owned());
         }
-        let of_goals: Vec<MemoryId> = self.goals.iter().map(|(_, goal)| goal.memory).collect();
-        let pins = self
-            .attention
-            .get(&prompt.input.scope)
-            .map(|working| working.pins())
-            .unwrap_or_default();
-        let was_pinned = pins.contains(&memory) && !of_goals.contains(&memory);
-        let pinned = self.attention.edit(&prompt.input.scope, |working, slots| {
-            working.pin(memory, now, slots).or_else(|full| {
-                // A goal's claim is stronger than that of the oldest other pin.
-                working
-                    .unpin(*pins.iter().filter(|pin| !of_goals.contains(pin)).min().ok_or(full)?);
-                working.pin(memory, now, slots)
-            })
-        });
-        pinned.map_err(|full| format!("the goal cannot be pinned: {full}"))?;
+        let was_pinned = self.loose_pins(&prompt.input.scope).contains(&memory);
+        self.make_pin(&prompt.input.scope, memory)
+            .map_err(|full| format!("the goal cannot be pinned: {full}"))?;
         let (id, limits) = (self.next_id(), &self.repertoire.act);
-        let view = Goal {
+        let view = filled!(Goal {
             id,
             title: clip(title, QUOTE_BYTES).to_owned(),
             agent: question.target.clone(),
@@ -61,7 +67,7 @@ impl Act {
             steps_left: limits.max_steps,
             tokens_left: limits.max_tokens,
             deadline: now.after(limits.max_time.0),
-        };
+        });
         self.goals.put(
             id,
             OpenGoal {
@@ -153,11 +159,10 @@ impl Act {
             Ok(_) if !used.is_empty() => {
                 // Naming the episode makes each success an occasion of its own.
                 let helped = used.into_iter().map(Into::into).collect();
-                let mut credit = Input::feedback(Feedback {
+                let mut credit = Input::feedback(filled!(Feedback {
                     about: Some(about.as_str().into()),
-                    helped,
-                    ..Feedback::default()
-                });
+                    helped
+                }));
                 credit.scope = view.scope;
                 self.send_own(self.now, credit, Chain::default(), None);
             }

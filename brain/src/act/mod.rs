@@ -4,6 +4,8 @@
 //! them out, and what comes of them returns through a durable inbox as input.
 
 mod answers;
+mod dead_letters;
+mod effect;
 mod erasure;
 mod goals;
 mod inbox;
@@ -13,6 +15,8 @@ mod rules;
 mod runaway;
 mod settings;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -22,17 +26,23 @@ use deja_model::{
 };
 use parking_lot::RwLock;
 
-pub use outbox::{Delivery, Dispatch, Failure, Work};
+pub use effect::{Attempted, Dispatch, Failure, Work};
 pub use rules::{Rules, RulesError};
 pub use settings::{ActSettings, ActionSettings, AgentSettings, Repertoire, ScheduleSettings};
 
 use crate::attention::Attention;
 use crate::shelf::{Drawer, Stored, Writes};
+use effect::Effect;
 use goals::OpenGoal;
 use inbox::{Chain, Own};
-use outbox::{Effect, Outbox};
+use outbox::Outbox;
 use rules::Facts;
 use table::Table;
+
+/// What the shelf's room is divided by. The dead letters get the eighth that is left.
+const OUTBOX_SHARE: usize = 2;
+const INBOX_SHARE: usize = 4;
+const GOALS_SHARE: usize = 8;
 
 /// Rules that may be replaced while the brain runs.
 pub type SharedRules = Arc<RwLock<Arc<Rules>>>;
@@ -85,9 +95,9 @@ impl Act {
             now,
             attention,
             last_id: last_id.unwrap_or(0),
-            outbox: Outbox::load(stored, shelf_bytes / 2)?,
-            inbox: Table::load(stored, Drawer::Inbox, shelf_bytes / 4)?,
-            goals: Table::load(stored, Drawer::Goal, shelf_bytes / 8)?,
+            outbox: Outbox::load(stored, shelf_bytes / OUTBOX_SHARE)?,
+            inbox: Table::load(stored, Drawer::Inbox, shelf_bytes / INBOX_SHARE)?,
+            goals: Table::load(stored, Drawer::Goal, shelf_bytes / GOALS_SHARE)?,
             storms: notices::Storms::default(),
             runaways: runaway::Runaways::default(),
             writes: Writes::default(),
@@ -196,12 +206,10 @@ impl Act {
             situation.decision.effects.extend(
                 calls.chain(timer).chain(answer.remember.iter().map(|_| "remember".to_owned())),
             );
-            if let Err(problem) = self
-                .is_live
-                .then(|| self.carry_out(&answer, situation, chain.clone(), None))
-                .transpose()
-            {
-                self.report(&rule.name, situation, problem);
+            match self.check_room(&answer) {
+                _ if !self.is_live => {}
+                Ok(()) => self.carry_out(&answer, situation, chain.clone(), None),
+                Err(problem) => self.report(&rule.name, situation, problem),
             }
         }
     }
@@ -215,7 +223,9 @@ impl Act {
         let is_queued = |effect: &Effect| {
             effect.work == Work::Ask && effect.target == agent && is_same(&effect.situation)
         };
+        // A goal's own long timer starts a chain afresh too, and is no second report of its cause.
         if chain.depth == 0
+            && chain.goal.is_none()
             && (self.goals.iter().any(|(_, goal)| is_same(&goal.prompt))
                 || self.outbox.effects.iter().any(|(_, effect)| is_queued(effect)))
         {

@@ -7,11 +7,12 @@ use deja_model::{Action, Attrs, Name, Situation, Timestamp, clip};
 use foldhash::HashMap;
 
 use super::Act;
+use super::effect::{Effect, Work};
 use super::inbox::Chain;
-use super::outbox::{Effect, Work};
 
 /// The headlines that a digest quotes.
 const QUOTED: usize = 5;
+const QUOTED_BYTES: usize = 200;
 /// A storm that will not end still sends a digest this often.
 const LONGEST_DIGEST: Duration = Duration::from_secs(15 * 60);
 const MAX_STORMS: usize = 16_384;
@@ -84,7 +85,10 @@ impl Act {
         let key = (situation.input.scope.clone(), situation.decision.action == Action::Escalate);
         let mut storm = self.storms.0.remove(&key).unwrap_or_default();
         let is_filling = |&(id, _): &(u64, Timestamp)| {
-            self.outbox.effects.get(id).is_some_and(|digest| digest.not_before > now)
+            self.outbox
+                .effects
+                .get(id)
+                .is_some_and(|digest| digest.attempts == 0 && digest.not_before > now)
         };
         storm.digest = storm.digest.filter(is_filling);
         if storm.digest.is_none() && now.since(storm.window_start) >= limits.storm_window.0 {
@@ -106,7 +110,7 @@ impl Act {
                     *total += 1;
                     others.extend(
                         (others.len() < QUOTED)
-                            .then(|| clip(&situation.input.headline, 200).to_owned()),
+                            .then(|| clip(&situation.input.headline, QUOTED_BYTES).to_owned()),
                     );
                 }
             });

@@ -4,12 +4,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use deja_model::{Activity, Answer, Attrs, Name, Situation, Timestamp, Waiting, clip, stable_hash};
+use deja_model::{Activity, Name, Timestamp};
 use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
 
 use super::Act;
-use super::inbox::Chain;
+use super::effect::{Attempted, Dispatch, Effect, Failure, Work};
 use super::table::Table;
 use crate::shelf::{Drawer, Stored, Writes};
 
@@ -18,130 +17,11 @@ const MAX_IN_LANE: usize = 100;
 const MAX_EFFECTS: usize = 10_000;
 /// Effects that one action or agent may be working on at once, each in another scope.
 const MAX_RUNNING: usize = 64;
-const MAX_DEAD_LETTERS: usize = 500;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(600);
-
-/// What is to be done.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Work {
-    /// Ask the agent.
-    Ask,
-    /// Call the action with these arguments, and take in its result.
-    Call(Attrs),
-    /// Tell people through the action. A digest stands for this many inputs, and quotes these.
-    Notify {
-        /// How many inputs it stands for.
-        total: u64,
-        /// The headlines of some of them.
-        others: Vec<String>,
-    },
-    /// Nothing: a dead letter that only reports.
-    Report,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Effect {
-    /// The name of the agent or action.
-    pub(super) target: Name,
-    pub(super) work: Work,
-    pub(super) situation: Situation,
-    pub(super) chain: Chain,
-    /// Which of its answer's calls it is.
-    pub(super) nth: usize,
-    pub(super) awaits_approval: bool,
-    pub(super) not_before: Timestamp,
-    made: Timestamp,
-    attempts: u32,
-    problem: String,
-}
-
-impl Effect {
-    pub(super) fn new(target: Name, work: Work, situation: Situation, chain: Chain) -> Self {
-        let (not_before, made) = Default::default();
-        Self {
-            target,
-            work,
-            situation,
-            chain,
-            nth: 0,
-            awaits_approval: false,
-            not_before,
-            made,
-            attempts: 0,
-            problem: String::new(),
-        }
-    }
-
-    pub(super) fn question(agent: Name, situation: Situation, chain: Chain) -> Self {
-        Self::new(agent, Work::Ask, situation, chain)
-    }
-
-    fn target_key(&self) -> u64 {
-        stable_hash([if self.work == Work::Ask { "agent" } else { "action" }, &self.target])
-    }
-
-    /// Effects of one lane go one at a time, in order.
-    fn lane(&self) -> u64 {
-        self.target_key() ^ stable_hash([&*self.situation.input.scope]).rotate_left(1)
-    }
-
-    fn view(&self, id: u64) -> Waiting {
-        let (args, input) = (
-            if let Work::Call(args) = &self.work { args.clone() } else { Attrs::default() },
-            &self.situation.input,
-        );
-        let (target, about, scope, problem) = (
-            self.target.clone(),
-            input.headline.clone(),
-            input.scope.clone(),
-            self.problem.clone(),
-        );
-        Waiting {
-            id,
-            target,
-            args,
-            about,
-            scope,
-            time: self.made,
-            attempts: self.attempts,
-            problem,
-        }
-    }
-}
-
-/// An effect that is durable, and is to be carried out now.
-#[derive(Debug, Clone)]
-pub struct Dispatch {
-    /// For [`Act::settle`].
-    pub id: u64,
-    /// The same on every attempt, and after a restart.
-    pub key: String,
-    /// The name of the agent or action.
-    pub target: Name,
-    /// What to do.
-    pub work: Work,
-    /// What it is about. Working memory is left for the caller to fill in.
-    pub situation: Situation,
-}
-
-/// What came of an attempt that got through.
-#[derive(Debug, Clone)]
-pub enum Delivery {
-    /// The agent answered.
-    Answered(Box<Answer>),
-    /// The action ran: whether it succeeded, and what it said.
-    Ran(bool, String),
-}
-
-/// An attempt that did not get through.
-#[derive(Debug, Clone)]
-pub enum Failure {
-    /// It may pass. The receiver may have said how long to wait.
-    Passing(String, Option<Duration>),
-    /// Trying again would not help.
-    Final(String),
-}
+/// The longest wait that a receiver may ask for.
+const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3600);
+pub(super) const OUTBOX_FULL: &str = "too many effects were waiting already";
 
 pub(super) struct Outbox {
     pub(super) effects: Table<Effect>,
@@ -173,7 +53,7 @@ impl Outbox {
     }
 
     /// Something has changed, so the next look must be a real one.
-    fn stir(&mut self) {
+    pub(super) fn stir(&mut self) {
         self.next_due = Some(Timestamp::default());
     }
 
@@ -214,36 +94,12 @@ impl Act {
         let in_lane = outbox.effects.iter().filter(|(_, other)| is_same_lane(other)).count();
         if in_lane >= MAX_IN_LANE || outbox.effects.len() >= MAX_EFFECTS || outbox.effects.is_full()
         {
-            self.bury(id, effect, "too many effects were waiting already".to_owned());
+            self.bury(id, effect, OUTBOX_FULL.to_owned());
             return None;
         }
         outbox.effects.put(id, effect);
         outbox.stir();
         Some(id)
-    }
-
-    /// Keeps an effect that was given up on, for a person to see.
-    fn bury(&mut self, id: u64, effect: Effect, problem: String) {
-        tracing::warn!(id, target = %effect.target, problem, "gave up on an effect; `deja activity` lists it");
-        metrics::counter!("deja_dead_letters_total").increment(1);
-        let dead = &mut self.outbox.dead;
-        while dead.len() >= MAX_DEAD_LETTERS || dead.is_full() {
-            let Some(oldest) = dead.iter().next().map(|(id, _)| id) else { break };
-            dead.remove(oldest);
-        }
-        dead.put(
-            id,
-            Effect { problem: clip(&problem, 1000).to_owned(), awaits_approval: false, ..effect },
-        );
-    }
-
-    /// Records that a rule or an agent went wrong.
-    pub(super) fn report(&mut self, culprit: &Name, situation: &Situation, problem: String) {
-        let (id, effect) = (
-            self.next_id(),
-            Effect::new(culprit.clone(), Work::Report, situation.clone(), Chain::default()),
-        );
-        self.bury(id, Effect { made: self.now, ..effect }, problem);
     }
 
     /// The effects to start now. Call it only when all is durable.
@@ -311,7 +167,7 @@ impl Act {
         }
         Some(Dispatch {
             id,
-            key: key_of(effect),
+            key: effect.key(),
             target: effect.target.clone(),
             work: effect.work.clone(),
             situation,
@@ -319,7 +175,7 @@ impl Act {
     }
 
     /// Takes in what came of an attempt.
-    pub fn settle(&mut self, id: u64, result: Result<Delivery, Failure>) {
+    pub fn settle(&mut self, id: u64, result: Result<Attempted, Failure>) {
         let Some(mut effect) = self.outbox.remove(id) else { return };
         let (kind, allowed) = match effect.work {
             Work::Ask => {
@@ -340,17 +196,17 @@ impl Act {
                     .saturating_mul(1 << (effect.attempts - 1).min(20))
                     .min(LONGEST_RETRY);
                 effect.not_before =
-                    self.now.after(wait.map_or(backoff, |wait| wait.min(6 * LONGEST_RETRY)));
-                effect.problem = clip(&problem, 1000).to_owned();
+                    self.now.after(wait.map_or(backoff, |wait| wait.min(LONGEST_ASKED_WAIT)));
+                effect.note_problem(&problem);
                 self.outbox.effects.put(id, effect);
                 return count("retried");
             }
             Err(Failure::Passing(problem, _) | Failure::Final(problem)) => problem,
-            Ok(Delivery::Ran(ok, output)) => {
+            Ok(Attempted::Ran(ok, output)) => {
                 self.take_result(&effect, ok, &output);
                 return count("delivered");
             }
-            Ok(Delivery::Answered(answer)) => match self.take_answer(&effect, *answer) {
+            Ok(Attempted::Answered(answer)) => match self.take_answer(&effect, *answer) {
                 Ok(()) => return count("delivered"),
                 Err(problem) => format!("its answer cannot be used: {problem}"),
             },
@@ -376,50 +232,4 @@ impl Act {
         }
         true
     }
-
-    /// Drops a dead letter or, with `retry`, tries it afresh. Says whether there was one.
-    pub fn clear_dead_letter(&mut self, id: u64, retry: bool) -> bool {
-        let Some(effect) = self.outbox.dead.remove(id) else { return false };
-        if retry && effect.work != Work::Report {
-            // Its goal has moved on, and approval is asked for again.
-            let needs_approval = matches!(effect.work, Work::Call(_))
-                && self
-                    .repertoire
-                    .actions
-                    .get(&effect.target)
-                    .is_some_and(|action| action.approval);
-            let chain = Chain { goal: None, may_notify: false, ..effect.chain };
-            self.outbox.effects.put(
-                id,
-                Effect {
-                    attempts: 0,
-                    not_before: self.now,
-                    awaits_approval: needs_approval,
-                    chain,
-                    ..effect
-                },
-            );
-            self.outbox.stir();
-        }
-        true
-    }
-}
-
-/// It depends on the cause alone, so that whoever takes in the same input again makes the same key.
-pub(super) fn key_of(effect: &Effect) -> String {
-    let Situation { input, decision, .. } = &effect.situation;
-    let work = match &effect.work {
-        Work::Call(args) => format!("{} {}", effect.nth, serde_json::Value::Object(args.0.clone())),
-        Work::Ask => "ask".to_owned(),
-        Work::Notify { .. } | Work::Report => String::new(),
-    };
-    let cause = [
-        &*input.source,
-        &input.id,
-        &input.time.to_string(),
-        &input.headline,
-        &effect.target,
-        &work,
-    ];
-    format!("deja-{}-{:016x}", decision.memory.unwrap_or_default(), stable_hash(cause))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use deja_model::{Name, Offer, Period};
+use deja_model::{Name, Offer, Period, filled};
 use serde::{Deserialize, Serialize};
 
 /// Who decides, who is told, and how far a goal may go.
@@ -270,11 +270,13 @@ impl Repertoire {
     /// The actions that an agent may call.
     pub(super) fn offers(&self, agent: &AgentSettings) -> Vec<Offer> {
         let allowed = self.actions.iter().filter(|(name, _)| agent.actions.contains(name));
-        let offer = |(name, action): (&Name, &ActionSettings)| Offer {
-            name: name.clone(),
-            description: action.description.clone(),
-            arguments: action.arguments.clone(),
-            needs_approval: action.approval,
+        let offer = |(name, action): (&Name, &ActionSettings)| {
+            filled!(Offer {
+                name: name.clone(),
+                description: action.description.clone(),
+                arguments: action.arguments.clone(),
+                needs_approval: action.approval,
+            })
         };
         allowed.map(offer).collect()
     }

@@ -1,7 +1,7 @@
 //! Reads deja's own JSON input. JSON values stop here.
 
 use deja_model::{
-    Attachment, Feedback, Filter, Input, Intent, Name, Query, Reference, Timestamp, clip,
+    Attachment, Feedback, Filter, Input, Intent, Name, Query, Reference, Timestamp, clip, filled,
 };
 use serde_json::{Map, Value};
 
@@ -174,13 +174,13 @@ fn media(key: &str, value: Value) -> Result<Vec<Attachment>, String> {
 fn filter(key: &str, value: Value) -> Result<Filter, String> {
     let mut fields = Fields(object(key, value)?);
     let attrs = deja_model::Attrs(fields.or_default("attrs", object)?);
-    let filter = Filter {
+    let filter = filled!(Filter {
         source: fields.read("source", name)?,
         subject: fields.read("subject", name)?,
         attrs: attrs.pairs().map(|(key, value)| (key.to_owned(), value.into_owned())).collect(),
         since: fields.read("since", time)?,
         until: fields.read("until", time)?,
-    };
+    });
     // A condition that was passed over in silence would look like one that held.
     match fields.0.keys().next() {
         Some(unknown) => Err(format!(
@@ -192,20 +192,20 @@ fn filter(key: &str, value: Value) -> Result<Filter, String> {
 }
 
 fn query(fields: &mut Fields) -> Result<Query, String> {
-    Ok(Query {
+    Ok(filled!(Query {
         filter: fields.or_default("filter", filter)?,
         as_of: fields.read("as_of", time)?,
         explain: fields.or_default("explain", flag)?,
-    })
+    }))
 }
 
 fn feedback(fields: &mut Fields) -> Result<Feedback, String> {
-    Ok(Feedback {
+    Ok(filled!(Feedback {
         about: fields.read("about", reference)?,
         helped: fields.or_default("helped", references)?,
         misled: fields.or_default("misled", references)?,
         note: fields.read("note", text)?,
-    })
+    }))
 }
 
 pub(super) fn read_input(fields: Object, trust: Trust) -> Result<Input, String> {

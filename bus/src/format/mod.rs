@@ -233,6 +233,11 @@ impl Decoder {
     }
 }
 
+/// Whether bytes start as a gzip file does.
+pub fn is_gzip(start: &[u8]) -> bool {
+    start.starts_with(&[0x1f, 0x8b])
+}
+
 /// A whole file's text, whatever its encoding.
 pub fn decode_text(bytes: &[u8]) -> String {
     encoding::to_text(&Transcoder::default().feed(bytes, true)).into_owned()

@@ -13,7 +13,7 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::runbooks::{Runbook, is_markdown, runbooks_in};
 use crate::Delivery;
-use crate::format::{Decoder, Mappings, Record, Trust};
+use crate::format::{Decoder, Mappings, Record, Trust, is_gzip};
 
 /// What is read at a time, and so about the size of a delivery.
 const PIECE_BYTES: usize = 256 << 10;
@@ -196,10 +196,8 @@ fn pump(
     let raw: Box<dyn Read> =
         if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut raw = BufReader::new(Counted(raw, progress));
-    let mut reader: Box<dyn Read> = match raw.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(raw)),
-        _ => Box::new(raw),
-    };
+    let mut reader: Box<dyn Read> =
+        if is_gzip(raw.fill_buf()?) { Box::new(MultiGzDecoder::new(raw)) } else { Box::new(raw) };
     let mut buffer = vec![0; PIECE_BYTES];
     loop {
         match reader.read(&mut buffer) {

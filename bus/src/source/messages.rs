@@ -1,6 +1,6 @@
 //! A batch of a broker's messages: what they hold, and afterwards what became of each.
 
-use deja_model::{Decision, Outcome, Position, StreamId, clip};
+use deja_model::{Decision, Outcome, Position, StreamId, clip, limits};
 
 use super::Port;
 use crate::format::{Decoder, Trust};
@@ -11,6 +11,11 @@ pub(super) const INPUT_BITS: u32 = 20;
 const WHOLE_MESSAGE: u64 = (1 << INPUT_BITS) - 1;
 /// How much of a refused message its dead letter quotes.
 const QUOTED_BYTES: usize = 64 << 10;
+const QUOTED_REASON_BYTES: usize = 1000;
+/// An input takes far more room than a short line does, so the bytes of a message are no bound.
+const MAX_RECORDS: usize = 50_000;
+/// The payloads that become one delivery, unless a single one is larger.
+const PORTION_BYTES: usize = 256 << 10;
 
 /// One message, whatever the broker.
 pub(super) struct Message<'a> {
@@ -27,6 +32,26 @@ pub(super) struct Message<'a> {
 /// The offset that lies after every input of message `number`.
 pub(super) fn after(number: u64) -> u64 {
     number << INPUT_BITS | WHOLE_MESSAGE
+}
+
+/// Cuts a batch into the runs of messages that are each read and delivered together.
+pub(super) fn portions<T>(
+    messages: impl IntoIterator<Item = T>,
+    size_of: impl Fn(&T) -> usize,
+) -> Vec<Vec<T>> {
+    let (mut portions, mut bytes) = (Vec::<Vec<T>>::new(), 0);
+    for message in messages {
+        let size = size_of(&message);
+        bytes += size;
+        match portions.last_mut() {
+            Some(last) if bytes <= PORTION_BYTES => last.push(message),
+            _ => {
+                portions.push(vec![message]);
+                bytes = size;
+            }
+        }
+    }
+    portions
 }
 
 /// Which message each input of a delivery is from, and the messages that could not be read.
@@ -62,12 +87,15 @@ impl<'a, I> Gathering<'a, I> {
         if message.payload.trim_ascii().is_empty() {
             self.origins.refused.push((origin, "the message is empty".to_owned()));
         }
-        let records = Decoder::new(message.subject, message.trust, &self.port.mappings)
-            .read_all(message.payload);
+        let decoder = Decoder::new(message.subject, message.trust, &self.port.mappings);
+        let Some(records) = decoder.read_up_to(MAX_RECORDS, message.payload) else {
+            let reason =
+                format!("the message has more than {MAX_RECORDS} inputs; send it in parts");
+            return self.origins.refused.push((origin, reason));
+        };
         let last = records.len().saturating_sub(1);
         for (index, record) in records.into_iter().enumerate() {
-            let part =
-                if index == last { WHOLE_MESSAGE } else { (index as u64).min(WHOLE_MESSAGE - 1) };
+            let part = if index == last { WHOLE_MESSAGE } else { index as u64 };
             let position =
                 Position { offset: message.number << INPUT_BITS | part, mark: message.mark };
             match record.input {
@@ -126,34 +154,63 @@ impl Origins {
 }
 
 impl Poison {
-    /// Reports it, and returns its dead letter.
+    /// Reports it, and returns its dead letter, which quotes as much as fits in `max_bytes`.
     pub(super) fn letter(
         &self,
         port: &Port<impl Inlet>,
         subject: &str,
         sequence: u64,
         payload: &[u8],
-    ) -> Vec<u8> {
+        max_bytes: usize,
+    ) -> Option<Vec<u8>> {
         port.refuse(&format!("{subject}, message {sequence}"), &self.reason, self.refused);
         let (mut detail, mut payload) =
             (self.reason.clone(), String::from_utf8_lossy(payload).into_owned());
         port.masker.mask(&mut detail);
         port.masker.mask(&mut payload);
-        let letter = serde_json::json!({
-            "detail": detail, "refused": self.refused, "subject": subject, "sequence": sequence, "payload": clip(&payload, QUOTED_BYTES),
-        });
-        letter.to_string().into_bytes()
+        longest_within(max_bytes, payload.len().min(QUOTED_BYTES), |quoted| {
+            let letter = serde_json::json!({
+                "detail": clip(&detail, QUOTED_REASON_BYTES),
+                "refused": self.refused,
+                "subject": clip(subject, limits::NAME_BYTES),
+                "sequence": sequence,
+                "payload": clip(&payload, quoted),
+            });
+            letter.to_string().into_bytes()
+        })
     }
 }
 
-/// A decision as JSON of at most `max_bytes`. One that is too large for a broker must not block its
-/// stream, so it recalls less.
-pub(crate) fn decision_payload(mut decision: Decision, max_bytes: usize) -> Vec<u8> {
-    loop {
-        let payload = serde_json::to_vec(&decision).unwrap_or_default();
-        if payload.len() <= max_bytes || decision.recalled.is_empty() {
-            return payload;
-        }
-        decision.recalled.truncate(decision.recalled.len() / 2);
+/// A decision as JSON, which recalls as much as fits in `max_bytes`.
+pub(super) fn decision_payload(mut decision: Decision, max_bytes: usize) -> Option<Vec<u8>> {
+    longest_within(max_bytes, decision.recalled.len(), |recalled| {
+        decision.recalled.truncate(recalled);
+        serde_json::to_vec(&decision).unwrap_or_default()
+    })
+}
+
+/// Halves `length` until the payload fits. One that a broker would refuse must not block its stream.
+fn longest_within(
+    max_bytes: usize,
+    length: usize,
+    payload_of: impl FnMut(usize) -> Vec<u8>,
+) -> Option<Vec<u8>> {
+    let lengths = std::iter::successors(Some(length), |&length| (length > 0).then_some(length / 2));
+    let payload = lengths.map(payload_of).find(|payload| payload.len() <= max_bytes);
+    if payload.is_none() {
+        tracing::warn!(max_bytes, "an answer is too large for the broker, and is not published");
+    }
+    payload
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_portion_is_full_or_a_single_large_message() {
+        let half = PORTION_BYTES / 2;
+        let cut = portions([half, half, 1, 3 * half, 1, 1], |&size| size);
+        assert_eq!(cut, [vec![half, half], vec![1], vec![3 * half], vec![1, 1]]);
     }
 }

@@ -10,7 +10,6 @@ mod port;
 mod runbooks;
 pub mod syslog;
 
-use messages::decision_payload;
 pub use port::Port;
 
 /// Why a source's connection ended.

@@ -55,7 +55,7 @@ impl<I: Inlet> Port<I> {
         &self,
         delivery: Delivery,
     ) -> Result<impl Future<Output = Result<Vec<Outcome>, Closed>> + Send + use<I>, Closed> {
-        let fresh = (delivery.inputs.len() - delivery.redelivered) as u64;
+        let fresh = delivery.fresh() as u64;
         metrics::counter!("deja_inputs_total", "via" => self.link.name()).increment(fresh);
         self.inlet.submit(delivery).await
     }

@@ -45,6 +45,11 @@ impl Lead {
     pub(crate) fn score(&self) -> f32 {
         self.likeness * self.fix.rate()
     }
+
+    /// Whether nothing but its words or its files ties it to the failure.
+    pub(crate) fn is_only_alike(&self) -> bool {
+        self.likeness <= DESCRIBED_ALIKE && self.pattern.is_none()
+    }
 }
 
 impl Project {

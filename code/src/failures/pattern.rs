@@ -223,10 +223,10 @@ impl Project {
                 None => failures_in(failure)?.remove(0),
             };
             let mut pattern = Pattern::known_or_new(journal, &failure)?;
-            let offered = self
-                .leads(journal, &failure)?
-                .into_iter()
-                .find(|lead| Some(&lead.fix.id) == told.fix.as_ref());
+            let id =
+                told.fix.as_ref().filter(|fix| crate::text::regex!("^[0-9a-f]{8}$").is_match(fix));
+            let leads = id.map(|_| self.leads(journal, &failure)).transpose()?;
+            let offered = leads.into_iter().flatten().find(|lead| Some(&lead.fix.id) == id);
             let (fix, offered_by) = match (commit, &told.fix, offered) {
                 (Some(commit), summary, _) => (
                     Fix::new(
@@ -237,9 +237,9 @@ impl Project {
                     None,
                 ),
                 (None, _, Some(lead)) => (lead.fix, lead.pattern),
-                (None, Some(id), None) if crate::text::regex!("^[0-9a-f]{8}$").is_match(id) => {
+                (None, Some(fix), None) if id.is_some() => {
                     refuse!(
-                        "no fix {id} is suggested for this failure; `deja code suggest` lists them"
+                        "no fix {fix} is suggested for this failure; `deja code suggest` lists them"
                     )
                 }
                 (None, Some(summary), None) => (Fix::new(summary, None, None), None),

@@ -103,9 +103,7 @@ impl Project {
         let (warnings, fixes): (Vec<_>, Vec<_>) =
             self.leads(journal, &failure)?.into_iter().partition(|lead| lead.fix.is_doubtful());
         // A commit that merely sounds alike, and that the code still has, is no help.
-        let fixes = fixes
-            .into_iter()
-            .map(|lead| (lead.likeness > 0.5 || lead.pattern.is_some(), suggestion(lead)));
+        let fixes = fixes.into_iter().map(|lead| (!lead.is_only_alike(), suggestion(lead)));
         Ok(Suggested {
             verdict: pattern.as_ref().map_or(Familiarity::New, |pattern| {
                 if pattern.is_flaky { Familiarity::Flaky } else { Familiarity::SeenBefore }

@@ -239,9 +239,7 @@ impl Project {
         Draft { kind, text, places, author, evidence }: Draft,
     ) -> Result<Note> {
         check_text("the note", text, NOTE_BYTES)?;
-        if !(1..=MAX_ANCHORS).contains(&places.len()) {
-            refuse!("a note needs from 1 to {MAX_ANCHORS} anchors; `.` is the whole repository");
-        }
+        check_anchors(places.len())?;
         let anchors: Vec<_> =
             places.iter().map(|place| Anchor::new(&self.index, place)).collect::<Result<_>>()?;
         let (standing, text) = (
@@ -299,8 +297,8 @@ impl Project {
 
     /// A person's word that a note holds for the code as it is now. `places` replace its anchors.
     pub fn approve(&self, id: &str, places: &[String]) -> Result<NoteView> {
-        if places.len() > MAX_ANCHORS {
-            refuse!("a note may have {MAX_ANCHORS} anchors");
+        if !places.is_empty() {
+            check_anchors(places.len())?;
         }
         self.review(id, Standing::Approved, |note| {
             if !places.is_empty() {
@@ -344,4 +342,11 @@ impl Project {
             journal.remove::<Note>(&note.id).map(|()| note.view())
         })
     }
+}
+
+fn check_anchors(count: usize) -> Result<()> {
+    if !(1..=MAX_ANCHORS).contains(&count) {
+        refuse!("a note needs from 1 to {MAX_ANCHORS} anchors; `.` is the whole repository");
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use deja_model::{Name, Standing};
 use serde::{Deserialize, Serialize};
 
 use super::anchor::Anchor;
-use super::{MAX_ANCHORS, NOTE_BYTES, Note, NoteKind};
+use super::{NOTE_BYTES, Note, NoteKind, check_anchors};
 use crate::Project;
 use crate::error::{Result, check_text, refuse};
 use crate::journal::Journal;
@@ -103,9 +103,7 @@ impl Project {
     ) -> Result<()> {
         let Shared { kind, text, mut anchors } = shared;
         check_text("the note", &text, NOTE_BYTES)?;
-        if !(1..=MAX_ANCHORS).contains(&anchors.len()) {
-            refuse!("a note needs from 1 to {MAX_ANCHORS} anchors");
-        }
+        check_anchors(anchors.len())?;
         anchors.iter_mut().for_each(|anchor| anchor.follow(&self.index));
         let standing = if author.is_some() { Standing::Draft } else { Standing::Approved };
         let new = Note {

@@ -1,23 +1,23 @@
 //! A change from start to finish: what was declared, beside what was done.
 
+mod area;
 mod experiences;
+mod lessons;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use deja_model::{Name, Timestamp};
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobBuilder;
 use serde::{Deserialize, Serialize};
 
+use area::{Area, any_holds};
 pub use experiences::Experience;
 
 use crate::Project;
-use crate::error::{Error, Result, check_text, refuse};
-use crate::find::{Search, reinforce};
+use crate::error::{Result, check_text, refuse};
+use crate::find::Search;
 use crate::index::{Index, spelled};
 use crate::journal::{Journal, Record};
-use crate::notes::{Draft, MAX_ANCHORS, NoteKind};
-use crate::syntax::Role;
-use crate::text::is_within;
 
 const TEXT_BYTES: usize = 1500;
 /// The entries in a scope, and the checks of a change.
@@ -26,10 +26,11 @@ const MAX_DECLARED: usize = 100;
 const MAX_LISTED: usize = 500;
 
 /// How a change ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// It has not.
+    #[default]
     Open,
     /// It did what was intended.
     Success,
@@ -64,7 +65,7 @@ pub struct Plan {
 }
 
 /// One change.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Trajectory {
     /// Its id.
     pub id: String,
@@ -123,31 +124,6 @@ impl Baseline {
         let files = index.survey.entries.iter().map(|(path, entry)| (path.clone(), entry.content));
         Self { checkout: index.repository.root.clone(), files: files.collect() }
     }
-}
-
-/// A file, a folder or a glob.
-struct Area<'a>(&'a str, Option<GlobMatcher>);
-
-impl<'a> Area<'a> {
-    fn new(entry: &'a str) -> Self {
-        Self(
-            entry,
-            GlobBuilder::new(entry)
-                .literal_separator(entry.contains('/'))
-                .build()
-                .ok()
-                .map(|glob| glob.compile_matcher()),
-        )
-    }
-
-    fn holds(&self, path: &str) -> bool {
-        is_within(path, self.0) || self.1.as_ref().is_some_and(|glob| glob.is_match(path))
-    }
-}
-
-fn any_holds(entries: &[String]) -> impl Fn(&&String) -> bool {
-    let areas: Vec<_> = entries.iter().map(|entry| Area::new(entry)).collect();
-    move |path| areas.iter().any(|area| area.holds(path))
 }
 
 impl Trajectory {
@@ -209,53 +185,6 @@ impl Trajectory {
         self.symbols.truncate(MAX_LISTED);
         Ok(())
     }
-
-    /// What might be worth a note, and where.
-    fn lessons(&self, index: &Index) -> Vec<(NoteKind, String, Vec<String>)> {
-        let is_source = |place: &&String| {
-            index.locate(place).is_ok_and(|place| index.files[place.file].role == Role::Source)
-        };
-        let there = |places: &[String]| {
-            Vec::from_iter(
-                places
-                    .iter()
-                    .filter(|place| index.locate(place).is_ok())
-                    .take(MAX_ANCHORS)
-                    .cloned(),
-            )
-        };
-        let symbols = there(&Vec::from_iter(self.symbols.iter().filter(is_source).cloned()));
-        let declared = Vec::from_iter(
-            self.plan.scope.iter().filter(|entry| index.holds(entry)).take(MAX_ANCHORS).cloned(),
-        );
-        let places = [symbols, there(&self.changed), declared]
-            .into_iter()
-            .find(|places| !places.is_empty())
-            .unwrap_or_default();
-        let (intent, summary) = (&self.plan.intent, &self.summary);
-        let mut lessons = Vec::new();
-        match self.outcome {
-            Outcome::Success if !self.changed.is_empty() => lessons.push((
-                NoteKind::Decision,
-                format!("Changed in order to: {intent}\n{summary}"),
-                places,
-            )),
-            Outcome::Failure => lessons.push((
-                NoteKind::Risk,
-                format!("This was tried here, and failed: {intent}\n{summary}"),
-                places,
-            )),
-            _ => {}
-        }
-        let strayed = there(&[&self.forbidden[..], &self.unexpected].concat());
-        lessons.push((
-            NoteKind::Risk,
-            format!("This was changed too, outside the declared scope, in order to: {intent}"),
-            strayed,
-        ));
-        lessons.retain(|(_, _, places)| !places.is_empty());
-        lessons
-    }
 }
 
 impl Project {
@@ -283,24 +212,12 @@ impl Project {
                     .find(|trajectory| trajectory.outcome == Outcome::Open);
                 oldest.map_or(Ok(()), |oldest| oldest.abandon(journal))?;
             }
-            let (id, (summary, changed, symbols, untouched, unexpected, forbidden, checks, notes)) =
-                (journal.new_id::<Trajectory>()?, Default::default());
-            let (started, base, outcome) =
-                (journal.now, self.index.history.head.clone(), Outcome::Open);
             let trajectory = Trajectory {
-                id,
+                id: journal.new_id::<Trajectory>()?,
                 plan,
-                started,
-                base,
-                outcome,
-                summary,
-                changed,
-                symbols,
-                untouched,
-                unexpected,
-                forbidden,
-                checks,
-                notes,
+                started: journal.now,
+                base: self.index.history.head.clone(),
+                ..Trajectory::default()
             };
             journal.make_room::<Baseline>()?;
             journal.put(&baseline_id(&trajectory.id), &Baseline::of(&self.index))?;
@@ -339,44 +256,6 @@ impl Project {
             )?;
             journal.put(id, &trajectory).map(|()| trajectory)
         })
-    }
-
-    fn learn_from(&self, journal: &mut Journal, trajectory: &mut Trajectory) -> Result<()> {
-        for (kind, text, places) in trajectory.lessons(&self.index) {
-            let author = trajectory.plan.agent.clone().or(Some("deja".into()));
-            match self.add_note(
-                journal,
-                Draft {
-                    kind,
-                    text: &text,
-                    places: &places,
-                    author,
-                    evidence: vec![trajectory.id.clone()],
-                },
-            ) {
-                Err(Error::Refused(problem)) => tracing::warn!("no note is proposed: {problem}"),
-                note => trajectory.notes.push(note?.id),
-            }
-        }
-        let fixed = trajectory
-            .changed
-            .iter()
-            .filter(|path| self.index.file(path).is_some_and(|file| file.role == Role::Source));
-        match &trajectory.plan.search {
-            Some(search)
-                if trajectory.outcome == Outcome::Success
-                    && journal.find::<Search>(search)?.is_some() =>
-            {
-                reinforce(
-                    &self.index,
-                    journal,
-                    search,
-                    &Vec::from_iter(fixed.map(|path| (path.clone(), true))),
-                )
-                .map(drop)
-            }
-            _ => Ok(()),
-        }
     }
 
     /// The latest first; or the one that `text` is the id of; or those that it recalls.

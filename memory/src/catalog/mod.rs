@@ -3,13 +3,16 @@
 mod entry;
 mod load;
 pub(crate) mod media;
+mod removal;
 mod usage;
+mod vectors;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use deja_model::{
-    Evaluation, Fix, LinkKind, Media, MemoryId, Name, Recalled, Severity, headline, stable_hash,
+    Evaluation, Fix, LinkKind, Media, MemoryId, Name, Recalled, Severity, filled, headline,
+    stable_hash,
 };
 use foldhash::HashMap;
 
@@ -17,14 +20,14 @@ pub(crate) use entry::{Class, Entry, ScopeId, Slot, attribute_bits, bits_of};
 pub(crate) use usage::{Amount, Usage};
 
 use crate::clock::Age;
-use crate::embedder::Vector;
 use crate::novelty::Templates;
-use crate::record::{Body, Life, Vectors};
+use crate::record::{Body, Life};
 use crate::retrieval::{Bag, Effort, HOT_ROWS, Rows, WordIndex};
-use crate::storage::{Store, StoreError, Table, stored_cost};
+use crate::storage::{Store, StoreError, Table};
 
 /// How many memories stay decoded in RAM between commits.
 const MAX_OPEN: usize = 8192;
+const USUAL_LIFE_BYTES: usize = 512;
 
 /// A memory in use: its life, and what every answer shows of its body.
 pub(crate) struct Open {
@@ -289,38 +292,6 @@ impl Catalog {
         self.templates.add_shape(shape, self[slot].id);
     }
 
-    fn index_vectors(&mut self, slot: Slot, vectors: &Vectors) {
-        self.vectors.set(slot.index(), Some(&vectors.lead));
-        let Entry { id, scope, .. } = self[slot];
-        for vector in vectors.later.iter().flatten() {
-            let row =
-                self.free_passages.pop().map_or(self.passage_owners.len(), |row| row as usize);
-            self.passage_owners.resize(self.passage_owners.len().max(row + 1), id);
-            self.passage_owners[row] = id;
-            self.passages.set(row, Some(vector));
-            self.scopes.entry(scope).or_default().passages.push(row as u32);
-        }
-    }
-
-    pub(crate) fn set_vectors(
-        &mut self,
-        store: &mut Store,
-        slot: Slot,
-        lead: Vector,
-        later: Option<Vec<Vector>>,
-    ) {
-        let vectors = Vectors { embedder: self.embedder, lead, later };
-        let cost = stored_cost(store.put(Table::Vectors.key(self[slot].id.0), &vectors));
-        self.redescribe(slot, |entry| entry.costs[2] = cost);
-        self.index_vectors(slot, &vectors);
-    }
-
-    /// The memory that a passage is from, unless it is gone or cut down to its gist.
-    pub(crate) fn passage_owner(&self, row: u32) -> Option<Slot> {
-        let id = self.passage_owners[row as usize];
-        self.slot(id).filter(|&slot| self[slot].id == id && !self[slot].is_gist)
-    }
-
     fn redescribe(&mut self, slot: Slot, change: impl FnOnce(&mut Entry)) {
         let entry = &mut self.entries[slot.index()];
         self.usage.count(entry, -1);
@@ -336,15 +307,6 @@ impl Catalog {
 
     pub(crate) fn body(&self, store: &Store, slot: Slot) -> Result<Body, StoreError> {
         store.get(Table::Body.key(self[slot].id.0))?.ok_or_else(|| self.missing(slot))
-    }
-
-    /// The memory's exact vector, from the store if RAM holds only a likeness.
-    pub(crate) fn vector(&self, store: &Store, slot: Slot) -> Result<Option<Vector>, StoreError> {
-        if !self.vectors.is_coarse(slot.index()) {
-            return Ok(self.vectors.get(slot.index()));
-        }
-        let stored = store.get::<Vectors>(Table::Vectors.key(self[slot].id.0))?;
-        Ok(Some(stored.ok_or_else(|| self.missing(slot))?.lead))
     }
 
     /// Whether the memory has changed since the last flush.
@@ -393,7 +355,7 @@ impl Catalog {
     ) -> Result<Recalled, StoreError> {
         let Entry { id, kind, standing, .. } = self[slot];
         let Open { life, headline, source, .. } = self.open(store, slot)?;
-        Ok(Recalled {
+        Ok(filled!(Recalled {
             memory: id,
             events: life.events.to_vec(),
             score,
@@ -405,78 +367,12 @@ impl Catalog {
             time: life.last,
             media: life.media.clone(),
             explain: Vec::new(),
-        })
-    }
-
-    /// Takes a memory out of the store and out of every answer, and returns what it was.
-    pub(crate) fn remove(
-        &mut self,
-        store: &mut Store,
-        slot: Slot,
-    ) -> Result<(Body, Life), StoreError> {
-        let body = self.body(store, slot)?;
-        self.open(store, slot)?;
-        let Open { life, indexed_events, .. } =
-            self.open.remove(&slot).expect("it was just opened");
-        for side in 0..2 {
-            if let Some(other) = self.neighbour(slot, side) {
-                self.entries[other.index()].neighbours[1 - side] = other.0;
-            }
-        }
-        let entry = std::mem::take(&mut self.entries[slot.index()]);
-        self.usage.count(&entry, -1);
-        if self.usage.by_source.get(&entry.source).is_some_and(|amount| amount.items == 0) {
-            self.usage.by_source.remove(&entry.source);
-        }
-        for table in [Table::Body, Table::Life, Table::Vectors] {
-            store.delete(table.key(entry.id.0));
-        }
-        for &(id, shape) in life.absorbed.iter().chain([&(entry.id, body.shape)]) {
-            self.by_id.remove(&id);
-            self.templates.remove_shape(shape, entry.id);
-        }
-        let inputs = life.events.iter().chain([&body.origin]).map(|id| input_key(id));
-        inputs
-            .chain(indexed_events.into_iter().flatten())
-            .for_each(|key| self.unindex_input(key, slot));
-        life.media.iter().for_each(|media| self.blobs.release(store, media));
-        self.evidence.remove(&slot);
-        self.to_review.remove(&entry.id);
-        self.unswept.push((entry.scope, slot));
-        if self.unswept.len() > 32 + self.len() / 16 {
-            self.sweep();
-        }
-        Ok((body, life))
-    }
-
-    fn unindex_input(&mut self, key: u64, slot: Slot) {
-        if self.by_input.get(&key) == Some(&slot) {
-            self.by_input.remove(&key);
-        }
-    }
-
-    /// Clears emptied slots out of the indexes. Doing many at once keeps a removal cheap.
-    fn sweep(&mut self) {
-        let mut scopes = std::mem::take(&mut self.scopes);
-        let mut free_passages = std::mem::take(&mut self.free_passages);
-        scopes.retain(|_, scope| {
-            scope.members.retain(|&slot| self[Slot(slot)].is_held());
-            free_passages.extend(
-                scope.passages.extract_if(.., |&mut row| self.passage_owner(row).is_none()),
-            );
-            !scope.members.is_empty()
-        });
-        free_passages.sort_unstable();
-        (self.scopes, self.free_passages) = (scopes, free_passages);
-        self.words.sweep(&self.unswept);
-        self.free_slots.extend(self.unswept.drain(..).map(|(_, slot)| slot));
-        self.pending.retain(|(id, _)| self.by_id.contains_key(id));
-        self.backlog.retain(|id| self.by_id.contains_key(id));
+        }))
     }
 
     /// About how many bytes the next flush will write.
     pub(crate) fn unflushed_bytes(&self) -> usize {
-        self.changed.len() * 512
+        self.changed.len() * USUAL_LIFE_BYTES
     }
 
     /// Writes the lives that changed.

@@ -7,26 +7,26 @@ mod cache;
 mod model;
 pub(crate) mod passages;
 mod vector;
+mod worker;
 
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::Poll;
 use std::thread::{self, JoinHandle};
 
-use crossbeam_channel::{Receiver, Sender, bounded, never, select_biased};
+use crossbeam_channel::{Sender, TrySendError, bounded};
 use deja_model::Input;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use cache::FileCache;
-use model::Session;
 pub use model::{CatalogueEntry, ModelFiles, TOKENIZER_FILES, catalogue, silence_onnx_runtime};
 pub use vector::Vector;
 pub(crate) use vector::dot;
+use worker::Worker;
 
 /// Texts that may wait in each lane. A caller that finds its lane full asks again later.
 const QUEUE_TEXTS: usize = 256;
@@ -71,6 +71,8 @@ struct Shared {
     cache: Option<FileCache>,
     /// One for each memory that uses the embedder.
     listeners: Mutex<Vec<Weak<Notify>>>,
+    /// While queries are coming, the first thread takes nothing else, so that each finds it free.
+    is_reserved: AtomicBool,
     is_stopping: AtomicBool,
 }
 
@@ -119,18 +121,20 @@ impl Embedder {
             results: Mutex::default(),
             cache,
             listeners: Mutex::new(vec![Arc::downgrade(&progress)]),
+            is_reserved: false.into(),
             is_stopping: false.into(),
         });
         let mut running = Threads(Vec::new(), Arc::clone(&shared));
         let channels = [(); 3].map(|()| bounded(QUEUE_TEXTS));
         let receivers = channels.each_ref().map(|(_, receiver)| receiver.clone());
         let lanes = channels.map(|(sender, _)| sender);
-        let ((loaded, loads), (first, mut to_first)) = (bounded(threads), bounded(0));
+        let ((loaded, loads), (first, to_first)) = (bounded(threads), bounded(0));
+        let mut to_first = Some(to_first);
         for _ in 0..threads {
             let worker = Worker {
                 shared: Arc::clone(&shared),
                 lanes: receivers.clone(),
-                first: std::mem::replace(&mut to_first, never()),
+                first: to_first.take(),
             };
             let (files, loaded) = (files.clone(), loaded.clone());
             let spawned =
@@ -180,11 +184,13 @@ impl Embedder {
             Some(Some(result)) => return Poll::Ready(result.clone()),
             Some(None) => {}
             None => {
-                let sent = self.first.try_send((key, text.to_owned()));
-                if sent
-                    .or_else(|busy| self.lanes[lane as usize].try_send(busy.into_inner()))
-                    .is_ok()
-                {
+                let job = (key, text.to_owned());
+                let unsent =
+                    match lane == Lane::Query || !self.shared.is_reserved.load(Ordering::Relaxed) {
+                        true => self.first.try_send(job).err().map(TrySendError::into_inner),
+                        false => Some(job),
+                    };
+                if unsent.is_none_or(|job| self.lanes[lane as usize].try_send(job).is_ok()) {
                     results.by_key.insert(key, None);
                 }
             }
@@ -237,6 +243,7 @@ impl Embedder {
 
     /// Starts on a query that has yet to reach the memory.
     pub fn start_on(&self, query: &Input) {
+        self.shared.is_reserved.store(self.threads.0.len() > 1, Ordering::Relaxed);
         drop(self.poll_lead(&query.title, &query.text, Lane::Query));
     }
 
@@ -280,56 +287,5 @@ impl Embedder {
     /// A hash of the model, which tells whose a stored vector is.
     pub fn fingerprint(&self) -> u32 {
         self.fingerprint
-    }
-}
-
-struct Worker {
-    shared: Arc<Shared>,
-    lanes: [Receiver<Text>; 3],
-    first: Receiver<Text>,
-}
-
-impl Worker {
-    fn run(self, files: &ModelFiles, loaded: Sender<Result<Vec<Vector>, EmbedError>>) {
-        let mut session = match Session::load(files) {
-            Ok(session) => session,
-            Err(error) => return drop(loaded.send(Err(error))),
-        };
-        let _ = loaded.send(UNRELATED.iter().map(|text| session.embed(text)).collect());
-        drop(loaded);
-        while let Ok((key, text)) = select_biased! {
-            recv(self.first) -> job => job,
-            recv(self.lanes[Lane::Query as usize]) -> job => job,
-            recv(self.lanes[Lane::Bulk as usize]) -> job => job,
-            recv(self.lanes[Lane::Idle as usize]) -> job => job,
-        } {
-            if self.shared.is_stopping.load(Ordering::Relaxed) {
-                return;
-            }
-            let result =
-                crate::timed("embed", || catch_unwind(AssertUnwindSafe(|| session.embed(&text))));
-            self.finish(
-                key,
-                result.unwrap_or_else(|_| Err(EmbedError("the model crashed".to_owned()))),
-            );
-        }
-    }
-
-    fn finish(&self, key: u64, result: Embedded) {
-        if let (Some(cache), Ok(vector)) = (&self.shared.cache, &result) {
-            cache.add(key, vector);
-        }
-        let mut results = self.shared.results.lock();
-        results.by_key.insert(key, Some(result));
-        results.finished.push_back(key);
-        if results.finished.len() > KEPT_RESULTS
-            && let Some(oldest) = results.finished.pop_front()
-        {
-            results.by_key.remove(&oldest);
-        }
-        drop(results);
-        self.shared.listeners.lock().retain(|listener| {
-            listener.upgrade().inspect(|listener| listener.notify_one()).is_some()
-        });
     }
 }

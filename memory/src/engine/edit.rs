@@ -163,7 +163,7 @@ impl Memory {
         let shape = found.ok_or_else(|| {
             EditError::Refused(format!("{id} has no such example; `deja show {id}` lists them"))
         })?;
-        if held.kind == Kind::Event && shape == held.shape {
+        if !held.can_split_off(shape) {
             return Err(EditError::Refused("the two differ only in variable parts, such as numbers and ids, so they would join again; give them different scopes or attrs.status, or send them as facts".to_owned()));
         }
         let (time, now, new) = (self.now(), self.moment(), self.next_id());

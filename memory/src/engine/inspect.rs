@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use deja_model::{
     Alias, Change, Kind, Learned, LearnedSource, LinkView, MemoryId, MemoryStatus, MemoryView,
-    Reference, Retention, ScorePart, Why,
+    Reference, Retention, ScorePart, Why, filled,
 };
 
 use crate::catalog::Slot;
@@ -40,7 +40,9 @@ impl Memory {
             life.review.clone().unwrap_or_default(),
         );
         let links = life.links.alive(now.age).filter(|link| self.catalog.slot(link.to).is_some());
-        Ok(MemoryView {
+        let splittable = life.examples.iter().filter(|(_, shape)| body.can_split_off(*shape));
+        let splittable = splittable.map(|(text, _)| text.clone()).collect();
+        Ok(filled!(MemoryView {
             id: self.catalog[slot].id,
             kind: body.kind,
             text: if body.text.is_empty() { body.title.clone() } else { body.text },
@@ -76,16 +78,11 @@ impl Memory {
             pin_name: review.pin_name,
             sparkline: card.sparkline,
             precedent: card.precedent,
-            splittable: life
-                .examples
-                .iter()
-                .filter(|(_, shape)| body.kind != Kind::Event || *shape != body.shape)
-                .map(|(text, _)| text.clone())
-                .collect(),
+            splittable,
             examples: life.examples.into_iter().map(|(text, _)| text).collect(),
             fixes: life.fixes,
             media: life.media,
-        })
+        }))
     }
 
     /// What became of an input or a memory, and why; nothing if it was never heard of.
@@ -95,7 +92,7 @@ impl Memory {
             Named::Forgotten(id) => {
                 let history =
                     self.evaluator.ghosts.get(id).map(|ghost| ghost.end).into_iter().collect();
-                return Ok(Some(Why { id, memory: None, retention: None, history }));
+                return Ok(Some(filled!(Why { id, memory: None, retention: None, history })));
             }
             Named::Query(_) | Named::Unknown => return Ok(None),
         };
@@ -107,7 +104,7 @@ impl Memory {
             trace.change = Change::MergedInto(held);
         }
         let retention = Some(self.retention(slot));
-        Ok(Some(Why { id: held, memory: Some(self.view_of(slot)?), retention, history }))
+        Ok(Some(filled!(Why { id: held, memory: Some(self.view_of(slot)?), retention, history })))
     }
 
     fn retention(&self, slot: Slot) -> Retention {
@@ -116,13 +113,13 @@ impl Memory {
             others.iter().filter(|&&other| self.merit(other, Pressure::Items) < merit).count();
         let profile = self.profile(slot);
         let terms = self.evaluator.hazard.terms(&profile).filter(|(_, value, _)| *value != 0.0);
-        Retention {
+        filled!(Retention {
             protection: self.shield(&self.catalog[slot]).map(str::to_owned),
             rank: below as f32 / others.len().max(1) as f32,
             parts: terms
                 .map(|(name, value, weight)| ScorePart { signal: name.into(), value, weight })
                 .collect(),
-        }
+        })
     }
 
     /// What is held, against the budget.
@@ -130,7 +127,7 @@ impl Memory {
         let usage = &self.catalog.usage;
         let count =
             |kind: Kind| (kind.as_str().to_owned(), usage.by_kind[kind as usize].items as usize);
-        MemoryStatus {
+        filled!(MemoryStatus {
             items: self.catalog.len(),
             max_items: self.settings.max_items,
             kinds: Kind::ALL.map(count).into(),
@@ -145,7 +142,7 @@ impl Memory {
             policy: format!("{:?}", self.settings.policy).to_lowercase(),
             embedder: self.ledger.embedder.0.clone(),
             clock: self.ledger.clock.now(),
-        }
+        })
     }
 
     /// How long the running checkpoint has taken, if one runs.

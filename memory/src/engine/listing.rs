@@ -1,6 +1,6 @@
 //! Lists of memories, a page at a time.
 
-use deja_model::{Card, Input, Kind, LinkKind, MemoryId, Name, Page, Precedent, Trace};
+use deja_model::{Card, Input, Kind, LinkKind, MemoryId, Name, Page, Precedent, Timestamp, Trace};
 
 use super::Selection;
 use crate::catalog::{Class, Entry, Slot};
@@ -33,6 +33,27 @@ impl Listing {
         let (time, id) = cursor.split_once('_')?;
         Some((time.parse().ok()?, id.parse().ok()?))
     }
+
+    fn cursor((time, id): (i64, MemoryId)) -> String {
+        format!("{time}_{id}")
+    }
+
+    fn place_of(&self, last: Timestamp, id: MemoryId) -> (i64, MemoryId) {
+        (if self.is_by_activity { last.millis() } else { 0 }, id)
+    }
+
+    /// One page from those of several memories, whose ids do not collide.
+    pub fn merge(&self, pages: Vec<Page>) -> Page {
+        let place = |card: &Card| self.place_of(card.last, card.id);
+        // Past the end of one page there may be memories that were not sent.
+        let end = pages.iter().filter_map(|page| Self::place(page.next.as_ref()?)).max();
+        let cards = pages.into_iter().flat_map(|page| page.memories);
+        let mut memories = Vec::from_iter(cards.filter(|card| Some(place(card)) >= end));
+        memories.sort_by_key(|card| std::cmp::Reverse(place(card)));
+        let end = memories.get(self.limit).map(|_| place(&memories[self.limit - 1])).or(end);
+        memories.truncate(self.limit);
+        Page { memories, next: end.map(Self::cursor) }
+    }
 }
 
 impl Memory {
@@ -46,9 +67,7 @@ impl Memory {
             ..Probe::of(&input, Mode::Question, None, self.now(), MemoryId(u64::MAX))
         };
         let matches = probe.filtering();
-        let place = |entry: &Entry| {
-            (if listing.is_by_activity { entry.last.millis() } else { 0 }, entry.id)
-        };
+        let place = |entry: &Entry| listing.place_of(entry.last, entry.id);
         let is_wanted = |entry: &Entry| {
             (scope.is_none() || entry.scope == probe.scope)
                 && listing.kind.is_none_or(|kind| entry.kind == kind)
@@ -83,7 +102,7 @@ impl Memory {
         best.truncate(*limit);
         let mut page = Page {
             memories: Vec::new(),
-            next: best.last().filter(|_| has_more).map(|((time, id), _)| format!("{time}_{id}")),
+            next: best.last().filter(|_| has_more).map(|&(place, _)| Listing::cursor(place)),
         };
         for (_, slot) in best {
             if self.passes_on_record(&probe, slot)? {

@@ -1,6 +1,7 @@
 //! The memory as one state machine: its parts, how it opens, and how it commits.
 
 mod backlog;
+mod batch;
 mod edit;
 mod erase;
 mod events;
@@ -20,11 +21,11 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
+pub use batch::{Batch, Cue, Logged, Observe, Observed, Pause, Perception, Sighting};
 pub use edit::{Edit, EditError};
 use erase::Scrub;
 pub use erase::{Erased, Selection};
 pub use listing::Listing;
-pub use observe::{Batch, Cue, Logged, Observe, Observed, Pause, Perception, Sighting};
 pub(crate) use observe::{Halt, Turn};
 use shelf::Shelf;
 

@@ -1,13 +1,12 @@
 //! The one way in for inputs: a batch is taken in order until something must be waited for.
 
-use std::sync::Arc;
-
 use deja_model::{
-    Action, Decision, Input, Intent, MemoryId, Name, Position, Query, Reason, Receipt, Severity,
-    StreamId, Timestamp, Verdict, clip, labels,
+    Action, Decision, Input, Intent, MemoryId, Name, Position, Query, Reason, Receipt, StreamId,
+    Timestamp, Verdict, clip, filled, labels,
 };
 use foldhash::HashSet;
 
+use super::{Batch, Cue, Observe, Observed, Pause, Perception, Sighting};
 use crate::catalog::{Slot, media};
 use crate::embedder::Lane;
 use crate::evaluator::Asked;
@@ -19,134 +18,6 @@ use crate::{Memory, StoreError};
 
 /// How much of a query is kept for feedback to learn from.
 const KEPT_QUERY_BYTES: usize = 512;
-
-/// Inputs, with all that can be worked out about them before they reach the memory.
-#[derive(Debug, Default)]
-pub struct Batch {
-    inputs: Vec<Input>,
-    prepared: Vec<(Identity, Shape)>,
-    /// The stream that they came from, and the position after each.
-    pub stream: Option<(StreamId, Vec<Position>)>,
-    /// How many of the first inputs their source knows to have been taken in before.
-    pub redelivered: usize,
-    /// On the input's own clock, the time of an undated input with none before it.
-    pub start: Timestamp,
-    /// Its place in a log that several machines may read.
-    pub logged: Option<Logged>,
-}
-
-/// A batch's place in a shared log. Whoever takes it in gives its memories the same ids and times.
-#[derive(Debug, Clone, Copy)]
-pub struct Logged {
-    /// The number of its first input.
-    pub first: u64,
-    /// When it entered the log.
-    pub time: Timestamp,
-}
-
-impl Logged {
-    /// The ids for each input: one for its memory, and the rest for what deja writes itself before
-    /// the next. It is odd, so that the memories spread over the shards.
-    pub const IDS_PER_INPUT: u64 = 1021;
-}
-
-impl Batch {
-    /// Hashes and tokenises the inputs, on the caller's thread.
-    pub fn new(inputs: Vec<Input>) -> Self {
-        let shape = |input: &Input| {
-            if input.intent == Intent::Event { Shape::of(input) } else { Shape::default() }
-        };
-        let prepared = inputs.iter().map(|input| (Identity::of(input), shape(input))).collect();
-        Self { inputs, prepared, ..Self::default() }
-    }
-
-    /// The inputs.
-    pub fn inputs(&self) -> &[Input] {
-        &self.inputs
-    }
-}
-
-/// Something in working memory, which pulls recall towards what is like it.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Cue {
-    /// Its memory.
-    pub memory: MemoryId,
-    /// From 0 to 1.
-    pub weight: f32,
-}
-
-/// A request to take in part of a batch.
-#[derive(Debug)]
-pub struct Observe {
-    /// The batch.
-    pub batch: Arc<Batch>,
-    /// The inputs to take in.
-    pub range: std::ops::Range<usize>,
-    /// How far into the batch the embedder has already been given work.
-    pub scouted: usize,
-    /// The working memory of the first input's scope.
-    pub context: Vec<Cue>,
-    /// The wall clock's time; none to live by the input's clock.
-    pub now: Option<Timestamp>,
-}
-
-/// How far a request got.
-#[derive(Debug)]
-pub struct Observed {
-    /// One for each input that was taken in, in order.
-    pub perceptions: Vec<Perception>,
-    /// Why it stopped short, if it did.
-    pub pause: Option<Pause>,
-    /// For the next request on this batch.
-    pub scouted: usize,
-}
-
-/// What the next input is waiting for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Pause {
-    /// Working memory as the inputs before it have left it.
-    Context,
-    /// [The embedder](crate::Embedder::progress).
-    Vector,
-    /// [A slice of consolidation](Memory::consolidate).
-    Tick,
-    /// [A commit](Memory::commit).
-    Commit,
-}
-
-/// What the memory made of one input.
-#[derive(Debug)]
-pub enum Perception {
-    /// It was an event, fact or query.
-    Seen(Sighting),
-    /// It was feedback.
-    Accepted(Receipt),
-    /// It changed nothing, for this reason.
-    Refused(String),
-}
-
-/// A decision that still lacks its action, with what choosing one takes.
-#[derive(Debug, Clone, Default)]
-pub struct Sighting {
-    /// The decision.
-    pub decision: Decision,
-    /// When the input happened.
-    pub time: Timestamp,
-    /// The memory's clock just after it.
-    pub now: Timestamp,
-    /// How bad it says it is.
-    pub severity: Severity,
-    /// About how many of its kind came in the last minute.
-    pub per_minute: f32,
-    /// Whether its memory is muted.
-    pub is_muted: bool,
-    /// Whether it says that something is over.
-    pub is_resolution: bool,
-    /// Whether it is a query's, and shows only what is durable already.
-    pub is_durable: bool,
-    /// When its source was first heard from, if that is known.
-    pub source_since: Option<Timestamp>,
-}
 
 /// Why an input was not taken in. Nothing has changed, unless the store failed.
 pub(crate) enum Halt {
@@ -284,7 +155,7 @@ impl Memory {
 
     pub(super) fn sighting(&self, turn: &Turn, id: Name) -> Sighting {
         Sighting {
-            decision: Decision { id, action: Action::Note, ..Decision::default() },
+            decision: filled!(Decision { id, action: Action::Note }),
             time: turn.time,
             now: self.now(),
             severity: turn.shape.severity,

@@ -58,7 +58,7 @@ pub enum StoreError {
     Pinned(i64),
     /// Another process has the directory.
     #[error(
-        "the data directory {} is in use by {holder}; ask that daemon with --url, stop it, or choose another --data-dir",
+        "the data directory {} is in use by {holder}; send the input to that daemon, stop it, or choose another --data-dir",
         path.display()
     )]
     Locked {

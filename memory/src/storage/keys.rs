@@ -120,7 +120,7 @@ impl Keyring {
             }
             let earlier =
                 keys.previous.and_then(|previous| unwrap_all(&sealed, &Cipher::new(previous)));
-            ring.generations = earlier.ok_or_else(|| wrong("this is not its key"))?;
+            ring.generations = earlier.ok_or_else(|| wrong("this is not its key; to rotate, give the old one as encryption.previous_key_file"))?;
         }
         let next = ring.generations.last().map_or(0, |(generation, _)| generation.wrapping_add(1));
         ring.generations.push((next, Cipher::new(random())));

@@ -4,6 +4,7 @@ use deja::{
     Decision, Feedback, Input, MemoryId, Outcome, Receipt, Runtime, Service, Settings, Timestamp,
     Why,
 };
+use deja_model::filled;
 use tempfile::TempDir;
 
 /// The library in this process, on the input's clock.
@@ -80,7 +81,7 @@ impl Embedded {
         about: &str,
         change: impl FnOnce(&mut Feedback),
     ) -> Receipt {
-        let mut feedback = Feedback { about: Some(about.into()), ..Feedback::default() };
+        let mut feedback = filled!(Feedback { about: Some(about.into()) });
         change(&mut feedback);
         match self.service().observe(Input::feedback(feedback)).await.unwrap() {
             Outcome::Accepted(receipt) => receipt,

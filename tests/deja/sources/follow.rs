@@ -113,3 +113,17 @@ async fn runbooks_whose_paths_end_alike_stay_apart() {
     daemon.wait_for_inputs(2).await;
     assert_eq!(daemon.recall("roll the pods").await[0]["text"], "Restart");
 }
+
+#[tokio::test]
+async fn a_table_goes_on_where_it_was_unless_it_was_exported_anew_while_deja_was_down() {
+    let (tables, store) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    for (rows, inputs) in [
+        ("Disk full,a\nPool empty,b\n", 2),
+        ("Disk full,a\nPool empty,b\nQueue stuck,c\n", 3),
+        ("Mail late,d\nLogin slow,e\nCart lost,f\nTill jammed,g\n", 7),
+    ] {
+        let path = write(tables.path(), "tickets.csv", format!("summary,description\n{rows}"));
+        let daemon = Daemon::start(store.path(), &["--follow", &path]).await;
+        assert_eq!(daemon.wait_for_inputs(inputs).await, inputs);
+    }
+}

@@ -201,3 +201,27 @@ async fn a_server_that_demands_tls_a_client_certificate_and_credentials_is_read_
     .await;
     assert_eq!(daemon.metric(r#"deja_source_up{via="nats"}"#).await, 1.0);
 }
+
+#[tokio::test]
+async fn a_dead_letter_is_cut_to_fit_the_server_and_a_message_of_countless_lines_is_one() {
+    let (folder, port) = (TempDir::new().unwrap(), free_port());
+    let config = format!(
+        "listen: 127.0.0.1:{port}\nmax_payload: 131072\njetstream {{ store_dir: {:?} }}",
+        folder.path()
+    );
+    let _server = Server::start("nats-server", &["-c", &write(folder.path(), "nats.conf", config)]);
+    let url = format!("nats://127.0.0.1:{port}");
+    let daemon = Daemon::start(&folder.path().join("store"), &["--nats", &url]).await;
+    let client = async_nats::connect(url).await.unwrap();
+    let mut dead = client.subscribe("deja.dead.>").await.unwrap();
+    // In JSON, each of these control characters takes six bytes.
+    let broken = format!("{{\"text\":{}", "\u{1}".repeat(60_000));
+    for message in [broken, "a\n".repeat(60_000), "Disk full".to_owned()] {
+        client.publish("deja.in.a", message.into()).await.unwrap();
+    }
+    assert_eq!(daemon.wait_for_inputs(1).await, 1);
+    for problem in ["broken JSON", "more than 50000 inputs"] {
+        let letter: Value = serde_json::from_slice(&dead.next().await.unwrap().payload).unwrap();
+        assert!(letter["detail"].as_str().unwrap().contains(problem), "{}", letter["detail"]);
+    }
+}

@@ -22,6 +22,8 @@ const POLL_PERIOD: Duration = Duration::from_millis(250);
 /// The patterns are matched again after this many polls.
 const POLLS_PER_SEARCH: u32 = 4;
 const MAX_FILES: usize = 512;
+/// What one pattern may list, its archives and folders included.
+const MAX_LISTED: usize = 16 * MAX_FILES;
 /// Rotation compresses files that have been read already.
 const ARCHIVES: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
 
@@ -59,6 +61,7 @@ pub async fn run(settings: FileSettings, port: Port<impl Inlet>) {
             tails: BTreeMap::new(),
             runbooks: HashMap::new(),
             has_searched: false,
+            unreadable: Vec::new(),
         };
         port.stop.run_until_cancelled(follower.follow()).await.unwrap_or(Ok(()))
     };
@@ -79,6 +82,8 @@ struct Follower<'a, I> {
     /// When each runbook had last changed when it was read.
     runbooks: HashMap<PathBuf, Timestamp>,
     has_searched: bool,
+    /// What went wrong since the last search, which opens those files again.
+    unreadable: Vec<String>,
 }
 
 impl<I: Inlet> Follower<'_, I> {
@@ -94,12 +99,18 @@ impl<I: Inlet> Follower<'_, I> {
     }
 
     /// Gives each file a piece in turn, and says whether any had one.
-    async fn poll(&mut self) -> Result<bool, Error> {
-        let mut is_busy = false;
-        for tail in self.tails.values_mut() {
-            is_busy |= tail.poll(self.port).await?;
+    async fn poll(&mut self) -> Result<bool, Closed> {
+        let (mut is_busy, mut broken) = (false, Vec::new());
+        for (id, tail) in &mut self.tails {
+            match tail.poll(self.port).await? {
+                Ok(had_piece) => is_busy |= had_piece,
+                Err(problem) => {
+                    broken.push(*id);
+                    self.unreadable.push(problem);
+                }
+            }
         }
-        self.tails.retain(|_, tail| !tail.is_over());
+        self.tails.retain(|id, tail| !tail.is_over() && !broken.contains(id));
         Ok(is_busy)
     }
 
@@ -107,9 +118,15 @@ impl<I: Inlet> Follower<'_, I> {
     async fn search(&mut self) -> Result<(), Closed> {
         let (logs, runbooks, mut problems) =
             tokio::task::block_in_place(|| matches(&self.settings.follow));
+        problems.append(&mut self.unreadable);
         if !std::mem::replace(&mut self.has_searched, true) {
-            if logs.is_empty() && runbooks.is_empty() {
-                tracing::warn!(patterns = ?self.settings.follow, "no file matches yet");
+            tracing::info!(logs = logs.len(), runbooks = runbooks.len(), "following files");
+            for pattern in
+                self.settings.follow.iter().filter(|pattern| {
+                    glob::glob(pattern).is_ok_and(|mut found| found.next().is_none())
+                })
+            {
+                tracing::warn!(pattern, "no file matches yet");
             }
             self.finish_rotated(&logs).await?;
         }
@@ -169,13 +186,17 @@ impl<I: Inlet> Follower<'_, I> {
             let name =
                 logs.values().filter(is_its_log).max_by_key(|log| log.as_os_str().len()).cloned();
             let name = name.unwrap_or_else(|| path.with_extension(""));
-            let Ok((id, tail)) = Tail::open(&path, &name, self.settings.trust) else { continue };
+            let Ok((id, mut tail)) = Tail::open(&path, &name, self.settings.trust) else {
+                continue;
+            };
             // A generation that is later than one which was begun came and went while deja was down.
             let is_later = begun.contains(&name)
                 && path.to_string_lossy().starts_with(&*name.to_string_lossy());
             if self.tails.len() < MAX_FILES
                 && (is_later || tail.was_begun(&self.port.inlet).await?)
             {
+                // Each is read before the next, so that their lines come in order.
+                while tail.poll(self.port).await? == Ok(true) {}
                 self.tails.insert(id, tail);
                 begun.push(name);
             }
@@ -213,7 +234,7 @@ fn matches(patterns: &[String]) -> (BTreeMap<FileId, PathBuf>, Vec<Runbook>, Vec
         let is_archive = |path: &Path| {
             path.extension().is_some_and(|end| ARCHIVES.iter().any(|archive| end == *archive))
         };
-        for found in glob::glob(pattern).into_iter().flatten().take(16 * MAX_FILES) {
+        for found in glob::glob(pattern).into_iter().flatten().take(MAX_LISTED) {
             let Ok(path) = found.map_err(|error| problems.push(error.to_string())) else {
                 continue;
             };

@@ -2,7 +2,8 @@
 //!
 //! A file is known by its inode and its first line, since inodes are used again. Its position is
 //! the byte at which a record starts, and how many records from there on are durable. The high half
-//! of that count may hold a hash of the line at that byte, which tells a file that was written anew.
+//! of that count may hold a hash that tells a file that was written anew: of the line at that byte
+//! or, at byte 0, of those records. A table or a report is always read from there.
 
 use std::fs::File;
 use std::io;
@@ -20,7 +21,7 @@ use crate::{Closed, Delivery, Inlet};
 
 const PIECE_BYTES: usize = 256 << 10;
 const FIRST_LINE_BYTES: usize = 1024;
-const LINE_MARK: u64 = u64::MAX << 32;
+const HASH_BITS: u64 = u64::MAX << 32;
 /// How much of what was read last must still be there, or the file was truncated and has grown back.
 const RECHECKED_BYTES: usize = 64;
 /// How long a writer is given to go on with a file that was rotated, or to end its first line.
@@ -47,6 +48,8 @@ struct Reading {
     offset: u64,
     recent: Vec<u8>,
     position: Position,
+    /// A hash of the records so far.
+    digest: u64,
     /// The records that are still to come and that an earlier run took in.
     known: u64,
 }
@@ -108,7 +111,25 @@ impl Tail {
         let bytes = self.read_at(offset, FIRST_LINE_BYTES)?;
         let end = memchr::memchr(b'\n', &bytes)
             .or((bytes.len() == FIRST_LINE_BYTES).then_some(FIRST_LINE_BYTES));
-        Ok(end.map_or(0, |end| xxhash_rust::xxh3::xxh3_64(&bytes[..end]) & LINE_MARK))
+        Ok(end.map_or(0, |end| xxhash_rust::xxh3::xxh3_64(&bytes[..end]) & HASH_BITS))
+    }
+
+    fn digest_of_first(&self, mut count: u64, mut decoder: Decoder) -> io::Result<u64> {
+        let (mut digest, mut offset) = (0, 0);
+        loop {
+            let (bytes, mut records) = (self.read_at(offset, PIECE_BYTES)?, Vec::new());
+            match bytes.is_empty() {
+                true => decoder.pause(&mut records),
+                false => decoder.feed(&bytes, &mut records),
+            }
+            records.truncate(count as usize);
+            digest = records.iter().fold(digest, digest_with);
+            count -= records.len() as u64;
+            offset += bytes.len() as u64;
+            if count == 0 || bytes.is_empty() {
+                return Ok(digest);
+            }
+        }
     }
 
     async fn begin(&self, port: &Port<impl Inlet>) -> Result<Option<Reading>, Error> {
@@ -116,31 +137,39 @@ impl Tail {
         let size = self.file.metadata()?.len();
         let durable = port.inlet.position(stream).await?.filter(|durable| durable.offset < size);
         let Position { offset, mark } = durable.unwrap_or_default();
-        let is_same = mark & LINE_MARK == 0 || mark & LINE_MARK == self.line_mark(offset)?;
-        let (offset, known) = if is_same { (offset, mark & !LINE_MARK) } else { (0, 0) };
+        let (hash, count) = (mark & HASH_BITS, mark & !HASH_BITS);
         let source = self.path.file_name().unwrap_or_default().to_string_lossy();
-        let decoder = Decoder::new(&source, self.trust, &port.mappings);
-        let decoder = if offset > 0 { decoder.resumed(offset) } else { decoder };
+        let decoder = || Decoder::new(&source, self.trust, &port.mappings);
+        let is_same = hash == 0
+            || hash
+                == match offset {
+                    0 => self.digest_of_first(count, decoder())?,
+                    _ => self.line_mark(offset)?,
+                };
+        let (offset, known) = if is_same { (offset, count) } else { (0, 0) };
+        let decoder = if offset > 0 { decoder().resumed(offset) } else { decoder() };
         Ok(Some(Reading {
             stream,
             decoder,
             offset,
             recent: Vec::new(),
             position: Position { offset, mark: 0 },
+            digest: 0,
             known,
         }))
     }
 
-    /// Takes in the next piece, and says whether there was one.
-    pub(super) async fn poll(&mut self, port: &Port<impl Inlet>) -> Result<bool, Error> {
-        let result = self.read_on(port).await;
-        result.map_err(|error| {
-            if error.is::<Closed>() {
-                error
-            } else {
-                format!("cannot read {}: {error}", self.path.display()).into()
+    /// Takes in the next piece. It says whether there was one, or why the file cannot be read.
+    pub(super) async fn poll(
+        &mut self,
+        port: &Port<impl Inlet>,
+    ) -> Result<Result<bool, String>, Closed> {
+        match self.read_on(port).await {
+            Err(error) if error.is::<Closed>() => Err(Closed),
+            read => {
+                Ok(read.map_err(|error| format!("cannot read {}: {error}", self.path.display())))
             }
-        })
+        }
     }
 
     async fn read_on(&mut self, port: &Port<impl Inlet>) -> Result<bool, Error> {
@@ -206,17 +235,22 @@ impl Tail {
                     Some(offset) => Position { offset, mark: 1 },
                     None => Position { mark: reading.position.mark + 1, ..reading.position },
                 };
+            reading.digest = digest_with(reading.digest, &record);
+            let hash = if reading.position.offset == 0 { reading.digest } else { 0 };
             match record.input {
                 _ if reading.known > 0 => reading.known -= 1,
                 Ok(input) => {
                     delivery.inputs.push(input);
-                    positions.push(reading.position);
+                    positions
+                        .push(Position { mark: reading.position.mark | hash, ..reading.position });
                 }
                 Err(reason) => refuse(reading.position, &reason),
             }
         }
         if let Some(last) = positions.last_mut() {
-            last.mark |= self.line_mark(last.offset).unwrap_or(0);
+            if last.offset > 0 {
+                last.mark |= self.line_mark(last.offset).unwrap_or(0);
+            }
             delivery.stream = Some((reading.stream, positions.clone()));
             for (position, outcome) in positions.into_iter().zip(port.deliver(delivery).await?) {
                 if let Outcome::Refused(reason) = outcome {
@@ -226,4 +260,8 @@ impl Tail {
         }
         Ok(())
     }
+}
+
+fn digest_with(digest: u64, record: &Record) -> u64 {
+    xxhash_rust::xxh3::xxh3_64_with_seed(&record.hash.to_le_bytes(), digest) & HASH_BITS
 }

@@ -16,14 +16,15 @@ use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
 use super::KafkaSettings;
 use crate::Inlet;
 use crate::format::structured_cloud_event;
-use crate::source::messages::{Gathering, INPUT_BITS, Message};
-use crate::source::{Error, Port, decision_payload, given, read_secret};
+use crate::source::messages::{Gathering, INPUT_BITS, Message, decision_payload, portions};
+use crate::source::{Error, Port, given, read_secret};
 
 const BATCH_MESSAGES: usize = 1024;
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// How often the brokers are asked for their partitions, which also shows that they are there.
 const SURVEY_PERIOD: Duration = Duration::from_secs(5);
-const MAX_DECISION_BYTES: usize = 900_000;
+/// Under the megabyte that a topic takes by default.
+const MAX_SENT_BYTES: usize = 900_000;
 
 /// A topic and the number of one of its partitions.
 type Partition = (String, i32);
@@ -160,9 +161,18 @@ async fn read(
         }
         let mut offsets = TopicPartitionList::new();
         for (partition, messages) in by_partition {
-            take_in(settings, port, producer, &messages, stream_of(&partition), known[&partition])
-                .await?;
             let next = messages.last().map_or(0, |last| last.offset() + 1);
+            for portion in portions(messages, |message| message.payload().map_or(0, <[u8]>::len)) {
+                take_in(
+                    settings,
+                    port,
+                    producer,
+                    &portion,
+                    stream_of(&partition),
+                    known[&partition],
+                )
+                .await?;
+            }
             offsets.add_partition_offset(&partition.0, partition.1, Offset::Offset(next))?;
         }
         consumer.commit(&offsets, CommitMode::Async)?;
@@ -218,14 +228,17 @@ async fn take_in(
                 &place,
                 message.offset().cast_unsigned(),
                 message.payload().unwrap_or_default(),
+                MAX_SENT_BYTES,
             ),
         )
     });
     let decisions = decisions.into_iter().filter(|_| !settings.out_topic.is_empty());
-    let decisions = decisions
-        .map(|decision| (&settings.out_topic, decision_payload(decision, MAX_DECISION_BYTES)));
-    let outgoing: Vec<_> =
-        letters.chain(decisions).filter(|(topic, _)| !topic.is_empty()).collect();
+    let decisions =
+        decisions.map(|decision| (&settings.out_topic, decision_payload(decision, MAX_SENT_BYTES)));
+    let outgoing: Vec<_> = letters
+        .chain(decisions)
+        .filter_map(|(topic, payload)| Some((topic, payload.filter(|_| !topic.is_empty())?)))
+        .collect();
     let sent = outgoing.iter().map(|(topic, payload)| {
         producer.send(FutureRecord::<(), _>::to(topic).payload(payload), TIMEOUT)
     });

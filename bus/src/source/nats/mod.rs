@@ -5,44 +5,32 @@
 //! flight when the last session ended.
 
 mod connection;
+mod consumer;
 
 use std::time::Duration;
 
-use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, pull};
-use async_nats::jetstream::stream::{self, RetentionPolicy, Stream};
 use async_nats::jetstream::{self, AckKind};
 use async_nats::{Client, ConnectOptions, Event};
-use deja_model::{Action, Decision, Outcome, Position, StreamId};
+use deja_model::{Action, Decision, Outcome, StreamId};
 use futures_util::StreamExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 pub use connection::{NatsSettings, check, connect};
+pub use consumer::input_stream;
 
-use super::messages::{Gathering, INPUT_BITS, Message, Origins};
-use super::{Error, Port, decision_payload};
+use super::messages::{Gathering, Message, Origins, decision_payload, portions};
+use super::{Error, Port};
 use crate::format::structured_cloud_event;
 use crate::{Closed, Delivery, Inlet};
 
-/// Messages in one delivery, and in one pull.
+/// The most messages in one delivery.
 const BATCH_MESSAGES: usize = 1024;
-const PULL_BYTES: usize = 8 << 20;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Reads the stream until told to stop.
 pub async fn run(settings: NatsSettings, port: Port<impl Inlet>) {
     port.keep_connected(|| session(&settings, &port)).await;
-}
-
-/// The stream that input is read from, as it is created when it is missing.
-pub fn input_stream(settings: &NatsSettings) -> stream::Config {
-    stream::Config {
-        name: settings.stream.clone(),
-        subjects: vec![settings.input_subject()],
-        max_age: Duration::from_secs(7 * 86_400),
-        max_messages: 10_000_000,
-        ..stream::Config::default()
-    }
 }
 
 /// One batch of messages on its way to being durable.
@@ -65,7 +53,7 @@ async fn session(settings: &NatsSettings, port: &Port<impl Inlet>) -> Result<(),
     let opening = async {
         let client = connect(settings, options).await?;
         let (messages, known) =
-            subscribe(settings, &client, port.inlet.position(id).await?).await?;
+            consumer::subscribe(settings, &client, port.inlet.position(id).await?).await?;
         Ok::<_, Error>((client, messages, known))
     };
     let Some((client, messages, known)) =
@@ -87,13 +75,15 @@ async fn session(settings: &NatsSettings, port: &Port<impl Inlet>) -> Result<(),
                 () = disconnected.cancelled() => return Err::<(), Error>("the connection was lost".into()),
                 batch = batches.next() => batch.ok_or("the consumer has ended")?,
             };
-            let messages = batch.into_iter().collect::<Result<Vec<_>, _>>()?;
-            let (delivery, origins) = cursor.read(settings, port, &messages)?;
-            let durable = in_progress(settings, &messages, port.submit(delivery)).await?;
-            in_flight
-                .send(InFlight { messages, origins, durable })
-                .await
-                .map_err(|_| "an acknowledgement failed")?;
+            let batch = batch.into_iter().collect::<Result<Vec<_>, _>>()?;
+            for messages in portions(batch, |message| message.payload.len()) {
+                let (delivery, origins) = cursor.read(settings, port, &messages)?;
+                let durable = in_progress(settings, &messages, port.submit(delivery)).await?;
+                in_flight
+                    .send(InFlight { messages, origins, durable })
+                    .await
+                    .map_err(|_| "an acknowledgement failed")?;
+            }
         }
     };
     let settle = async move {
@@ -140,61 +130,6 @@ async fn in_progress<T>(
         result = work => result,
         never = remind => never,
     }
-}
-
-/// Starts the consumer from the durable position, and returns that position if it still applies.
-async fn subscribe(
-    settings: &NatsSettings,
-    client: &Client,
-    durable: Option<Position>,
-) -> Result<(pull::Stream, u64), Error> {
-    let stream =
-        jetstream::new(client.clone()).get_or_create_stream(input_stream(settings)).await?;
-    if stream.cached_info().config.retention != RetentionPolicy::Limits {
-        return Err(format!(
-            "the stream {} must have limits retention, so that deja can go back in it",
-            settings.stream
-        )
-        .into());
-    }
-    let known = durable
-        .filter(|position| is_same_stream(&stream, *position))
-        .map_or(0, |position| position.offset);
-    let mut start = ((known + 1) >> INPUT_BITS).max(1);
-    if let Ok(last) = stream.consumer_info(&settings.consumer).await {
-        // What is durable but unacknowledged comes again, so that its decisions are published.
-        if last.num_ack_pending > 0 {
-            start = start.min(
-                last.delivered.stream_sequence.saturating_sub(last.num_ack_pending as u64) + 1,
-            );
-        }
-        stream.delete_consumer(&settings.consumer).await?;
-    }
-    let subject = settings.input_subject();
-    let takes_more = stream.cached_info().config.subjects != [subject.clone()];
-    let consumer = stream.create_consumer(pull::Config {
-        durable_name: Some(settings.consumer.clone()),
-        deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: start },
-        ack_policy: AckPolicy::All,
-        ack_wait: settings.ack_wait.0,
-        max_ack_pending: 8 * BATCH_MESSAGES as i64,
-        filter_subject: if takes_more { subject } else { String::new() },
-        ..pull::Config::default()
-    });
-    let consumer = consumer.await?;
-    let pulls = consumer
-        .stream()
-        .max_messages_per_batch(2 * BATCH_MESSAGES)
-        .max_bytes_per_batch(PULL_BYTES);
-    Ok((pulls.heartbeat(Duration::from_secs(2)).messages().await?, known))
-}
-
-/// A stream that was deleted and made again counts from 1 again, with later times.
-fn is_same_stream(stream: &Stream, position: Position) -> bool {
-    let (state, sequence) = (&stream.cached_info().state, position.offset >> INPUT_BITS);
-    let starts_later =
-        state.messages > 0 && state.first_timestamp.unix_timestamp_nanos() as u64 > position.mark;
-    state.last_sequence >= sequence && !(state.first_sequence <= sequence && starts_later)
 }
 
 /// How far this session has got.
@@ -258,7 +193,9 @@ pub async fn publish_decisions(
     let max_bytes = client.server_info().max_payload;
     for decision in decisions {
         let subject = subjects[decision.action as usize].clone();
-        client.publish(subject, decision_payload(decision, max_bytes).into()).await?;
+        if let Some(payload) = decision_payload(decision, max_bytes) {
+            client.publish(subject, payload.into()).await?;
+        }
     }
     Ok(())
 }
@@ -274,11 +211,15 @@ async fn answer(
 ) -> Result<(), Error> {
     let (decisions, poisons) = origins.settle(outcomes);
     publish_decisions(&settings.prefix, client, decisions).await?;
+    let max_bytes = client.server_info().max_payload;
     for poison in poisons {
         let message = &messages[poison.origin];
         let subject = message.subject.as_str();
-        let letter =
-            poison.letter(port, subject, message.info()?.stream_sequence, &message.payload);
+        let sequence = message.info()?.stream_sequence;
+        let Some(letter) = poison.letter(port, subject, sequence, &message.payload, max_bytes)
+        else {
+            continue;
+        };
         let rest = subject.strip_prefix(&format!("{}.in.", settings.prefix)).unwrap_or(subject);
         client.publish(format!("{}.dead.{rest}", settings.prefix), letter.into()).await?;
     }

@@ -1,0 +1,147 @@
+//! One thing that is to be done outside, and what may come of it.
+
+use std::time::Duration;
+
+use deja_model::{Answer, Attrs, Name, Situation, Timestamp, Waiting, clip, filled, stable_hash};
+use serde::{Deserialize, Serialize};
+
+use super::inbox::Chain;
+
+const PROBLEM_BYTES: usize = 1000;
+
+/// What is to be done.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Work {
+    /// Ask the agent.
+    Ask,
+    /// Call the action with these arguments, and take in its result.
+    Call(Attrs),
+    /// Tell people through the action. A digest stands for this many inputs, and quotes these.
+    Notify {
+        /// How many inputs it stands for.
+        total: u64,
+        /// The headlines of some of them.
+        others: Vec<String>,
+    },
+    /// Nothing: a dead letter that only reports.
+    Report,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Effect {
+    /// The name of the agent or action.
+    pub(super) target: Name,
+    pub(super) work: Work,
+    pub(super) situation: Situation,
+    pub(super) chain: Chain,
+    /// Which of its answer's calls it is.
+    pub(super) nth: usize,
+    pub(super) awaits_approval: bool,
+    pub(super) not_before: Timestamp,
+    pub(super) made: Timestamp,
+    pub(super) attempts: u32,
+    pub(super) problem: String,
+}
+
+impl Effect {
+    pub(super) fn new(target: Name, work: Work, situation: Situation, chain: Chain) -> Self {
+        let (not_before, made) = Default::default();
+        Self {
+            target,
+            work,
+            situation,
+            chain,
+            nth: 0,
+            awaits_approval: false,
+            not_before,
+            made,
+            attempts: 0,
+            problem: String::new(),
+        }
+    }
+
+    pub(super) fn question(agent: Name, situation: Situation, chain: Chain) -> Self {
+        Self::new(agent, Work::Ask, situation, chain)
+    }
+
+    /// It depends on the cause alone, so that whoever takes in the same input again makes the same key.
+    pub(super) fn key(&self) -> String {
+        let Situation { input, decision, .. } = &self.situation;
+        let work = match &self.work {
+            Work::Call(args) => {
+                format!("{} {}", self.nth, serde_json::Value::Object(args.0.clone()))
+            }
+            Work::Ask => "ask".to_owned(),
+            Work::Notify { .. } | Work::Report => String::new(),
+        };
+        let cause = [
+            &*input.source,
+            &input.id,
+            &input.time.to_string(),
+            &input.headline,
+            &self.target,
+            &work,
+        ];
+        format!("deja-{}-{:016x}", decision.memory.unwrap_or_default(), stable_hash(cause))
+    }
+
+    pub(super) fn target_key(&self) -> u64 {
+        stable_hash([if self.work == Work::Ask { "agent" } else { "action" }, &self.target])
+    }
+
+    /// Effects of one lane go one at a time, in order.
+    pub(super) fn lane(&self) -> u64 {
+        self.target_key() ^ stable_hash([&*self.situation.input.scope]).rotate_left(1)
+    }
+
+    pub(super) fn note_problem(&mut self, problem: &str) {
+        self.problem = clip(problem, PROBLEM_BYTES).to_owned();
+    }
+
+    pub(super) fn view(&self, id: u64) -> Waiting {
+        let input = &self.situation.input;
+        filled!(Waiting {
+            id,
+            target: self.target.clone(),
+            args: if let Work::Call(args) = &self.work { args.clone() } else { Attrs::default() },
+            about: input.headline.clone(),
+            scope: input.scope.clone(),
+            time: self.made,
+            attempts: self.attempts,
+            problem: self.problem.clone()
+        })
+    }
+}
+
+/// An effect that is durable, and is to be carried out now.
+#[derive(Debug, Clone)]
+pub struct Dispatch {
+    /// For [`Act::settle`](super::Act::settle).
+    pub id: u64,
+    /// The same on every attempt, and after a restart.
+    pub key: String,
+    /// The name of the agent or action.
+    pub target: Name,
+    /// What to do.
+    pub work: Work,
+    /// What it is about. Working memory is left for the caller to fill in.
+    pub situation: Situation,
+}
+
+/// What came of an attempt that got through.
+#[derive(Debug, Clone)]
+pub enum Attempted {
+    /// The agent answered.
+    Answered(Box<Answer>),
+    /// The action ran: whether it succeeded, and what it said.
+    Ran(bool, String),
+}
+
+/// An attempt that did not get through.
+#[derive(Debug, Clone)]
+pub enum Failure {
+    /// It may pass. The receiver may have said how long to wait.
+    Passing(String, Option<Duration>),
+    /// Trying again would not help.
+    Final(String),
+}

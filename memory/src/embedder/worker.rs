@@ -1,0 +1,78 @@
+//! One thread, with its own session of the model.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender, after, never, select_biased};
+
+use super::model::Session;
+use super::{EmbedError, Embedded, KEPT_RESULTS, ModelFiles, Shared, Text, UNRELATED, Vector};
+
+/// With no query for this long, the first thread goes back to other work.
+const RESERVATION: Duration = Duration::from_millis(100);
+
+pub(super) struct Worker {
+    pub(super) shared: Arc<Shared>,
+    pub(super) lanes: [Receiver<Text>; 3],
+    pub(super) first: Option<Receiver<Text>>,
+}
+
+impl Worker {
+    pub(super) fn run(self, files: &ModelFiles, loaded: Sender<Result<Vec<Vector>, EmbedError>>) {
+        let mut session = match Session::load(files) {
+            Ok(session) => session,
+            Err(error) => return drop(loaded.send(Err(error))),
+        };
+        let _ = loaded.send(UNRELATED.iter().map(|text| session.embed(text)).collect());
+        drop(loaded);
+        while let Some((key, text)) = self.next() {
+            if self.shared.is_stopping.load(Ordering::Relaxed) {
+                return;
+            }
+            let result =
+                crate::timed("embed", || catch_unwind(AssertUnwindSafe(|| session.embed(&text))));
+            self.finish(
+                key,
+                result.unwrap_or_else(|_| Err(EmbedError("the model crashed".to_owned()))),
+            );
+        }
+    }
+
+    /// The most urgent text, or none once every handle is gone.
+    fn next(&self) -> Option<Text> {
+        let ([queries, bulk, idle], nothing) = (&self.lanes, never());
+        loop {
+            let is_reserved =
+                self.first.is_some() && self.shared.is_reserved.load(Ordering::Relaxed);
+            let lapse = if is_reserved { after(RESERVATION) } else { never() };
+            let [bulk, idle] = if is_reserved { [&nothing; 2] } else { [bulk, idle] };
+            select_biased! {
+                recv(self.first.as_ref().unwrap_or(&nothing)) -> job => return job.ok(),
+                recv(queries) -> job => return job.ok(),
+                recv(bulk) -> job => return job.ok(),
+                recv(idle) -> job => return job.ok(),
+                recv(lapse) -> _ => self.shared.is_reserved.store(false, Ordering::Relaxed),
+            }
+        }
+    }
+
+    fn finish(&self, key: u64, result: Embedded) {
+        if let (Some(cache), Ok(vector)) = (&self.shared.cache, &result) {
+            cache.add(key, vector);
+        }
+        let mut results = self.shared.results.lock();
+        results.by_key.insert(key, Some(result));
+        results.finished.push_back(key);
+        if results.finished.len() > KEPT_RESULTS
+            && let Some(oldest) = results.finished.pop_front()
+        {
+            results.by_key.remove(&oldest);
+        }
+        drop(results);
+        self.shared.listeners.lock().retain(|listener| {
+            listener.upgrade().inspect(|listener| listener.notify_one()).is_some()
+        });
+    }
+}

@@ -1,0 +1,71 @@
+//! One source's way into a runtime: in order, and at its tenant's rate.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use deja_brain::{Lane, Ticket, Unavailable};
+use deja_bus::{Closed, Delivery, Inlet};
+use deja_memory::Memory;
+use deja_model::{Outcome, Position, StreamId};
+
+use super::Rate;
+use crate::Service;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) struct SourceInlet {
+    service: Service,
+    lane: Lane,
+    rate: Arc<Rate>,
+}
+
+impl SourceInlet {
+    pub(super) fn new(service: &Service, rate: Arc<Rate>) -> Self {
+        Self { service: service.clone(), lane: service.intake().lane(), rate }
+    }
+
+    pub(crate) fn unlimited(service: &Service) -> Self {
+        Self::new(service, Rate::new(0).into())
+    }
+
+    pub(crate) async fn hand_over(&self, delivery: Delivery) -> Result<Ticket, Closed> {
+        self.rate.wait(delivery.fresh()).await;
+        let batch = self.service.batch_of(delivery);
+        self.service.intake().submit(Some(self.lane), batch).await.map_err(|_| Closed)
+    }
+}
+
+impl Inlet for SourceInlet {
+    async fn position(&self, stream: StreamId) -> Result<Option<Position>, Closed> {
+        persist(|| self.service.intake().ask_memory(move |memory| Ok(memory.position(stream))))
+            .await
+    }
+
+    async fn rewind(&self, stream: StreamId) -> Result<(), Closed> {
+        let rewind = move |memory: &mut Memory| {
+            memory.rewind(stream);
+            Ok(())
+        };
+        persist(|| self.service.intake().change_memory(rewind)).await
+    }
+
+    async fn submit(
+        &self,
+        delivery: Delivery,
+    ) -> Result<impl Future<Output = Result<Vec<Outcome>, Closed>> + Send + use<>, Closed> {
+        let ticket = self.hand_over(delivery).await?;
+        Ok(async move { ticket.wait().await.map(|handled| handled.outcomes).map_err(|_| Closed) })
+    }
+}
+
+/// Asks again for as long as a restart or a full disk is in the way.
+async fn persist<T, F: Future<Output = Result<T, Unavailable>>>(
+    ask: impl Fn() -> F,
+) -> Result<T, Closed> {
+    loop {
+        match ask().await {
+            Err(Unavailable::Interrupted) => tokio::time::sleep(RETRY_PAUSE).await,
+            answer => return answer.map_err(|_| Closed),
+        }
+    }
+}
