@@ -7,6 +7,7 @@
 use std::time::Instant;
 
 use deja::{Agent, AgentError, Answer, Input, Runtime, Settings, Situation, Timer};
+use deja_model::filled;
 use tokio::sync::mpsc;
 
 const GOALS: u32 = 20;
@@ -25,7 +26,8 @@ impl Agent for Stepper {
             self.0.send(Instant::now())?;
         }
         answer.goal = Some("Take steps".to_owned());
-        answer.timer = (left > 0).then(|| Timer { text: "step".to_owned(), ..Timer::default() });
+        answer.timer =
+            (left > 0).then(|| filled!(Timer { text: "step".to_owned(), ..Timer::default() }));
         answer.done = (left == 0).then(String::new);
         Ok(answer)
     }

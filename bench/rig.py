@@ -60,14 +60,14 @@ class Rig:
 
     def measure(self, command: Sequence[str | Path]) -> Cost:
         """From start to exit, with the decisions written to a file."""
+        # A child of this process would start with this one's peak as its own.
+        peak = self.scratch / "peak"
         with (self.scratch / "decisions").open("wb") as out:
             started = time.monotonic()
-            process = subprocess.Popen(command, stdout=out, env=ENVIRONMENT)
-            _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
+            process = subprocess.run(["time", "-f%M", "-o", peak, *command], stdout=out, env=ENVIRONMENT, check=False)
         if process.returncode:
             sys.exit(f"{command} ended with status {process.returncode}")
-        return Cost(time.monotonic() - started, usage.ru_maxrss * 1024 / 1e6)
+        return Cost(time.monotonic() - started, int(peak.read_text()) * 1024 / 1e6)
 
     def command(self, verb: str, store: Path, *settings: str) -> list[str | Path]:
         return [self.options.deja, verb, "--data-dir", store, *(f"--set={setting}" for setting in settings)]

@@ -2,7 +2,7 @@
 """Runs deja and its peers in turn on the same input, and prints their ratios with their spread.
 
 Run it with the Python that has the peers installed, on a machine that is doing nothing else.
-It needs nats-server, wrk and strace, and what tests/inspector/run installs.
+It needs nats-server, wrk, strace and GNU time, and what tests/inspector/run installs.
 """
 
 from __future__ import annotations

@@ -42,6 +42,7 @@ pub enum ServiceError {
     Unavailable(String),
 }
 
+#[doc(hidden)]
 impl From<Unavailable> for ServiceError {
     fn from(reason: Unavailable) -> Self {
         match reason {
@@ -193,7 +194,9 @@ impl Service {
     /// Deletes, pins, mutes, edits or reviews a memory, or changes what was learned.
     pub async fn edit(&self, mut edit: Edit) -> Result<()> {
         match &mut edit {
-            Edit::Rewrite(_, title, text) => _ = self.masker.mask(title) | self.masker.mask(text),
+            Edit::Rewrite { title, text, .. } => {
+                _ = self.masker.mask(title) | self.masker.mask(text)
+            }
             Edit::Propose(_, proposal) => _ = self.masker.mask(&mut proposal.reason),
             _ => {}
         }

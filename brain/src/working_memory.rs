@@ -115,17 +115,12 @@ impl WorkingMemory {
         {
             return Err(PinsFull(slots / 2));
         }
+        let rank = self.half_lives(now);
         match self.items.iter_mut().find(|item| item.held.memory == memory) {
-            Some(item) => item.pinned = true,
+            Some(item) => (item.pinned, item.rank) = (true, item.rank.max(rank)),
             None => {
                 let held = Leaving { memory, count: 1, salience: 1.0, first: now, last: now };
-                self.items.push(Item {
-                    held,
-                    pinned: true,
-                    is_notable: false,
-                    touched: now,
-                    rank: self.half_lives(now),
-                });
+                self.items.push(Item { held, pinned: true, is_notable: false, touched: now, rank });
             }
         }
         self.shrink_to(slots);
@@ -167,8 +162,11 @@ impl WorkingMemory {
         self.items.is_empty() && self.leavings.is_empty()
     }
 
+    /// The stalest first: a pin is fresh when it is made, and when its memory comes again.
     pub(crate) fn pins(&self) -> Vec<MemoryId> {
-        self.items.iter().filter(|item| item.pinned).map(|item| item.held.memory).collect()
+        let mut pins = Vec::from_iter(self.items.iter().filter(|item| item.pinned));
+        pins.sort_by(|a, b| a.rank.total_cmp(&b.rank));
+        pins.iter().map(|item| item.held.memory).collect()
     }
 
     pub(crate) fn slots_used(&self) -> usize {
@@ -210,6 +208,16 @@ mod tests {
         assert_eq!(working.leavings.iter().map(|left| left.memory.0).collect::<Vec<_>>(), [2, 3]);
         (7..=10).for_each(|memory| arrive(&mut working, memory, 0.3, 60));
         assert_eq!(held(&working), [7, 8, 9, 10]);
+    }
+
+    #[test]
+    fn a_fresh_pin_on_an_old_memory_is_the_last_to_give_way() {
+        let mut working = WorkingMemory::default();
+        arrive(&mut working, 1, 0.3, 0);
+        for (memory, minute) in [(9, 1), (1, 2)] {
+            working.pin(MemoryId(memory), Timestamp::from_millis(minute * 60_000), 4).unwrap();
+        }
+        assert_eq!(working.pins(), [MemoryId(9), MemoryId(1)]);
     }
 
     #[test]

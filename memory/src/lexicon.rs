@@ -1,6 +1,6 @@
 //! Words that stand for each other here, learned from the stream and from feedback.
 
-use deja_model::{Alias, MemoryId, Name, stable_hash};
+use deja_model::{Alias, MemoryId, Name, filled, stable_hash};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -161,7 +161,7 @@ impl Lexicon {
         if words[0] == words[1] || !self.pairs.contains_key(&key) && !self.make_room(store) {
             return;
         }
-        let alias = Alias { scope: scope.clone(), words, weight: 0.0, manual: false };
+        let alias = filled!(Alias { scope: scope.clone(), words, weight: 0.0, manual: false });
         let pair = self.pairs.entry(key).or_insert(Pair { alias, origins });
         if !pair.alias.manual {
             self.active.remove(&pair.alias);
@@ -206,7 +206,8 @@ impl Lexicon {
         if !self.pairs.contains_key(&key) && !self.make_room(store) {
             return Err(format!("the lexicon is full, with {} entered aliases", self.capacity));
         }
-        let pair = Pair { alias: Alias { manual: true, ..alias }, origins: Default::default() };
+        let pair =
+            Pair { alias: filled!(Alias { manual: true, ..alias }), origins: Default::default() };
         store.put(Table::Alias.key(key), &pair);
         self.active.add(&pair.alias);
         self.pairs.insert(key, pair).inspect(|old| self.active.remove(&old.alias));

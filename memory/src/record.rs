@@ -51,9 +51,7 @@ impl Body {
     pub(crate) fn can_split_off(&self, shape: u64) -> bool {
         self.kind != Kind::Event || shape != self.shape
     }
-}
 
-impl Body {
     pub(crate) fn of(input: &Input, kind: Kind, origin: Name) -> Self {
         Self {
             kind,

@@ -157,10 +157,10 @@ impl Seen {
 }
 
 fn assigned_id(number: u64, content: u32) -> Name {
-    use compact_str::ToCompactString;
-    let mut id = Name::const_new("i");
+    use compact_str::{CompactString, ToCompactString};
+    let mut id = CompactString::const_new("i");
     id.push_str(&number.to_compact_string());
     id.push('-');
     id.extend((0..8).filter_map(|digit| char::from_digit(content >> (4 * digit) & 0xf, 16)));
-    id
+    id.as_str().into()
 }

@@ -174,6 +174,7 @@ impl Answer {
 /// One call of an action.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Call {
     /// Its name in the settings.
     pub name: Name,
@@ -185,6 +186,7 @@ pub struct Call {
 /// A wake-up: after a while, `text` comes in as an event.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Timer {
     /// How long from now.
     pub after: Period,

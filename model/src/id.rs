@@ -1,12 +1,11 @@
-//! Names and ids.
+//! Ids.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// A short string: an input's id, source, subject or scope. Up to 24 bytes need no allocation.
-pub type Name = compact_str::CompactString;
+use crate::Name;
 
 /// A hash of several strings that is the same in every build, so it may be stored.
 pub fn stable_hash<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
@@ -41,8 +40,8 @@ impl FromStr for MemoryId {
 impl Serialize for MemoryId {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() {
-            use compact_str::ToCompactString;
-            let mut text = Name::const_new("m");
+            use compact_str::{CompactString, ToCompactString};
+            let mut text = CompactString::const_new("m");
             text.push_str(&self.0.to_compact_string());
             serializer.serialize_str(&text)
         } else {

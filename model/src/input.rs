@@ -47,8 +47,10 @@ pub mod labels {
 }
 
 /// One thing that deja is told or asked.
+///
+/// Its serde form is deja's own, and is not the JSON that senders write.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Input {
     /// What it is for.
@@ -198,6 +200,7 @@ impl Input {
     }
 
     /// Says what is missing or past a [limit](limits), if anything is.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
         let within = |what: &str, size: usize, limit: usize, unit: &str| match size <= limit {
             true => Ok(()),

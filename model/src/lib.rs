@@ -13,6 +13,7 @@ mod input;
 mod listing;
 mod media;
 mod memory;
+mod name;
 mod position;
 mod quantity;
 mod review;
@@ -25,13 +26,14 @@ pub use agent::{
 };
 pub use attrs::{Attrs, Severity};
 pub use decision::{Action, Decision, Outcome, Reason, Recalled, Receipt, ScorePart, Verdict};
-pub use id::{MemoryId, Name, Reference, stable_hash};
+pub use id::{MemoryId, Reference, stable_hash};
 pub use input::{Feedback, Filter, Input, Intent, Query, labels, limits};
 pub use listing::{Card, Page, Precedent, Sparkline, Told};
 pub use media::{Attachment, Media};
 pub use memory::{
     Change, Evaluation, Fix, Kind, LinkKind, LinkView, MemoryView, Retention, Trace, Why,
 };
+pub use name::Name;
 pub use position::{Position, StreamId};
 pub use quantity::{Bytes, Period};
 pub use review::{Proposal, Ruling, Standing};

@@ -73,7 +73,8 @@ pub struct Sparkline {
 }
 
 /// An earlier memory that bears on a later one.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Precedent {
     /// Its id.
     pub memory: MemoryId,

@@ -9,6 +9,7 @@ use crate::Name;
 /// An image or file, as an input carries it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Attachment {
     /// What it is called.
     #[serde(default)]
@@ -38,7 +39,8 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D:
 }
 
 /// An image or file that a memory holds.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Media {
     /// The SHA-256 of its content in hex, by which `/v1/media` serves it.
     pub sha256: String,

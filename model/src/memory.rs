@@ -62,7 +62,8 @@ pub enum Evaluation {
 }
 
 /// A note on what fixed something.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Fix {
     /// The note.
     #[schema(value_type = String)]
@@ -72,7 +73,7 @@ pub struct Fix {
 }
 
 /// How one memory bears on another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum LinkKind {
@@ -81,6 +82,7 @@ pub enum LinkKind {
     /// The other misled on this one.
     Misled,
     /// The other tends to follow this one.
+    #[default]
     Followed,
     /// This fact replaced the other.
     Supersedes,
@@ -91,7 +93,8 @@ pub enum LinkKind {
 }
 
 /// A link to another memory.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct LinkView {
     /// How it bears on this one.
     pub kind: LinkKind,

@@ -29,7 +29,8 @@ impl Standing {
 }
 
 /// An agent's wish that a memory be forgotten.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Proposal {
     /// The agent.
     #[schema(value_type = String)]

@@ -73,7 +73,8 @@ pub struct LearnedSource {
 }
 
 /// Two words that recall treats as alike.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Alias {
     /// The scope in which they are.
     #[schema(value_type = String)]

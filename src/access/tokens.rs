@@ -24,7 +24,7 @@ struct Entry {
     name: Name,
     sha256: String,
     rights: Vec<Right>,
-    #[serde(default, skip_serializing_if = "Name::is_empty")]
+    #[serde(default, skip_serializing_if = "str::is_empty")]
     tenant: Name,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     agent: bool,

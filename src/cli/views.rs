@@ -351,7 +351,7 @@ pub(super) fn audit(entries: Vec<AuditEntry>) -> String {
 
 pub(super) fn lexicon(aliases: Vec<Alias>) -> String {
     let mut sheet = Sheet::default();
-    for Alias { scope, words: [a, b], weight, manual } in aliases {
+    for Alias { scope, words: [a, b], weight, manual, .. } in aliases {
         let scope = if scope.is_empty() { String::new() } else { format!(" in {scope}") };
         sheet.row(
             if manual { "entered" } else { "learned" },

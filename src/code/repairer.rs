@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use deja_code::{Brief, Model, Repair, RepairOptions};
-use deja_model::{Answer, Input, Period, Situation, Timer, clip};
+use deja_model::{Answer, Input, Period, Situation, Timer, clip, filled};
 use serde_json::json;
 use tokio::sync::{Mutex, mpsc};
 
@@ -41,10 +41,10 @@ impl Agent for Repairer {
         match step.await {
             Ok((Some(happened), _)) => {
                 tracing::info!("{}", deja_model::printable(&happened));
-                answer.timer = Some(Timer {
+                answer.timer = Some(filled!(Timer {
                     after: Period::default(),
                     text: clip(&happened, 1000).to_owned(),
-                });
+                }));
             }
             ending => {
                 *if matches!(ending, Ok((_, true))) {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use deja_brain::{AgentSettings, Failure};
-use deja_model::{Answer, Attrs, BYTES_PER_TOKEN, MemoryId, Situation, Timer, clip};
+use deja_model::{Answer, Attrs, BYTES_PER_TOKEN, MemoryId, Situation, Timer, clip, filled};
 use reqwest::header::{AUTHORIZATION, HeaderMap};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -198,10 +198,10 @@ fn read_reply(reply: &[u8], situation: &Situation) -> Result<Answer, Box<dyn std
             "remember" => answer.remember.push(serde_json::from_value(arguments["fact"].clone())?),
             "wait" => {
                 let seconds: u64 = serde_json::from_value(arguments["seconds"].clone())?;
-                answer.timer = Some(Timer {
+                answer.timer = Some(filled!(Timer {
                     after: deja_model::Period::seconds(seconds),
                     text: "The wait is over".to_owned(),
-                });
+                }));
             }
             action => answer = answer.call(action, serde_json::from_value::<Attrs>(arguments)?),
         }
@@ -216,10 +216,10 @@ fn read_reply(reply: &[u8], situation: &Situation) -> Result<Answer, Box<dyn std
         && answer.failed.is_none()
     {
         // Nothing else would wake it to go on.
-        answer.timer = Some(Timer {
+        answer.timer = Some(filled!(Timer {
             after: deja_model::Period::default(),
             text: "The fact is remembered".to_owned(),
-        });
+        }));
     }
     answer.goal = Some(format!("Deal with: {}", clip(&situation.input.headline, 160)));
     Ok(answer)
@@ -227,7 +227,7 @@ fn read_reply(reply: &[u8], situation: &Situation) -> Result<Answer, Box<dyn std
 
 #[cfg(test)]
 mod tests {
-    use deja_model::{SlotView, filled};
+    use deja_model::SlotView;
 
     use super::*;
 

@@ -7,7 +7,7 @@ use axum::{Extension, Json};
 use deja_memory::Edit;
 use deja_model::{
     Alias, Learned, MemoryId, MemoryView, Name, Proposal, Reference, Ruling, SlotView, Timestamp,
-    Why,
+    Why, filled,
 };
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -91,7 +91,11 @@ pub(super) async fn rewrite(
     Path(id): Path<String>,
     Json(wording): Json<Wording>,
 ) -> Done {
-    edit(&service, Edit::Rewrite(memory_id(&id)?, wording.title, wording.text)).await
+    edit(
+        &service,
+        Edit::Rewrite { memory: memory_id(&id)?, title: wording.title, text: wording.text },
+    )
+    .await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -135,7 +139,7 @@ pub(super) async fn propose(
     Path(id): Path<String>,
     Json(Proposed { reason }): Json<Proposed>,
 ) -> Done {
-    edit(&service, Edit::Propose(memory_id(&id)?, Proposal { by, reason })).await
+    edit(&service, Edit::Propose(memory_id(&id)?, filled!(Proposal { by, reason }))).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -204,8 +208,11 @@ pub(super) async fn set_alias(
     Extension(service): Extension<Service>,
     Json(NewAlias { words, scope, weight }): Json<NewAlias>,
 ) -> Done {
-    edit(&service, Edit::Alias(Alias { scope, words, weight: weight.unwrap_or(1.0), manual: true }))
-        .await
+    edit(
+        &service,
+        Edit::Alias(filled!(Alias { scope, words, weight: weight.unwrap_or(1.0), manual: true })),
+    )
+    .await
 }
 
 #[derive(Deserialize, IntoParams)]

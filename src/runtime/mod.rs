@@ -36,6 +36,7 @@ pub enum RuntimeError {
     Failed(String),
 }
 
+#[doc(hidden)]
 impl From<StoreError> for RuntimeError {
     fn from(error: StoreError) -> Self {
         match error {

@@ -155,3 +155,24 @@ async fn a_second_process_on_one_data_directory_is_refused_by_name() {
         "{second:?}"
     );
 }
+
+#[tokio::test]
+async fn feedback_can_name_a_query_from_before_a_quiet_spell_and_a_sigkill() {
+    let folder = TempDir::new().unwrap();
+    let daemon = Daemon::start(folder.path(), &[]).await;
+    daemon.event(json!({"type": "deja.fact", "text": "The spare key is in the drawer"})).await;
+    let asked = daemon.post("/v1/recall", json!({"text": "where is the key?"})).await;
+    let is_written = |file: std::fs::DirEntry| {
+        std::fs::read(file.path())
+            .is_ok_and(|bytes| bytes.windows(12).any(|text| text == b"where is the"))
+    };
+    eventually("the query is written", async || {
+        std::fs::read_dir(folder.path()).unwrap().flatten().any(is_written).then_some(())
+    })
+    .await;
+    drop(daemon);
+    let daemon = Daemon::start(folder.path(), &[]).await;
+    let receipt =
+        daemon.post("/v1/feedback", json!({"about": asked["id"], "helped": ["m1"]})).await;
+    assert_eq!((&receipt["credited"], &receipt["unknown"]), (&json!(1), &json!([])));
+}

@@ -170,7 +170,7 @@ impl Act {
             let depth = if timer.after.0 >= LONG_TIMER { 0 } else { next.depth };
             self.send_own(now.after(timer.after.0), input, Chain { depth, ..next.clone() }, None);
         }
-        for (nth, Call { name, args }) in answer.actions.iter().enumerate() {
+        for (nth, Call { name, args, .. }) in answer.actions.iter().enumerate() {
             let mut effect = Effect::new(
                 name.clone(),
                 Work::Call(args.clone()),

@@ -35,12 +35,12 @@ impl Act {
         pins
     }
 
-    /// Pins a memory, if need be in place of the oldest that no goal holds.
+    /// Pins a memory, if need be in place of the stalest that no goal holds.
     pub(super) fn make_pin(&mut self, scope: &Name, memory: MemoryId) -> Result<(), PinsFull> {
-        let (oldest, now) = (self.loose_pins(scope).into_iter().min(), self.now);
+        let (stalest, now) = (self.loose_pins(scope).first().copied(), self.now);
         self.attention.edit(scope, |working, slots| {
             working.pin(memory, now, slots).or_else(|full| {
-                working.unpin(oldest.ok_or(full)?);
+                working.unpin(stalest.ok_or(full)?);
                 working.pin(memory, now, slots)
             })
         })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cel::{Context, Program, Value};
 use deja_memory::Sighting;
-use deja_model::{Action, Answer, Call, Input, Name, Step, Timer};
+use deja_model::{Action, Answer, Call, Input, Name, Step, Timer, filled};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -208,7 +208,7 @@ impl Rule {
         answer.actions = written
             .calls
             .into_iter()
-            .map(|name| Call { name: name.into_inner(), args: written.args.clone() })
+            .map(|name| filled!(Call { name: name.into_inner(), args: written.args.clone() }))
             .collect();
         (answer.timer, answer.remember) = (written.timer, written.remember);
         super::answers::check_size(&answer).map_err(at(written.when.span()))?;

@@ -39,7 +39,7 @@ fn wait(act: &mut Act, seconds: u64) {
 fn a_goals_long_timer_wakes_its_agent_even_if_it_is_worded_like_its_cause() {
     let mut act = live(|repertoire| repertoire.act.agent = "medic".into());
     see(&mut act, &Input::event("Disk full"), None);
-    let timer = Timer { after: Period::minutes(2), text: "Disk full".to_owned() };
+    let timer = filled!(Timer { after: Period::minutes(2), text: "Disk full".to_owned() });
     let answer = filled!(Answer { goal: Some("Fix it".to_owned()), timer: Some(timer) });
     let question = act.dispatches().remove(0);
     act.settle(question.id, Ok(Attempted::Answered(answer.into())));

@@ -7,7 +7,6 @@ use serde::de::DeserializeOwned;
 
 use super::Catalog;
 use crate::novelty::{Line, Templates};
-use crate::parallel::side_by_side;
 use crate::record::{Body, Life, Vectors};
 use crate::retrieval::{Bag, Effort};
 use crate::storage::{Store, StoreError, Table, stored_cost};
@@ -37,7 +36,11 @@ fn scan_beside<T: DeserializeOwned, U: Send>(
         Ok(())
     };
     let records = handfuls.into_iter().flatten();
-    side_by_side(|| records.for_each(|(id, record, bytes)| visit(id, record, bytes)), read).1
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(read);
+        records.for_each(|(id, record, bytes)| visit(id, record, bytes));
+        reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 impl Catalog {

@@ -1,6 +1,6 @@
 //! Images and files, each stored once under its content's hash for as long as a memory holds it.
 
-use deja_model::{Attachment, Media};
+use deja_model::{Attachment, Media, filled};
 use foldhash::HashMap;
 use imagesize::ImageType;
 use sha2::{Digest, Sha256};
@@ -25,7 +25,7 @@ pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
 
 /// What a memory keeps about an attachment, or why it is refused.
 pub(crate) fn describe(attachment: &Attachment) -> Result<Media, String> {
-    let Attachment { name, caption, data } = attachment;
+    let Attachment { name, caption, data, .. } = attachment;
     let size = image_type(data).and_then(|_| imagesize::blob_size(data).ok());
     if let Some(size) = size.filter(|size| size.width.saturating_mul(size.height) > MAX_PIXELS) {
         return Err(format!(
@@ -33,13 +33,13 @@ pub(crate) fn describe(attachment: &Attachment) -> Result<Media, String> {
             size.width, size.height
         ));
     }
-    Ok(Media {
+    Ok(filled!(Media {
         sha256: hex::encode(Sha256::digest(data)),
         name: name.clone(),
         caption: caption.clone(),
         bytes: data.len() as u32,
         is_image: size.is_some(),
-    })
+    }))
 }
 
 fn key_of(sha256: &str) -> Option<u64> {

@@ -40,6 +40,8 @@ impl Memory {
         episodes: &[Episode],
     ) -> Result<(), StoreError> {
         now.inspect(|&now| self.ledger.clock.show(now));
+        // A few queries get no commit of their own, and feedback may name them after a crash.
+        self.must_commit |= now.is_some() && self.seen.unflushed() > 0;
         let age = self.ledger.clock.age();
         self.ledger.last_tick = (self.ledger.inputs, age);
         self.expire_evaluations(2 * TICK_INPUTS as usize)?;

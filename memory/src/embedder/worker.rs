@@ -12,6 +12,8 @@ use super::{EmbedError, Embedded, KEPT_RESULTS, ModelFiles, Shared, Text, UNRELA
 
 /// With no query for this long, the first thread goes back to other work.
 const RESERVATION: Duration = Duration::from_millis(100);
+/// Once in this many texts input goes before queries, so that no flood of those can stop it.
+const BULK_TURN: u64 = 4;
 
 pub(super) struct Worker {
     pub(super) shared: Arc<Shared>,
@@ -27,7 +29,7 @@ impl Worker {
         };
         let _ = loaded.send(UNRELATED.iter().map(|text| session.embed(text)).collect());
         drop(loaded);
-        while let Some((key, text)) = self.next() {
+        for (key, text) in (1..).map_while(|turn| self.next(turn)) {
             if self.shared.is_stopping.load(Ordering::Relaxed) {
                 return;
             }
@@ -41,11 +43,17 @@ impl Worker {
     }
 
     /// The most urgent text, or none once every handle is gone.
-    fn next(&self) -> Option<Text> {
+    fn next(&self, turn: u64) -> Option<Text> {
         let ([queries, bulk, idle], nothing) = (&self.lanes, never());
         loop {
             let is_reserved =
                 self.first.is_some() && self.shared.is_reserved.load(Ordering::Relaxed);
+            if !is_reserved
+                && turn.is_multiple_of(BULK_TURN)
+                && let Ok(text) = bulk.try_recv()
+            {
+                return Some(text);
+            }
             let lapse = if is_reserved { after(RESERVATION) } else { never() };
             let [bulk, idle] = if is_reserved { [&nothing; 2] } else { [bulk, idle] };
             select_biased! {

@@ -24,8 +24,15 @@ pub enum Edit {
     PinAs(MemoryId, Name),
     /// Suppresses a memory's repeats until a time, or ends that.
     Mute(MemoryId, Option<Timestamp>),
-    /// Gives a memory this title and this text. It keeps its id, its history and its repeats.
-    Rewrite(MemoryId, String, String),
+    /// Rewords a memory. It keeps its id, its history and its repeats.
+    Rewrite {
+        /// The memory.
+        memory: MemoryId,
+        /// Its new title, which may be empty.
+        title: String,
+        /// Its new text.
+        text: String,
+    },
     /// Makes one of a memory's examples, by its text, a memory of its own.
     Split(MemoryId, String),
     /// Decides on a draft or a proposal, or archives a memory.
@@ -73,7 +80,7 @@ impl Memory {
             Edit::Mute(id, until) => {
                 self.catalog.edit(&self.store, slot_of(id)?, |life| life.muted_until = until)?
             }
-            Edit::Rewrite(id, title, text) => self.rewrite(slot_of(id)?, title, text)?,
+            Edit::Rewrite { memory, title, text } => self.rewrite(slot_of(memory)?, title, text)?,
             Edit::Split(id, example) => self.split(slot_of(id)?, &example)?,
             Edit::Review(id, ruling) => self.rule(slot_of(id)?, ruling)?,
             Edit::Propose(id, proposal) => {

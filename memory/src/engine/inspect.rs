@@ -65,11 +65,11 @@ impl Memory {
             muted_until: life.muted_until,
             superseded_by: life.superseded.map(|(id, _)| id),
             links: links
-                .map(|link| LinkView {
+                .map(|link| filled!(LinkView {
                     kind: link.kind,
                     memory: link.to,
                     weight: link.weight(now.age),
-                })
+                }))
                 .collect(),
             standing: review.standing,
             author: review.author,

@@ -1,6 +1,8 @@
 //! Lists of memories, a page at a time.
 
-use deja_model::{Card, Input, Kind, LinkKind, MemoryId, Name, Page, Precedent, Timestamp, Trace};
+use deja_model::{
+    Card, Input, Kind, LinkKind, MemoryId, Name, Page, Precedent, Timestamp, Trace, filled,
+};
 
 use super::Selection;
 use crate::catalog::{Class, Entry, Slot};
@@ -151,14 +153,14 @@ impl Memory {
             if let Some(other) = self.current(id)?.filter(|&other| other != slot) {
                 let found = self.catalog.recalled(&self.store, other, 0.0)?;
                 let fix = found.fixes.into_iter().next();
-                return Ok(Some(Precedent {
+                return Ok(Some(filled!(Precedent {
                     memory: found.memory,
                     text: found.text,
                     time: found.time,
                     fix,
                     standing: found.standing,
                     helped,
-                }));
+                })));
             }
         }
         Ok(None)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use deja_model::{
     Change, Feedback, Fix, Input, Kind, LinkKind, MemoryId, Name, Receipt, Reference, Timestamp,
-    stable_hash,
+    filled, stable_hash,
 };
 
 use super::{Asked, Credit};
@@ -298,7 +298,7 @@ impl Memory {
         note: &str,
         time: Timestamp,
     ) -> Result<(), StoreError> {
-        let (fix, id) = (Fix { text: Arc::from(note), time }, self.catalog[slot].id);
+        let (fix, id) = (filled!(Fix { text: Arc::from(note), time }), self.catalog[slot].id);
         let (now, newest) = (self.moment(), self.newest_id());
         let is_new = self.catalog.edit(&self.store, slot, |life| {
             life.rely_on(id);

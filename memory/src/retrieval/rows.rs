@@ -1,7 +1,8 @@
 //! The vectors that RAM holds, in two tiers.
 //!
-//! The latest rows are exact. Older ones keep four bits a dimension, which is enough to choose
-//! candidates, and the best of those are measured again on the exact vector in the store.
+//! The last rows are exact. The others keep four bits a dimension, which is enough to choose
+//! candidates, and the best of those are measured again on the exact vector in the store. Rows are
+//! used again after evictions, so a memory's tier says little of its age.
 
 use crate::embedder::{Vector, dot};
 
@@ -71,7 +72,7 @@ impl Rows {
         signs.for_each(|(word, bits)| *word = bits);
     }
 
-    /// Adds an exact block, and compresses the one that is then no longer among the latest.
+    /// Adds an exact block, and compresses the one that is then no longer among the last.
     fn add_block(&mut self) {
         self.blocks.push(Block::Exact(vec![0; BLOCK_ROWS * self.dimensions].into()));
         let Some(cooled) = (self.blocks.len() - 1).checked_sub(self.hot_blocks) else { return };

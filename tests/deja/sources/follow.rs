@@ -4,7 +4,7 @@ use tempfile::TempDir;
 
 use super::ways::File;
 use super::{Way, assert_taken_in, start};
-use crate::harness::{Daemon, eventually, write};
+use crate::harness::{Daemon, eventually, filler, write};
 
 #[tokio::test]
 async fn nothing_is_missed_or_doubled_through_rotation_and_truncation_whether_deja_is_up_or_not() {
@@ -125,5 +125,23 @@ async fn a_table_goes_on_where_it_was_unless_it_was_exported_anew_while_deja_was
         let path = write(tables.path(), "tickets.csv", format!("summary,description\n{rows}"));
         let daemon = Daemon::start(store.path(), &["--follow", &path]).await;
         assert_eq!(daemon.wait_for_inputs(inputs).await, inputs);
+    }
+}
+
+#[tokio::test]
+async fn generations_that_came_and_went_while_deja_was_down_are_read_in_order() {
+    let (files, folder) = (File::start().await, TempDir::new().unwrap());
+    let line = |number| format!("{}\n", filler(number));
+    files.append("app.log", &line(1));
+    start(&files, &folder, 0).await.wait_for_inputs(1).await;
+    for (number, generation) in [(2, "app.log.2"), (3, "app.log.1")] {
+        files.append("app.log", &line(number));
+        files.rename("app.log", generation);
+    }
+    files.append("app.log", &(4..12).map(line).collect::<String>());
+    let daemon = start(&files, &folder, 0).await;
+    daemon.wait_for_inputs(11).await;
+    for number in 1..5 {
+        assert_eq!(daemon.get(&format!("/v1/memories/m{number}")).await.1["text"], filler(number));
     }
 }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::runbooks::{Runbook, is_markdown, runbooks_in};
 use super::{Error, Port};
 use crate::{Closed, Delivery, Inlet};
-use tail::Tail;
+use tail::{Halt, Tail};
 
 const POLL_PERIOD: Duration = Duration::from_millis(250);
 /// The patterns are matched again after this many polls.
@@ -102,11 +102,12 @@ impl<I: Inlet> Follower<'_, I> {
     async fn poll(&mut self) -> Result<bool, Closed> {
         let (mut is_busy, mut broken) = (false, Vec::new());
         for (id, tail) in &mut self.tails {
-            match tail.poll(self.port).await? {
+            match tail.read_on(self.port).await {
                 Ok(had_piece) => is_busy |= had_piece,
-                Err(problem) => {
+                Err(Halt::Closed(closed)) => return Err(closed),
+                Err(Halt::Unreadable(error)) => {
                     broken.push(*id);
-                    self.unreadable.push(problem);
+                    self.unreadable.push(format!("cannot read {}: {error}", tail.path.display()));
                 }
             }
         }
@@ -195,8 +196,10 @@ impl<I: Inlet> Follower<'_, I> {
             if self.tails.len() < MAX_FILES
                 && (is_later || tail.was_begun(&self.port.inlet).await?)
             {
-                // Each is read before the next, so that their lines come in order.
-                while tail.poll(self.port).await? == Ok(true) {}
+                // Each is read before the next, to keep the order. If it cannot be, the next poll says so.
+                if let Err(Halt::Closed(closed)) = tail.catch_up(self.port).await {
+                    return Err(closed);
+                }
                 self.tails.insert(id, tail);
                 begun.push(name);
             }

@@ -15,8 +15,8 @@ use deja_model::{Outcome, Position, StreamId};
 
 use super::{FileId, id_of};
 use crate::format::{Decoder, Record, Trust};
+use crate::source::Port;
 use crate::source::file::trust_of;
-use crate::source::{Error, Port};
 use crate::{Closed, Delivery, Inlet};
 
 const PIECE_BYTES: usize = 256 << 10;
@@ -27,11 +27,19 @@ const RECHECKED_BYTES: usize = 64;
 /// How long a writer is given to go on with a file that was rotated, or to end its first line.
 const LINGER: Duration = Duration::from_secs(5);
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Halt {
+    #[error(transparent)]
+    Closed(#[from] Closed),
+    #[error(transparent)]
+    Unreadable(#[from] io::Error),
+}
+
 pub(super) struct Tail {
     file: File,
     inode: u64,
     /// What it was called when it was found.
-    path: PathBuf,
+    pub(super) path: PathBuf,
     trust: Trust,
     pub(super) is_matched: bool,
     /// Missing until its first line is there.
@@ -119,7 +127,7 @@ impl Tail {
         loop {
             let (bytes, mut records) = (self.read_at(offset, PIECE_BYTES)?, Vec::new());
             match bytes.is_empty() {
-                true => decoder.pause(&mut records),
+                true => decoder.finish(&mut records),
                 false => decoder.feed(&bytes, &mut records),
             }
             records.truncate(count as usize);
@@ -132,7 +140,7 @@ impl Tail {
         }
     }
 
-    async fn begin(&self, port: &Port<impl Inlet>) -> Result<Option<Reading>, Error> {
+    async fn begin(&self, port: &Port<impl Inlet>) -> Result<Option<Reading>, Halt> {
         let Some(stream) = self.identify()? else { return Ok(None) };
         let size = self.file.metadata()?.len();
         let durable = port.inlet.position(stream).await?.filter(|durable| durable.offset < size);
@@ -159,20 +167,20 @@ impl Tail {
         }))
     }
 
-    /// Takes in the next piece. It says whether there was one, or why the file cannot be read.
-    pub(super) async fn poll(
-        &mut self,
-        port: &Port<impl Inlet>,
-    ) -> Result<Result<bool, String>, Closed> {
-        match self.read_on(port).await {
-            Err(error) if error.is::<Closed>() => Err(Closed),
-            read => {
-                Ok(read.map_err(|error| format!("cannot read {}: {error}", self.path.display())))
-            }
-        }
+    /// Takes in all that is there now, with the last lines, which would else wait for a quiet spell.
+    pub(super) async fn catch_up(&mut self, port: &Port<impl Inlet>) -> Result<(), Halt> {
+        while self.read_on(port).await? {}
+        let (Some(mut reading), mut records) = (self.reading.take(), Vec::new()) else {
+            return Ok(());
+        };
+        reading.decoder.pause(&mut records);
+        self.take_in(port, &mut reading, records).await?;
+        self.reading = Some(reading);
+        Ok(())
     }
 
-    async fn read_on(&mut self, port: &Port<impl Inlet>) -> Result<bool, Error> {
+    /// Takes in the next piece, and says whether there was one.
+    pub(super) async fn read_on(&mut self, port: &Port<impl Inlet>) -> Result<bool, Halt> {
         let is_abandoned = !self.is_matched && self.last_growth.elapsed() > LINGER;
         let reading = match self.reading.take() {
             None => self.begin(port).await?,

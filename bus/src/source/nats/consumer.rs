@@ -14,6 +14,7 @@ use crate::source::messages::INPUT_BITS;
 
 /// One pull fetches the next batch while this one is taken in.
 const PULL_MESSAGES: usize = 2 * BATCH_MESSAGES;
+/// Unless the server allows messages so large that one would never fit.
 const PULL_BYTES: usize = 8 << 20;
 /// Room for the pulls and the batches in flight, so that the server never waits for a commit.
 const MAX_UNACKNOWLEDGED: i64 = 8 * BATCH_MESSAGES as i64;
@@ -71,8 +72,10 @@ pub(super) async fn subscribe(
         ..pull::Config::default()
     });
     let consumer = consumer.await?;
-    let pulls =
-        consumer.stream().max_messages_per_batch(PULL_MESSAGES).max_bytes_per_batch(PULL_BYTES);
+    let pulls = consumer
+        .stream()
+        .max_messages_per_batch(PULL_MESSAGES)
+        .max_bytes_per_batch(PULL_BYTES.max(2 * client.server_info().max_payload));
     Ok((pulls.heartbeat(HEARTBEAT).messages().await?, known))
 }
 
