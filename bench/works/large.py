@@ -118,8 +118,9 @@ def footprint(rig: Rig, store: Path, count: int, targets: tuple[str, str]) -> No
     row("Ready after SIGKILL", f"{spread(ready[1:])} s", "", "", targets[1])
 
 
-def agreement(rig: Rig, store: Path, found: list[list[str]], questions: Sequence[str]) -> str:
-    with rig.daemon(store, "memory.off=shortcuts") as daemon:
+def agreement(rig: Rig, unused: Path, found: list[list[str]], questions: Sequence[str]) -> str:
+    """A recall strengthens what it finds, so the exact search gets a copy of the store as the first one met it."""
+    with rig.store(unused) as store, rig.daemon(store, "memory.off=shortcuts") as daemon:
         exact = list(map(recaller(daemon), questions))
     shared = sum(len(set(ours) & set(theirs)) for ours, theirs in zip(found, exact, strict=True))
     return f"{shared / sum(map(len, exact)):.1%}"
@@ -158,12 +159,13 @@ def hundred_thousand(rig: Rig) -> None:
 
 def million(rig: Rig) -> None:
     count, questions = 1_000_000, queries(rig, 0)
-    with rig.store(filled_store(rig, count)) as store:
+    filled = filled_store(rig, count)
+    with rig.store(filled) as store:
         with rig.daemon(store) as daemon:
             found = list(map(recaller(daemon), questions))
             times = [median(milliseconds(recaller(daemon), queries(rig, 1 + nth))) for nth in rig.rounds]
         row("Recall among 1,000,000, p50", f"{spread(times)} ms", "", "", "15 ms")
-        row("Its share of an exact search's top ten", agreement(rig, store, found, questions), "", "", "98%")
+        row("Its share of an exact search's top ten", agreement(rig, filled, found, questions), "", "", "98%")
         footprint(rig, store, count, ("1 GB", "15 s"))
 
 

@@ -3,7 +3,7 @@
 use deja_model::Standing;
 use foldhash::HashMap;
 
-use super::{Candidate, Mode, Probe, Signal, Signals};
+use super::{Candidate, Effort, Mode, Probe, Signal, Signals};
 use crate::catalog::{Entry, Slot, attribute_bits};
 use crate::embedder::Vector;
 use crate::seen::name_hash;
@@ -156,7 +156,11 @@ impl Memory {
         candidates: &mut [Candidate],
     ) -> Result<(), StoreError> {
         let Some(query) = &probe.vector else { return Ok(()) };
-        let best = candidates.iter_mut().take(probe.limit + RUNNERS_UP);
+        let count = match self.settings.effort() {
+            Effort::Bounded => probe.limit + RUNNERS_UP,
+            Effort::Exhaustive => candidates.len(),
+        };
+        let best = candidates.iter_mut().take(count);
         for candidate in
             best.filter(|candidate| self.catalog.vectors.is_coarse(candidate.slot.index()))
         {
