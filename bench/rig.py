@@ -41,6 +41,11 @@ class Rig:
     def rounds(self) -> range:
         return range(self.options.rounds)
 
+    @property
+    def decisions(self) -> Path:
+        """What the latest measured command printed."""
+        return self.scratch / "decisions"
+
     def made(self, name: str, make: Callable[[Path], object]) -> Path:
         path = self.scratch / name
         if not path.exists():
@@ -62,7 +67,7 @@ class Rig:
         """From start to exit, with the decisions written to a file."""
         # A child of this process would start with this one's peak as its own.
         peak = self.scratch / "peak"
-        with (self.scratch / "decisions").open("wb") as out:
+        with self.decisions.open("wb") as out:
             started = time.monotonic()
             process = subprocess.run(["time", "-f%M", "-o", peak, *command], stdout=out, env=ENVIRONMENT, check=False)
         if process.returncode:
@@ -197,6 +202,20 @@ class Nats:
 
     def api(self, subject: str, request: object, answers: int = 1) -> None:
         self.exchange(f"$JS.API.{subject}", [json.dumps(request).encode()], answers)
+
+    def relay(self, consumer: str, count: int, answer: bytes) -> None:
+        """Does what deja asks of the server, and no more: reads, publishes an answer to each, acknowledges a batch."""
+        self.api(f"CONSUMER.MSG.NEXT.{consumer}", {"batch": count}, answers=0)
+        publication, rest = b"PUB deja.out.fold %d\r\n%s\r\n" % (len(answer), answer), b""
+        while count > 0:
+            piece = self.socket.recv(1 << 20)
+            if not piece:
+                sys.exit("nats-server has gone")
+            whole, _, rest = (rest + piece).rpartition(b"\r\n")
+            if arrived := whole.count(b" $JS.ACK."):
+                last = whole[whole.rindex(b" $JS.ACK.") :].split()[0]
+                self.socket.sendall(b"PONG\r\n" + publication * arrived + b"PUB %s 0\r\n\r\n" % last)
+                count -= arrived
 
     def publish(self, subject: str, payloads: Sequence[bytes]) -> None:
         for start in range(0, len(payloads), 1000):

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 import subprocess
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -65,45 +67,54 @@ def by_http(rig: Rig, lines: list[bytes]) -> float:
         return len(lines) / (time.monotonic() - started)
 
 
-def by_nats(rig: Rig, lines: list[bytes], size: int) -> tuple[float, float]:
-    """The rate at which deja drains a full stream, and that of a reader which only counts."""
-    messages = batches(lines, size)
-    with rig.store(warm_store(rig)) as store, rig.store() as folder:
+@contextmanager
+def full_stream(rig: Rig, messages: list[bytes]) -> Iterator[Nats]:
+    with rig.store() as folder:
         nats = Nats(folder)
         try:
             nats.api("STREAM.CREATE.DEJA", {"name": "DEJA", "subjects": ["deja.in.>"]})
             nats.publish("deja.in.logs", messages)
-            config = {"durable_name": "count", "ack_policy": "none"}
-            nats.api("CONSUMER.DURABLE.CREATE.DEJA.count", {"stream_name": "DEJA", "config": config})
-            started, pull = time.monotonic(), 2000 // size
-            for _ in range(len(messages) // pull):
-                nats.api("CONSUMER.MSG.NEXT.DEJA.count", {"batch": pull}, answers=pull)
-            bare = len(lines) / (time.monotonic() - started)
-
-            with rig.daemon(store, f"nats.url={nats.url}") as daemon:
-                started, first = time.monotonic(), daemon.ask("/v1/status")["inputs"]
-                originals = sum(len(log.read_bytes().splitlines()) for log in rig.options.data.glob("logs/*.log"))
-                # Indented lines join the one before, so a few are no inputs of their own.
-                last = originals + len(lines) * 99 // 100
-                daemon.wait_for_inputs(last)
-                return (last - first) / (time.monotonic() - started), bare
+            yield nats
         finally:
             nats.kill()
+
+
+def by_nats(rig: Rig, nats: Nats) -> float:
+    originals = sum(len(log.read_bytes().splitlines()) for log in rig.options.data.glob("logs/*.log"))
+    # Indented lines join the one before, so a few are no inputs of their own.
+    last = originals + LINES * 99 // 100
+    with rig.store(warm_store(rig)) as store, rig.daemon(store, f"nats.url={nats.url}") as daemon:
+        started, first = time.monotonic(), daemon.ask("/v1/status")["inputs"]
+        daemon.wait_for_inputs(last)
+        return float(last - first) / (time.monotonic() - started)
+
+
+def brokers_limit(nats: Nats, decision: bytes) -> float:
+    config = {"durable_name": "relay", "ack_policy": "all", "max_ack_pending": 8192}
+    nats.api("CONSUMER.DURABLE.CREATE.DEJA.relay", {"stream_name": "DEJA", "config": config})
+    started = time.monotonic()
+    nats.relay("DEJA.relay", LINES, decision)
+    return LINES / (time.monotonic() - started)
 
 
 def buses(rig: Rig) -> None:
     stream = log_lines(rig)
     lines = stream.read_bytes().splitlines()
-    file, web, single, hundred = [], [], [], []
+    file, web, single, hundred, limit = [], [], [], [], []
     for _ in rig.rounds:
         file.append(LINES / rig.replay(stream, on=warm_store(rig)).seconds)
+        with rig.decisions.open("rb") as decisions:
+            decision = decisions.readline()
         web.append(by_http(rig, lines))
-        single.append(by_nats(rig, lines, 1))
-        hundred.append(by_nats(rig, lines, 100))
+        with full_stream(rig, batches(lines, 100)) as nats:
+            hundred.append(by_nats(rig, nats))
+        with full_stream(rig, lines) as nats:
+            limit.append(brokers_limit(nats, decision))
+            single.append(by_nats(rig, nats))
     compare(f"The same through HTTP, {BATCH_LINES:,} lines a request", web, "from a file", file, "0.33")
-    compare("Through NATS, 100 lines a message", [ours for ours, _ in hundred], "from a file", file, "0.33")
-    compare("Through NATS, one line a message", [ours for ours, _ in single], "from a file", file, "0.33")
-    compare("The same", [ours for ours, _ in single], "a reader that only counts", [bare for _, bare in single])
+    compare("Through NATS, 100 lines a message", hundred, "from a file", file, "0.33")
+    compare("Through NATS, one line a message", single, "from a file", file, "0.33")
+    compare("The same", single, "the broker's limit", limit)
 
 
 def ticket_stream(rig: Rig, count: int, *fields: str) -> Path:
