@@ -3,7 +3,7 @@
 use deja_model::Standing;
 use foldhash::HashMap;
 
-use super::{Candidate, Effort, Mode, Probe, Signal, Signals};
+use super::{Candidate, Mode, Probe, Signal, Signals};
 use crate::catalog::{Entry, Slot, attribute_bits};
 use crate::embedder::Vector;
 use crate::seen::name_hash;
@@ -12,7 +12,7 @@ use crate::{Mechanism, Memory, StoreError};
 /// Candidates from each of the two indexes, beyond the number asked for.
 const DEPTH: usize = 100;
 /// Candidates beyond those asked for that an exact vector might move up among them.
-const RUNNERS_UP: usize = 20;
+const RUNNERS_UP: usize = 100;
 /// Age counts for so much that the latest memories are searched on their own as well.
 const RECENT_ROWS: usize = 1024;
 /// The best matches whose neighbouring turns become candidates too.
@@ -58,8 +58,8 @@ pub(crate) struct Yardstick {
     best_bm25: f32,
     /// The closest later passage of each long text that has a close one.
     passages: HashMap<Slot, f32>,
-    /// The exact cosine of the best candidates whose rows are compressed.
-    exact: HashMap<Slot, f32>,
+    /// The stored vectors of the best candidates whose rows are compressed.
+    exact: HashMap<Slot, Vector>,
     context: Vec<(f32, Vector)>,
     weights: Signals,
 }
@@ -155,17 +155,12 @@ impl Memory {
         yardstick: &mut Yardstick,
         candidates: &mut [Candidate],
     ) -> Result<(), StoreError> {
-        let Some(query) = &probe.vector else { return Ok(()) };
-        let count = match self.settings.effort() {
-            Effort::Bounded => probe.limit + RUNNERS_UP,
-            Effort::Exhaustive => candidates.len(),
-        };
-        let best = candidates.iter_mut().take(count);
+        let best = candidates.iter_mut().take(probe.limit + RUNNERS_UP);
         for candidate in
             best.filter(|candidate| self.catalog.vectors.is_coarse(candidate.slot.index()))
         {
             let stored = self.catalog.vector(&self.store, candidate.slot)?;
-            yardstick.exact.extend(stored.map(|stored| (candidate.slot, stored.cosine(query))));
+            yardstick.exact.extend(stored.map(|stored| (candidate.slot, stored)));
             *candidate = self.measure(probe, yardstick, candidate.slot);
         }
         Ok(())
@@ -178,11 +173,17 @@ impl Memory {
             .sort_unstable_by(|a, b| b.total.total_cmp(&a.total).then_with(|| id(b).cmp(&id(a))));
     }
 
+    /// Between a memory and `other`, by the best vector that is at hand.
+    fn cosine(&self, yardstick: &Yardstick, slot: Slot, other: &Vector) -> f32 {
+        match yardstick.exact.get(&slot) {
+            Some(exact) => exact.cosine(other),
+            None => self.catalog.vectors.cosine(slot.index(), other),
+        }
+    }
+
     fn meaning(&self, vector: Option<&Vector>, yardstick: &Yardstick, slot: Slot) -> f32 {
-        let in_ram =
-            || vector.map_or(0.0, |vector| self.catalog.vectors.cosine(slot.index(), vector));
-        let lead =
-            self.embedder.closeness(yardstick.exact.get(&slot).copied().unwrap_or_else(in_ram));
+        let cosine = vector.map_or(0.0, |vector| self.cosine(yardstick, slot, vector));
+        let lead = self.embedder.closeness(cosine);
         // In a text that is on the subject anyway, one of its many passages is closer by chance.
         let discounted =
             |&cosine: &f32| self.embedder.closeness(cosine) - 0.03 - 0.2 * lead.max(0.0);
@@ -196,7 +197,7 @@ impl Memory {
         let months = probe.time.since(entry.last).as_secs_f32() / (30.0 * 86_400.0);
         let shared_attrs = (entry.attrs & probe.attrs).count_ones() as f32;
         let context = yardstick.context.iter().map(|(weight, cue)| {
-            weight * self.embedder.closeness(catalog.vectors.cosine(slot.index(), cue))
+            weight * self.embedder.closeness(self.cosine(yardstick, slot, cue))
         });
 
         let mut signals = Signals::default();
@@ -210,7 +211,10 @@ impl Memory {
             f32::from(entry.title_rarity > 0.0) * (signals[Signal::Meaning] - 0.5).max(0.0);
         signals[Signal::Words] = (words.bm25 / yardstick.best_bm25).min(1.0);
         signals[Signal::Title] = (words.title_rarity / entry.title_rarity.max(0.5)).min(1.0);
-        signals[Signal::Commonness] = self.centre.commonness(&catalog.vectors, slot);
+        if catalog.vectors.has(slot.index()) {
+            signals[Signal::Commonness] =
+                self.centre.commonness(|centre| self.cosine(yardstick, slot, centre));
+        }
         signals[Signal::Distance] = (distance / 20.0).ln_1p();
         signals[Signal::Age] = months.ln_1p();
         signals[Signal::Attributes] =

@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Rows;
-use crate::catalog::Slot;
 use crate::embedder::Vector;
 
 /// About how many of the latest memories it averages over.
@@ -37,13 +35,10 @@ impl Centre {
         is_due
     }
 
-    /// How much closer to the centre this memory is than the average one.
-    pub(super) fn commonness(&self, rows: &Rows, slot: Slot) -> f32 {
-        let has_vector = !rows.bits(slot.index()).is_empty();
-        let direction = self.direction.as_ref().filter(|_| has_vector);
+    /// How much closer to the centre a memory is than the average one.
+    pub(super) fn commonness(&self, cosine_with: impl FnOnce(&Vector) -> f32) -> f32 {
         // Being unlike everything is no merit, so only part of the distance below average counts.
-        direction.map_or(0.0, |centre| {
-            (self.length * (rows.cosine(slot.index(), centre) - self.length)).max(-0.1)
-        })
+        let beyond_average = |centre| (self.length * (cosine_with(centre) - self.length)).max(-0.1);
+        self.direction.as_ref().map_or(0.0, beyond_average)
     }
 }
