@@ -12,6 +12,7 @@ const WHOLE_MESSAGE: u64 = (1 << INPUT_BITS) - 1;
 /// How much of a refused message its dead letter quotes.
 const QUOTED_BYTES: usize = 64 << 10;
 const QUOTED_REASON_BYTES: usize = 1000;
+const USUAL_DECISION_BYTES: usize = 768;
 /// An input takes far more room than a short line does, so the bytes of a message are no bound.
 const MAX_RECORDS: usize = 50_000;
 /// The payloads that become one delivery, unless a single one is larger.
@@ -185,7 +186,8 @@ impl Poison {
 pub(super) fn decision_payload(mut decision: Decision, max_bytes: usize) -> Option<Vec<u8>> {
     longest_within(max_bytes, decision.recalled.len(), |recalled| {
         decision.recalled.truncate(recalled);
-        serde_json::to_vec(&decision).unwrap_or_default()
+        let mut payload = Vec::with_capacity(USUAL_DECISION_BYTES);
+        serde_json::to_writer(&mut payload, &decision).map(|()| payload).unwrap_or_default()
     })
 }
 

@@ -64,7 +64,9 @@ impl Table {
     /// needs only a title or a text; any other stream needs two columns with usual names.
     pub(in crate::format) fn sniff(start: &str, is_called_csv: bool) -> Option<Self> {
         let lines = start.lines().flat_map(|line| line.split('\r')).take(PREAMBLE_LINES + 1);
-        let found = (1..).zip(lines).find_map(|(number, line)| {
+        // Every message is sniffed, and making a CSV reader costs more than deciding on a line.
+        let mut likely = (1..).zip(lines).filter(|(_, line)| names_words(line));
+        let found = likely.find_map(|(number, line)| {
             let headers =
                 DELIMITERS.into_iter().map(|delimiter| (delimiter, columns_of(line, delimiter)));
             let known =
@@ -101,14 +103,23 @@ impl Table {
     }
 }
 
+fn plain(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
+}
+
+/// Whether a line has the name of a title or a text anywhere in it.
+fn names_words(line: &str) -> bool {
+    let (line, wordy) =
+        (plain(line), NAMES.iter().filter(|(role, _)| matches!(role, Role::Title | Role::Text)));
+    wordy.flat_map(|(_, names)| *names).any(|name| line.contains(name))
+}
+
 fn columns_of(line: &str, delimiter: u8) -> Vec<Column> {
     let mut columns = Vec::new();
     Rows::new(delimiter).feed(format!("{line}\n").as_bytes(), |_, cells| {
         columns.extend(cells.into_iter().flatten().map(|name| Column { name, role: None }));
     });
-    let plain =
-        |column: &Column| column.name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-    let plain: Vec<String> = columns.iter().map(plain).collect();
+    let plain: Vec<String> = columns.iter().map(|column| plain(&column.name)).collect();
     for (role, names) in NAMES {
         if let Some(index) =
             names.iter().find_map(|name| plain.iter().position(|plain| plain == name))
