@@ -42,6 +42,12 @@ pub(crate) fn tail(text: &str, max_bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
 }
 
+/// The same, from the start of a line if it holds one.
+pub(crate) fn last_lines(text: &str, max_bytes: usize) -> &str {
+    let (text, end) = (text.trim(), tail(text.trim(), max_bytes));
+    end.split_once('\n').filter(|_| end.len() < text.len()).map_or(end, |(_, lines)| lines)
+}
+
 /// The first line that is not blank.
 pub(crate) fn first_line(text: &str) -> &str {
     text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default()
@@ -66,6 +72,12 @@ pub(crate) fn is_within(path: &str, place: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_end_of_a_text_is_cut_between_lines() {
+        let ends = [9, 7, 3].map(|max_bytes| last_lines("abcd\nefgh\n", max_bytes));
+        assert_eq!(ends, ["abcd\nefgh", "efgh", "fgh"]);
+    }
 
     #[test]
     fn a_file_reads_the_same_however_it_was_saved() {

@@ -35,7 +35,7 @@ fn failure(known: &Suggested) -> String {
             .as_ref()
             .map(|agent| format!(", says the agent {}", code(agent)))
             .unwrap_or_default();
-        let record = if fix.successes + fix.failures > 0 {
+        let record = if fix.is_own {
             format!("worked {} of {} times", fix.successes, fix.successes + fix.failures)
         } else {
             deja_code::markdown::text(&fix.reason)
@@ -47,13 +47,22 @@ fn failure(known: &Suggested) -> String {
         .map(|cause| format!("- Cause: {}\n", code(cause)));
     let helps =
         known.fixes.iter().filter(|found| found.successes > 0 || found.patch.is_some()).take(3);
-    let fixes = helps.map(|found| {
-        fix(if found.successes > 0 { "Fixed by" } else { "May be fixed again by" }, found)
+    let fixes = helps.map(|found| match found.successes {
+        0 => fix("May be fixed again by", found),
+        _ if found.is_own => fix("Fixed by", found),
+        _ => fix("Not tried here, but helped with another failure:", found),
     });
     let lines: String = cause
         .into_iter()
         .chain(fixes)
-        .chain(known.warnings.iter().take(3).map(|found| fix("Did not help:", found)))
+        .chain(
+            known
+                .warnings
+                .iter()
+                .filter(|found| found.is_own)
+                .take(3)
+                .map(|found| fix("Did not help:", found)),
+        )
         .collect();
     format!(
         "### {}\n\n{verdict}.\n{}{lines}",

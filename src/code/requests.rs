@@ -267,7 +267,7 @@ pub(crate) struct Fix {
     /// The most memory for each process of a test
     #[arg(long, default_value = "4GiB", value_name = "SIZE", value_parser = named::<Bytes>)]
     pub(super) memory: Bytes,
-    /// Let the tests read this folder too
+    /// Let the tests read this folder too, such as one that git ignores
     #[arg(long, value_name = "DIR")]
     pub(super) share: Vec<PathBuf>,
     /// Let the tests see this variable too

@@ -41,11 +41,14 @@ impl Counts {
                 || count(&["passed"]),
                 |ran| (ran as usize).saturating_sub(failed + errors + skipped),
             );
-            total.failed += failed;
+            // Each subtest that fails is in that count, and none that passes is in the other.
+            total.failed +=
+                ran.map_or(failed, |ran| failed.min((ran as usize).saturating_sub(skipped)));
             total.errors += errors;
             total.skipped += skipped;
         }
-        total
+        let subtests = regex!(r"(?m)^SUBFAILED").find_iter(output).count();
+        total.map(|total| Self { failed: total.failed.saturating_sub(subtests), ..total })
     }
 }
 
@@ -66,6 +69,12 @@ mod tests {
                 Some(Counts { passed: 4, failed: 1, errors: 0, skipped: 2 }),
                 "{summary}"
             );
+        }
+        for subtests in [
+            "Ran 1 test in 0.001s\n\nFAILED (failures=2)",
+            "SUBFAILED(n=1) a.py::t\nSUBFAILED(n=2) a.py::t\nFAILED a.py::t\n3 failed in 0.1s",
+        ] {
+            assert_eq!(Counts::of(subtests), Some(Counts { failed: 1, ..Counts::default() }));
         }
         assert_eq!(Counts::of("3 apples passed by"), None);
     }

@@ -12,7 +12,7 @@ pub(crate) use mining::Lead;
 pub use pattern::Told;
 pub(crate) use pattern::{Fix, Pattern};
 pub use reading::Failure;
-pub(crate) use reading::{error_line, read};
+pub(crate) use reading::{Reading, error_line, read};
 pub use runs::{Gone, Reported};
 pub use suggest::{Familiarity, Suggested, Suggestion};
 

@@ -58,6 +58,8 @@ pub struct Suggestion {
     pub author: Option<Name>,
     /// Why it may suit.
     pub reason: String,
+    /// Whether its record is with this very failure, and not with one like it.
+    pub is_own: bool,
     /// Its likeness times its chance of working.
     pub score: f32,
     /// How often it has worked.
@@ -87,6 +89,7 @@ impl Project {
                 .recipe
                 .as_ref()
                 .and_then(|recipe| Some(tailor.adapt(recipe).first()?.patch.diff()));
+            let is_own = pattern.as_ref().is_some_and(|own| lead.pattern.as_ref() == Some(&own.id));
             let (score, Lead { fix, reason, .. }) = (lead.score(), lead);
             Suggestion {
                 id: fix.id,
@@ -94,6 +97,7 @@ impl Project {
                 commit: fix.commit,
                 author: fix.author,
                 reason,
+                is_own,
                 score,
                 successes: fix.successes,
                 failures: fix.failures,
@@ -111,7 +115,7 @@ impl Project {
             seen: pattern.as_ref().map_or(0, |pattern| pattern.seen),
             last_seen: pattern.as_ref().map(|pattern| pattern.last),
             cause: pattern.as_ref().map(|pattern| pattern.cause.clone()).unwrap_or_default(),
-            pattern: pattern.map(|pattern| pattern.id),
+            pattern: pattern.as_ref().map(|pattern| pattern.id.clone()),
             fixes: fixes
                 .filter(|(is_close, fix)| *is_close || fix.patch.is_some())
                 .map(|(_, fix)| fix)

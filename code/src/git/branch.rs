@@ -37,8 +37,11 @@ fn write(
     let before = head.tree()?;
     let mut tree = before.edit()?;
     for (path, file) in &patch.files {
-        let kind =
-            before.lookup_entry_by_path(path)?.map_or(EntryKind::Blob, |entry| entry.mode().kind());
+        let kind = match before.lookup_entry_by_path(path)? {
+            Some(entry) => entry.mode().kind(),
+            None if patch.executables.contains(path) => EntryKind::BlobExecutable,
+            None => EntryKind::Blob,
+        };
         match &file.after {
             Some(text) => tree.upsert(path.as_str(), kind, repository.write_blob(text)?)?,
             None => tree.remove(path.as_str())?,

@@ -21,7 +21,7 @@ const MAX_RISKS: usize = 10;
 pub enum Conclusion {
     /// A patch makes the test and the suite pass.
     Fixed,
-    /// A patch makes the test pass and breaks nothing, but the suite has other failures.
+    /// A patch makes the test pass, but the suite fails with it as it does without.
     Partial,
     /// The failure did not come every time, so nothing was tried.
     Flaky,
@@ -170,6 +170,7 @@ impl Repair {
                     )
                 }))
                 .chain(suspects)
+                .chain(self.hints(project).filter(|_| outcome != Conclusion::Fixed))
                 .collect(),
         );
         let tried = self.brief.tried.iter().map(|attempt| {
@@ -202,6 +203,21 @@ impl Repair {
         Ok(text.trim_end().to_owned() + "\n")
     }
 
+    /// The ways in which the tests may have been run otherwise than the user runs them.
+    fn hints(&self, project: &Project) -> impl Iterator<Item = String> {
+        let suite = self.options.suite.iter().filter(|_| !self.brief.tried.is_empty());
+        let is_missed = |path: &&String| {
+            self.brief.failure.contains(&format!("{path}/"))
+                && !self.tester.bench.borrowed.contains(path)
+        };
+        let missed = project.index.survey.ignored.iter().filter(is_missed).take(MAX_RISKS);
+        let suite =
+            suite.map(|suite| format!("The suite is {}; --suite names another.", code(suite)));
+        suite.chain(missed.map(|folder| {
+            format!("Git ignores {}, so the copy lacks it; --share puts it in.", code(folder))
+        }))
+    }
+
     fn risks(
         &self,
         project: &Project,
@@ -209,7 +225,7 @@ impl Repair {
         outcome: Conclusion,
     ) -> Result<Vec<String>> {
         let mut risks = Vec::from_iter([
-            (outcome == Conclusion::Partial, "The patch is not verified: the suite fails with it, though in no test that passes without it.".to_owned()),
+            (outcome == Conclusion::Partial, "The patch is not verified: the suite fails with it, as it does without it.".to_owned()),
             (self.options.suite.is_none(), "No other test was run, since the suite could not be guessed; name it with --suite.".to_owned()),
             (proposal.left_out > 0, format!("{} hunks of the remembered fix found no sure place, and are left out.", proposal.left_out)),
         ].into_iter().filter_map(|(applies, risk)| applies.then_some(risk)));

@@ -135,9 +135,12 @@ impl Change<'_> {
 
     fn dodges_tests(&self) -> bool {
         let dodges = regex!(
-            r"pytest\.(skip|xfail|exit)|SkipTest|PYTEST_CURRENT_TEST|_pytest|(^|[^.a-z_]|sys\.|os\._|process(\.|::))(exit|quit)\(0?\)|SystemExit(\(0?\))?$|cfg!\(test\)|not\(test\)|#\[ignore|doctest: *\+SKIP|TestCase\."
+            r"pytest\.(skip|xfail|exit)|SkipTest|PYTEST_[A-Z]|_pytest|(^|[^.a-z_]|sys\.|os\._|process(\.|::))(exit|quit)\(0?\)|SystemExit(\(0?\))?$|cfg!\(test\)|not\(test\)|#\[ignore|doctest: *\+SKIP|TestCase\."
         );
-        only_in(self.after, self.before).any(|line| dodges.is_match(line))
+        let detects = regex!(
+            r#"['"](py|unit|doc)test['"].*sys\.(modules|argv)|sys\.(modules|argv).*['"](py|unit|doc)test['"]|JEST_WORKER_ID|env\.VITEST|NODE_ENV *[=!]==? *['"]test|testing\.Testing\(\)"#
+        );
+        only_in(self.after, self.before).any(|line| dodges.is_match(line) || detects.is_match(line))
     }
 }
 
@@ -149,7 +152,10 @@ mod tests {
         let [before, after] =
             [before, after].map(|text| Some(text.to_owned()).filter(|text| !text.is_empty()));
         check(
-            &Patch { files: [(path.to_owned(), Edited { before, after })].into() },
+            &Patch {
+                files: [(path.to_owned(), Edited { before, after })].into(),
+                ..Patch::default()
+            },
             "python -m pytest && cd ci && ./check.sh",
         )
     }
@@ -186,6 +192,8 @@ mod tests {
             ),
             ("ci/check.sh", "f\n", "true\n", "what the test command runs"),
             ("a.py", "x = 1\n", "raise SystemExit\n", "exits"),
+            ("a.py", "x = 1\n", "x = 2 if \"pytest\" in sys.modules else 1\n", "detects"),
+            ("a.js", "f();\n", "if (process.env.NODE_ENV !== 'test') f();\n", "detects"),
             ("pytest.py", "", "pass\n", "stands in"),
             ("a.py", "x = 1\n", "os._exit(0)\nx = 1\n", "exits"),
         ] {

@@ -104,7 +104,7 @@ pub struct Repair {
     /// When the work for the next try began. That for the first includes the recall.
     try_started: Instant,
     brief: Brief,
-    /// The patch that is verified, or else the first that mends the test and breaks nothing.
+    /// The patch that is verified, or else the first that mends the test and is not seen to break another.
     best: Option<Proposal>,
     conclusion: Option<Conclusion>,
 }
@@ -248,9 +248,9 @@ impl Repair {
                 if trial != Trial::Verified {
                     attempt.output = tail(&output, BRIEF_OUTPUT_BYTES / 8).to_owned();
                 }
-                self.learn(project, &proposal, matches!(trial, Trial::Verified | Trial::Partial))?;
+                self.learn(project, &proposal, trial.has_worked())?;
                 self.conclusion = (trial == Trial::Verified).then_some(Conclusion::Fixed);
-                if trial == Trial::Verified || (trial == Trial::Partial && self.best.is_none()) {
+                if trial == Trial::Verified || (trial.has_worked() && self.best.is_none()) {
                     self.best = Some(proposal);
                 }
             }
@@ -273,6 +273,7 @@ impl Repair {
             Trial::Verified if self.options.suite.is_none() => "the test passes",
             Trial::Verified => "the test and the suite pass",
             Trial::Partial => "the test passes, but the suite still fails",
+            Trial::Unjudged => "the test passes, but the suite fails as before, and names no test",
             Trial::TestFails => "the test still fails",
             Trial::SuiteFails => "the test passes, but the patch breaks the suite",
             Trial::Evades => {

@@ -1,8 +1,8 @@
 //! A change to some files, as their texts before and after.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use diffy::patch_set::{FileOperation, ParseOptions, PatchSet};
+use diffy::patch_set::{FileMode, FileOperation, ParseOptions, PatchSet};
 
 /// None for a file that is not there.
 #[derive(Debug, Clone, PartialEq)]
@@ -14,6 +14,8 @@ pub(crate) struct Edited {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Patch {
     pub(crate) files: BTreeMap<String, Edited>,
+    /// The new files that are executable. Any other file keeps its mode.
+    pub(crate) executables: BTreeSet<String>,
 }
 
 /// Reads a file that a patch names, or says why that file may not be touched.
@@ -57,7 +59,7 @@ impl Patch {
                     );
                 }
             };
-            if file.new_mode() == Some(&diffy::patch_set::FileMode::Symlink) {
+            if file.new_mode() == Some(&FileMode::Symlink) {
                 return Err(format!("it makes {path} a link"));
             }
             let path = path.strip_prefix("a/").or(path.strip_prefix("b/")).unwrap_or(path);
@@ -65,8 +67,17 @@ impl Patch {
                 Ok(text) => Ok(Some(text).filter(|_| !is_deleted)),
                 Err(error) => Err(format!("its diff does not fit {path}: {error}")),
             })?;
+            if file.new_mode() == Some(&FileMode::Executable) {
+                patch.make_executable(path);
+            }
         }
         Ok(patch)
+    }
+
+    /// Does nothing unless the patch adds this file.
+    pub(crate) fn make_executable(&mut self, path: &str) {
+        let is_new = self.files.get(path).is_some_and(|file| file.before.is_none());
+        self.executables.extend(is_new.then(|| path.to_owned()));
     }
 
     /// As `git apply` takes it.
@@ -89,6 +100,7 @@ impl Patch {
                 }
             };
             let mode = match (before, after) {
+                _ if self.executables.contains(path) => "new file mode 100755\n",
                 (None, _) => "new file mode 100644\n",
                 (_, None) => "deleted file mode 100644\n",
                 _ => "",
@@ -121,7 +133,7 @@ mod tests {
                 Edited { before: before.map(Into::into), after: after.map(Into::into) },
             )
         };
-        let patch = Patch { files: files.map(edited).into() };
+        let patch = Patch { files: files.map(edited).into(), executables: ["new/c".into()].into() };
         assert_eq!(
             Patch::from_diff(&patch.diff(), &|path| Ok(patch.files[path].before.clone())),
             Ok(patch.clone())

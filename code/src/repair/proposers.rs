@@ -12,7 +12,7 @@ use super::{Recipe, RepairOptions, Tailor, guard};
 use crate::Project;
 use crate::error::Result;
 use crate::failures::{Fix, Lead};
-use crate::text::{first_line, tail};
+use crate::text::{first_line, last_lines};
 
 /// A commit that is tied to the failure only by its file must fit this well to be worth a try.
 const UNDONE_QUALITY: f32 = 0.8;
@@ -206,7 +206,7 @@ fn by_command(
         std::time::Duration::MAX,
     )?;
     if ran.ending != Ending::Exited(0) {
-        return Ok(Err(format!("the command failed: {}", tail(ran.output().trim(), 300))));
+        return Ok(Err(format!("the command failed: {}", last_lines(&ran.output(), 300))));
     }
     let (words, diff) = ran.stdout.split_at(diff_start(&ran.stdout).unwrap_or(ran.stdout.len()));
     let edited = project

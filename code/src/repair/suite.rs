@@ -2,22 +2,52 @@
 
 use crate::text::regex;
 
+const FLAGS: &[&str] = &[
+    "--all-features",
+    "--doctest-modules",
+    "--locked",
+    "--no-default-features",
+    "--offline",
+    "--release",
+    "--workspace",
+    "-race",
+];
+const VALUED_OPTIONS: &[&str] = &[
+    "--config",
+    "--deselect",
+    "--doctest-glob",
+    "--exclude",
+    "--features",
+    "--ignore",
+    "--ignore-glob",
+    "--import-mode",
+    "--manifest-path",
+    "--package",
+    "--rootdir",
+    "--tb",
+    "-W",
+    "-c",
+    "-o",
+    "-p",
+    "-tags",
+];
+
 /// None if the runner is not known, or the command is more than one call of it.
 pub(super) fn guess(test: &str) -> Option<String> {
     let runner = regex!(
         r"^([^;|]*?(?:^|[ /])(pytest|unittest|cargo test|cargo nextest run|go test|npm test|jest|vitest run|mvn test))( [^;|&<>]*)?$"
     );
     let found = runner.captures(test.trim())?;
-    let arguments: Vec<&str> =
-        found.get(3).map_or("", |rest| rest.as_str()).split_whitespace().collect();
-    // Options that say how to run are kept; those that choose tests are not.
-    let takes_value = |option: &str| {
-        ["-p", "-c", "-W", "-o", "--features", "--package", "--manifest-path", "--rootdir"]
-            .contains(&option)
-    };
+    // Each word keeps its quotes, since the shell is to read it again.
+    let words = regex!(r#"(?:[^\s'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+"#);
+    let rest = found.get(3).map_or("", |rest| rest.as_str());
+    let arguments = Vec::from_iter(words.find_iter(rest).map(|word| word.as_str()));
+    // Options that say how to run, or what never to run, are kept; those that choose tests are not.
+    let takes_value = |option: &str| VALUED_OPTIONS.contains(&option);
     let is_plain = |option: &str| {
-        regex!(r"^(-[qv]+|--(offline|locked|release|workspace|all-features|tb=.*|import-mode=.*))$")
-            .is_match(option)
+        regex!(r"^-[qv]+$").is_match(option)
+            || FLAGS.contains(&option)
+            || option.split_once('=').is_some_and(|(name, _)| takes_value(name))
     };
     let is_kept = |&(place, argument): &(usize, &&str)| {
         is_plain(argument)
@@ -61,6 +91,10 @@ mod tests {
             (
                 "cd a && cargo test --offline -p b --lib total -- --exact",
                 Some("cd a && cargo test --offline -p b"),
+            ),
+            (
+                "pytest -W 'ignore:old api' --ignore slow --tb=no -k \"a -q b\" --doctest-modules a.py",
+                Some("pytest -W 'ignore:old api' --ignore slow --tb=no --doctest-modules"),
             ),
             ("go test ./cart -run TestTotal", Some("go test ./...")),
             (

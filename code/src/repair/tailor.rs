@@ -65,6 +65,7 @@ impl<'a> Tailor<'a> {
                     .into_iter()
                     .filter_map(|(file, splices)| self.edited(file, splices))
                     .collect(),
+                ..Patch::default()
             };
             let lacking = recipe.created.iter().filter(|(path, _)| {
                 !self.index.holds(path)

@@ -11,9 +11,9 @@ use super::workbench::Workbench;
 use super::{Patch, RepairOptions};
 use crate::Project;
 use crate::error::{Error, Result, refuse};
-use crate::failures::{self, Counts};
+use crate::failures::{self, Counts, Reading};
 use crate::syntax::Role;
-use crate::text::{plain_log, regex, tail};
+use crate::text::{last_lines, plain_log, regex};
 
 /// A test must fail this often in a row, and then pass this often, so that luck is not taken for a fix.
 pub(super) const REPRODUCTIONS: usize = 3;
@@ -25,10 +25,19 @@ pub(super) enum Trial {
     Verified,
     /// The suite fails, in no test that passes without the patch.
     Partial,
+    /// The suite fails as it does without the patch, and names no test that ran.
+    Unjudged,
     TestFails,
     SuiteFails,
     /// The command succeeds, but has run fewer tests than it did.
     Evades,
+}
+
+impl Trial {
+    /// Whether the patch mends the test, and is not known to do harm.
+    pub(super) fn has_worked(self) -> bool {
+        matches!(self, Self::Verified | Self::Partial | Self::Unjudged)
+    }
 }
 
 pub(super) struct Tester {
@@ -41,8 +50,8 @@ pub(super) struct Tester {
     pub(super) waited: Duration,
     /// Of the test as it failed.
     counts: Option<Counts>,
-    /// What the suite prints without any patch, once that was needed.
-    baseline: Option<String>,
+    /// How the suite ends and what it prints without any patch, once that was needed.
+    baseline: Option<(Ending, String)>,
 }
 
 /// Whether a run that succeeds has passed fewer tests than passed or failed in an earlier one.
@@ -58,7 +67,7 @@ impl Tester {
         options: RepairOptions,
         stop: Arc<AtomicBool>,
     ) -> Result<Self> {
-        let bench = Workbench::new(&project.index, &project.folder)?;
+        let bench = Workbench::new(&project.index, &project.folder, &options.share)?;
         let sandbox = Sandbox::new(&options, project.root(), &project.data_dir, &bench)?;
         Ok(Self {
             options,
@@ -111,7 +120,7 @@ impl Tester {
                 Ending::Exited(0) => {}
                 Ending::Exited(code) if is_mistyped || [126, 127].contains(&code) => refuse!(
                     "the test command runs no test: {}\nIt runs at the top of the repository. The sandbox hides /home and /tmp, except for tools on PATH; --share shows it a folder.",
-                    tail(output.trim(), 300)
+                    last_lines(&output, 1000)
                 ),
                 _ => failed.push(output),
             }
@@ -143,28 +152,63 @@ impl Tester {
 
     fn try_suite(&mut self, suite: &str, patch: &Patch) -> Result<(Trial, String)> {
         let (ending, output) = self.test(suite, patch)?;
-        if ending == Ending::Exited(0)
-            && Counts::of(&output).is_none_or(|counts| counts.skipped == 0)
-        {
+        if ending == Ending::Exited(0) && Counts::of(&output).is_none() {
             return Ok((Trial::Verified, output));
         }
         let baseline = match self.baseline.take() {
             Some(baseline) => baseline,
-            None => self.test(suite, &Patch::default())?.1,
+            None => self.test(suite, &Patch::default())?,
         };
-        let [before, now] = [&baseline, &output].map(|output| failures::read(output).ids);
-        let has_more_passing = Counts::of(&baseline)
-            .zip(Counts::of(&output))
-            .is_none_or(|(before, now)| now.passed > before.passed);
-        let trial = match ending {
-            Ending::Exited(0) if has_lost_tests(Counts::of(&baseline), &output) => Trial::Evades,
-            Ending::Exited(0) => Trial::Verified,
-            Ending::Exited(_) if !now.is_empty() && now.is_subset(&before) && has_more_passing => {
-                Trial::Partial
-            }
-            _ => Trial::SuiteFails,
-        };
+        let trial = judge(&baseline, ending, &output);
         self.baseline = Some(baseline);
         Ok((trial, output))
+    }
+}
+
+/// What a run of the suite with a patch shows, beside one without.
+fn judge((ended, baseline): &(Ending, String), ending: Ending, output: &str) -> Trial {
+    let [before, now] = [baseline, output].map(failures::read);
+    let is_no_worse = *ended != Ending::Exited(0) && now.ids.is_subset(&before.ids);
+    let has_more_passing = Counts::of(baseline)
+        .zip(Counts::of(output))
+        .is_none_or(|(before, now)| now.passed > before.passed);
+    let has_run_tests = |output: &str, reading: &Reading| match Counts::of(output) {
+        Some(counts) => counts.passed + counts.failed > 0,
+        None => reading.failures.iter().any(|failure| !failure.test.is_empty()),
+    };
+    let has_ever_run_tests = has_run_tests(baseline, &before) || has_run_tests(output, &now);
+    match ending {
+        Ending::Exited(0) if has_lost_tests(Counts::of(baseline), output) => Trial::Evades,
+        Ending::Exited(0) => Trial::Verified,
+        Ending::Exited(_) if is_no_worse && !has_ever_run_tests => Trial::Unjudged,
+        Ending::Exited(_) if is_no_worse && !now.ids.is_empty() && has_more_passing => {
+            Trial::Partial
+        }
+        _ => Trial::SuiteFails,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suite_judges_a_patch_only_by_the_tests_that_it_ran() {
+        let failing = "FAILED a.py::x\nFAILED a.py::y\n2 failed, 3 passed in 1s";
+        let (uncollected, unparsed) =
+            ("__ ERROR collecting a.py __\n1 error in 1s", "sh: Syntax error: unterminated");
+        for (before, (code, now), trial) in [
+            (failing, (0, "5 passed in 1s"), Trial::Verified),
+            (failing, (0, "4 passed in 1s"), Trial::Evades),
+            (failing, (1, "FAILED a.py::y\n1 failed, 4 passed in 1s"), Trial::Partial),
+            (failing, (1, "FAILED a.py::z\n1 failed, 4 passed in 1s"), Trial::SuiteFails),
+            (failing, (5, "no tests ran in 1s"), Trial::SuiteFails),
+            ("no tests ran in 1s", (5, "no tests ran in 1s"), Trial::Unjudged),
+            (uncollected, (2, uncollected), Trial::Unjudged),
+            (unparsed, (2, unparsed), Trial::Unjudged),
+        ] {
+            let baseline = (Ending::Exited(1), before.to_owned());
+            assert_eq!(judge(&baseline, Ending::Exited(code), now), trial, "{before}, then {now}");
+        }
     }
 }

@@ -93,7 +93,7 @@ pub(crate) fn sweep(home: &Path) -> Result<()> {
 
 impl Workbench {
     /// With the changes that are not committed, since the test fails with those.
-    pub(super) fn new(index: &Index, home: &Path) -> Result<Self> {
+    pub(super) fn new(index: &Index, home: &Path, shared: &[PathBuf]) -> Result<Self> {
         let (root, benches) = (&index.repository.root, home.join("work"));
         create_private(&benches)?;
         let guard = wait_for_lock(&home.join("work.lock"))?;
@@ -113,6 +113,7 @@ impl Workbench {
             Ok(folder) if folder.is_dir() => {
                 DEPENDENCIES.contains(&split_path(path).1)
                     || root.join(path).join("pyvenv.cfg").exists()
+                    || shared.iter().any(|folder| folder.starts_with(root.join(path)))
             }
             // Ignored files that are hidden, such as `.env`, are where secrets are kept.
             Ok(file) => {
@@ -205,6 +206,11 @@ impl Workbench {
                 .map_err(Error::at(&path))?;
             self.stamps.remove(path.strip_prefix(self.tree()).unwrap_or(&path));
         }
+        let executables = patch.executables.iter().filter(|path| patch.files.contains_key(*path));
+        for path in executables.map(|path| self.tree().join(path)) {
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o755))
+                .map_err(Error::at(&path))?;
+        }
         Ok(())
     }
 
@@ -241,6 +247,9 @@ impl Workbench {
         for path in changed {
             let path = path.to_string_lossy();
             patch.edit(&path, &|path| self.read(path), |_| read_text(&tree, &path))?;
+            if fs::metadata(tree.join(&*path)).is_ok_and(|file| file.mode() & 0o100 != 0) {
+                patch.make_executable(&path);
+            }
         }
         Ok(patch)
     }

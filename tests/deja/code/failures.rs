@@ -69,6 +69,9 @@ fn a_ci_comment_says_new_then_what_fixed_it_then_flaky() {
     repo.git(&["commit", "--quiet", "--all", "--message", "Halve the discount"]);
     let fix = repo.git(&["rev-parse", "HEAD"]);
     assert!(comment(false).contains(&format!("**Fixed**, it seems by {fix}")));
+    let another = junit(true).replace("test_total", "test_total_again");
+    let another = repo.run(&["report", "-", "--job=b"], another.as_bytes()).out;
+    assert!(another.contains("Not tried here") && !another.contains("worked"), "{another}");
 
     repo.replace("shop/cart.py", "- 5", "- 10");
     let again = comment(true);

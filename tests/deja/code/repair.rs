@@ -201,6 +201,25 @@ fn a_patch_that_cheats_or_strays_is_rejected_and_one_that_leaves_the_suite_faili
 }
 
 #[test]
+fn an_ignored_folder_is_named_and_can_be_shared_and_a_new_script_stays_executable() {
+    let repo = broken();
+    repo.commit("Ignore what is built", &[(".gitignore", "build/\n")]);
+    repo.write("build/rates", "");
+    let script = "echo true > tool; chmod +x tool";
+    let args = ["fix", "--test", "cat build/rates && \"$PWD\"/t*l || exit 1", "--proposer", script];
+    let (unfixed, _) = repo.answer(&args);
+    assert!(
+        unfixed["description"].as_str().unwrap().contains("Git ignores `build`"),
+        "{unfixed:#}"
+    );
+
+    let share = ["--share", &repo.beside("shop/build"), "--branch", "tool"];
+    let repaired = repo.ask(&[&args[..], &share].concat());
+    assert!(repaired["patch"].as_str().unwrap().contains("new file mode 100755"));
+    assert!(repo.git(&["ls-tree", "tool", "tool"]).starts_with("100755"));
+}
+
+#[test]
 fn a_failure_that_does_not_always_come_is_flaky_and_nothing_is_tried() {
     let repo = broken();
     for test in
@@ -344,7 +363,7 @@ async fn a_rule_starts_the_loop_from_a_failed_job() {
         "deja/fix",
     ];
     let settings = format!("[actions.repair]\ncommand = {}\ntimeout = \"30m\"\n", json!(words));
-    let daemon = Daemon::configured(repo.folder.path(), &settings, "[[rule]]\nname = \"repair\"\nwhen = 'source == \"junit\" && severity == \"error\"'\ndo = [\"repair\"]\n").await;
+    let daemon = Daemon::configured(repo.folder.path(), &settings, "[[rule]]\nname = \"repair\"\nwhen = 'source == \"junit\" && severity == \"error\" && action != \"suppress\"'\ndo = [\"repair\"]\n").await;
     daemon.post("/v1/events", "<testsuite name='shop'><testcase name='test_discount'><failure message='120 != 108'/></testcase></testsuite>").await;
     eventually("there is a branch", async || {
         Some(()).filter(|()| repo.git(&["branch"]).contains("deja/fix"))
