@@ -1,5 +1,7 @@
 //! Following files, beyond what every way in does.
 
+use std::time::SystemTime;
+
 use tempfile::TempDir;
 
 use super::ways::File;
@@ -130,18 +132,25 @@ async fn a_table_goes_on_where_it_was_unless_it_was_exported_anew_while_deja_was
 
 #[tokio::test]
 async fn generations_that_came_and_went_while_deja_was_down_are_read_in_order() {
-    let (files, folder) = (File::start().await, TempDir::new().unwrap());
-    let line = |number| format!("{}\n", filler(number));
-    files.append("app.log", &line(1));
-    start(&files, &folder, 0).await.wait_for_inputs(1).await;
-    for (number, generation) in [(2, "app.log.2"), (3, "app.log.1")] {
-        files.append("app.log", &line(number));
-        files.rename("app.log", generation);
-    }
-    files.append("app.log", &(4..12).map(line).collect::<String>());
-    let daemon = start(&files, &folder, 0).await;
-    daemon.wait_for_inputs(11).await;
-    for number in 1..5 {
-        assert_eq!(daemon.get(&format!("/v1/memories/m{number}")).await.1["text"], filler(number));
+    for generations in [["app.log.10", "app.log.9"], ["app.log.20260301", "app.log.20260302"]] {
+        let (files, folder) = (File::start().await, TempDir::new().unwrap());
+        let line = |number| format!("{}\n", filler(number));
+        // The later generation is made first and gets the same time, so only the names tell the order.
+        files.append(generations[1], "");
+        files.append("app.log", &line(1));
+        start(&files, &folder, 0).await.wait_for_inputs(1).await;
+        files.rename("app.log", generations[0]);
+        let now = SystemTime::now();
+        for (number, name) in (2..).zip(generations) {
+            files.append(name, &line(number));
+            std::fs::File::open(files.0.path().join(name)).unwrap().set_modified(now).unwrap();
+        }
+        files.append("app.log", &(4..12).map(line).collect::<String>());
+        let daemon = start(&files, &folder, 0).await;
+        daemon.wait_for_inputs(11).await;
+        for number in 1..5 {
+            let memory = daemon.get(&format!("/v1/memories/m{number}")).await.1;
+            assert_eq!(memory["text"], filler(number));
+        }
     }
 }

@@ -5,6 +5,7 @@
 
 mod tail;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -175,9 +176,7 @@ impl<I: Inlet> Follower<'_, I> {
             .filter(|(id, _)| !logs.contains_key(id))
             .map(|(_, path)| path)
             .collect();
-        rotated.sort_by_cached_key(|path| {
-            path.metadata().and_then(|metadata| metadata.modified()).ok()
-        });
+        rotated.sort_by_cached_key(|path| oldest_first(path));
 
         let mut begun = Vec::new();
         for path in rotated {
@@ -228,6 +227,13 @@ impl<I: Inlet> Follower<'_, I> {
         }
         Ok(())
     }
+}
+
+/// File times are coarse, so ties go by the name: rotation counts backwards, and dates forwards.
+fn oldest_first(path: &Path) -> impl Ord + use<> {
+    let changed = path.metadata().and_then(|metadata| metadata.modified()).ok();
+    let rotations = path.extension().and_then(|end| end.to_str()?.parse::<u16>().ok());
+    (changed, Reverse(rotations), path.to_owned())
 }
 
 /// The logs and the runbooks that the patterns match, and what could not be looked at.
