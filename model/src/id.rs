@@ -25,15 +25,20 @@ impl fmt::Display for MemoryId {
     }
 }
 
-impl FromStr for MemoryId {
-    type Err = String;
+/// A text that is not a [`MemoryId`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a memory id; those look like \"m42\"")]
+pub struct BadId(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for MemoryId {
+    type Err = BadId;
+
+    fn from_str(text: &str) -> Result<Self, BadId> {
         text.strip_prefix('m')
             .filter(|digits| *digits == "0" || !digits.starts_with(['+', '0']))
             .and_then(|digits| digits.parse().ok())
             .map(Self)
-            .ok_or_else(|| format!("{text:?} is not a memory id; those look like \"m42\""))
+            .ok_or_else(|| BadId(crate::clip(text, 64).to_owned()))
     }
 }
 
@@ -98,6 +103,8 @@ mod tests {
         for other in ["42", "m", "m042", "m+42", "M42", "m-1"] {
             assert!(other.parse::<MemoryId>().is_err(), "{other}");
         }
+        let refusal = "x".repeat(1000).parse::<MemoryId>().unwrap_err().to_string();
+        assert!(refusal.starts_with(&format!("{:?} is not a memory id", "x".repeat(64))));
     }
 
     #[test]

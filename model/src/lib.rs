@@ -26,7 +26,7 @@ pub use agent::{
 };
 pub use attrs::{Attrs, Severity};
 pub use decision::{Action, Decision, Outcome, Reason, Recalled, Receipt, ScorePart, Verdict};
-pub use id::{MemoryId, Reference, stable_hash};
+pub use id::{BadId, MemoryId, Reference, stable_hash};
 pub use input::{Feedback, Filter, Input, Intent, Query, labels, limits};
 pub use listing::{Card, Page, Precedent, Sparkline, Told};
 pub use media::{Attachment, Media};
@@ -35,7 +35,7 @@ pub use memory::{
 };
 pub use name::Name;
 pub use position::{Position, StreamId};
-pub use quantity::{Bytes, Period};
+pub use quantity::{BadPeriod, Bytes, Period};
 pub use review::{Proposal, Ruling, Standing};
 pub use status::{Alias, Learned, LearnedSource, MemoryStatus, SlotView};
 pub use text::{BYTES_PER_TOKEN, clip, headline, printable};

@@ -56,13 +56,18 @@ impl fmt::Display for Period {
     }
 }
 
-impl std::str::FromStr for Period {
-    type Err = String;
+/// A text that is not a [`Period`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a period such as \"90s\", \"15m\" or \"7d\"")]
+pub struct BadPeriod(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl std::str::FromStr for Period {
+    type Err = BadPeriod;
+
+    fn from_str(text: &str) -> Result<Self, BadPeriod> {
         humantime::parse_duration(text)
             .map(Self)
-            .map_err(|_| format!("{text:?} is not a period such as \"90s\", \"15m\" or \"7d\""))
+            .map_err(|_| BadPeriod(crate::clip(text, 64).to_owned()))
     }
 }
 

@@ -20,7 +20,7 @@ type Answer<T> = Result<Json<T>, Problem>;
 type Done = Result<StatusCode, Problem>;
 
 pub(super) fn memory_id(text: &str) -> Result<MemoryId, Problem> {
-    text.parse().map_err(|detail: String| Problem::new(StatusCode::NOT_FOUND, detail))
+    text.parse::<MemoryId>().map_err(|error| Problem::new(StatusCode::NOT_FOUND, error.to_string()))
 }
 
 async fn edit(service: &Service, edit: Edit) -> Done {

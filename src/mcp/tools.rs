@@ -282,7 +282,7 @@ impl Tools {
         Parameters(Proposal { memory, reason }): Parameters<Proposal>,
     ) -> CallToolResult {
         let propose = async {
-            let id: MemoryId = memory.parse().map_err(anyhow::Error::msg)?;
+            let id: MemoryId = memory.parse()?;
             self.post::<()>(&format!("/v1/memories/{id}/proposal"), json!({"reason": reason}))
                 .await?;
             Ok(format!("A person will be asked about {id}."))
