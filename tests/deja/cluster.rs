@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -55,8 +55,8 @@ fn servers(folder: &TempDir) -> (Vec<Server>, String) {
     (ports.iter().map(start).collect(), urls(0))
 }
 
-/// Sends an event by HTTP to each scope in turn until told to stop, again and again until each is
-/// acknowledged. Returns how many that were, and the memory that each scope's were said to join.
+/// Sends an event by HTTP to each scope in turn until told to stop, again after 503 but not after
+/// 202. Returns how many that were, and the memory that each scope's were said to join.
 async fn send_by_http(worker: &Daemon, stop: &AtomicBool) -> (usize, BTreeMap<usize, Value>) {
     let mut memories = BTreeMap::new();
     for number in 0.. {
@@ -64,15 +64,18 @@ async fn send_by_http(worker: &Daemon, stop: &AtomicBool) -> (usize, BTreeMap<us
             return (number, memories);
         }
         let event = json!({"id": number, "scope": number % SCOPES, "text": format!("request {number} was slow")});
-        let memory = eventually("it is acknowledged", async || {
-            Some(
-                worker.send(Method::POST, "/v1/events", &event).await.1["decisions"][0]["memory"]
-                    .take(),
-            )
-            .filter(Value::is_string)
+        let (status, answer) = eventually("it is stored", async || {
+            Some(worker.send(Method::POST, "/v1/events", &event).await)
+                .filter(|(status, _)| *status != StatusCode::SERVICE_UNAVAILABLE)
         })
         .await;
-        assert_eq!(*memories.entry(number % SCOPES).or_insert(memory.clone()), memory);
+        if status == StatusCode::ACCEPTED {
+            println!("event {number} was stored, and its answer was lost");
+        } else {
+            let memory = &answer["decisions"][0]["memory"];
+            assert!(memory.is_string(), "{status}: {answer}");
+            assert_eq!(memories.entry(number % SCOPES).or_insert(memory.clone()), memory);
+        }
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     unreachable!()
@@ -175,6 +178,34 @@ async fn each_event_counts_once_while_a_worker_is_killed_one_is_frozen_and_a_ser
             door.event(json!({"scope": scope, "text": "tick 0"})).await["count"],
             by_nats / SCOPES + 1
         );
+    }
+}
+
+#[tokio::test]
+async fn events_that_get_no_answer_in_time_are_said_to_be_stored_and_count_once() {
+    let (broker, folder) = (Broker::start().await, TempDir::new().unwrap());
+    let start =
+        |name| worker(&folder, name, &broker.url, &["cluster.replicas=1", "cluster.lease=2m"]);
+    let (door, frozen) = tokio::join!(start("door"), start("frozen"));
+    eventually("both hold partitions", async || {
+        let held = door.metric("deja_cluster_partitions").await;
+        (held == (PARTITIONS / 2) as f64).then_some(())
+    })
+    .await;
+    settle("the start", &[&door, &frozen]).await;
+    let events: Vec<Value> =
+        (0..SCOPES).map(|scope| json!({"id": scope, "scope": scope, "text": "tick"})).collect();
+
+    frozen.signal("STOP");
+    assert_eq!(door.send(Method::POST, "/v1/events", json!(events)).await.0, StatusCode::ACCEPTED);
+    frozen.signal("CONT");
+    assert_eq!(door.wait_for_inputs(SCOPES as u64).await, SCOPES as u64);
+
+    // A sender that was told 503 would send them again.
+    door.post("/v1/events", json!(events)).await;
+    assert_eq!(door.status().await["inputs"], SCOPES);
+    for scope in 0..SCOPES {
+        assert_eq!(door.event(json!({"scope": scope, "text": "tick"})).await["count"], 2);
     }
 }
 
