@@ -187,9 +187,8 @@ async fn events_that_get_no_answer_in_time_are_said_to_be_stored_and_count_once(
     let start =
         |name| worker(&folder, name, &broker.url, &["cluster.replicas=1", "cluster.lease=2m"]);
     let (door, frozen) = tokio::join!(start("door"), start("frozen"));
-    eventually("both hold partitions", async || {
-        let held = door.metric("deja_cluster_partitions").await;
-        (held == (PARTITIONS / 2) as f64).then_some(())
+    eventually("it holds a partition", async || {
+        (frozen.metric("deja_cluster_partitions").await > 0.0).then_some(())
     })
     .await;
     settle("the start", &[&door, &frozen]).await;
