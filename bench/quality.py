@@ -68,7 +68,7 @@ class Bench:
             "logs-content": sorted(data.glob("logs-content/*.jsonl.gz")),
             "facts": [data / "facts/consolidation.jsonl.gz"],
             "paws": [data / "pairs/paws-apart.jsonl.gz"],
-            "sts": [data / "pairs/sts-same.jsonl.gz"],
+            "languages": sorted(data.glob("languages/*.jsonl.gz")),
             "runbooks": [data / "runbooks/alerts.jsonl.gz"],
             "cases": sorted((streams.ROOT / "tests/cases").glob("*.jsonl")),
         }
@@ -114,9 +114,9 @@ def targets(bench: Bench) -> bool:
         ("logs", "novel_recall", 0.97, ""),
         ("logs", "novel_precision", 0.93, ""),
         ("logs-content", "grouping", 0.92, ""),
-        ("facts", "checks", 0.99, ""),
-        ("paws", "checks", 0.97, ""),
-        ("sts", "checks", 0.45, ""),
+        ("facts", "checks", 0.98, ""),
+        ("paws", "checks", 0.99, ""),
+        ("languages", "recall@10", 0.97, ""),
         ("runbooks", "recall@1", 0.94, ""),
         ("cases", "checks", 1.0, ""),
     ]

@@ -30,7 +30,7 @@ pub(crate) struct Client {
 /// The daemon is not there or not ready, which may pass.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Away(String);
+pub(crate) struct Away(pub(crate) String);
 
 enum Way {
     Remote { http: reqwest::Client, url: String },
@@ -91,7 +91,7 @@ impl Client {
         Self { way: Way::Routed(routes), headers, runtime: None }
     }
 
-    fn remote(settings: &Settings, url: &str) -> Result<Self> {
+    pub(crate) fn remote(settings: &Settings, url: &str) -> Result<Self> {
         let url = if url.contains("://") {
             url.trim_end_matches('/').to_owned()
         } else {
@@ -190,6 +190,7 @@ impl Client {
 }
 
 async fn json_of(body: Body) -> Result<Value> {
-    let bytes = to_bytes(body, usize::MAX).await?;
+    let cut_off = |error| Away(format!("the answer was cut off: {error}"));
+    let bytes = to_bytes(body, usize::MAX).await.map_err(cut_off)?;
     Ok(if bytes.is_empty() { Value::Null } else { serde_json::from_slice(&bytes)? })
 }

@@ -35,8 +35,8 @@ mod telemetry;
 pub use deja_memory::Edit;
 pub use deja_model::{
     Action, Activity, Alias, Answer, Attachment, Attrs, BadId, BadPeriod, BadTime, Call, Change,
-    Decision, Evaluation, Feedback, Filter, Fix, Goal, Input, Intent, Kind, LinkKind, LinkView,
-    Media, MemoryId, MemoryStatus, MemoryView, Name, Observation, Offer, Outcome, Period,
+    Decision, Evaluation, Excerpt, Feedback, Filter, Fix, Goal, Input, Intent, Kind, LinkKind,
+    LinkView, Media, MemoryId, MemoryStatus, MemoryView, Name, Observation, Offer, Outcome, Period,
     Precedent, Proposal, Query, Reason, Recalled, Receipt, Reference, Retention, Ruling, ScorePart,
     Severity, Situation, SlotView, Sparkline, Standing, Step, Timer, Timestamp, Trace, Verdict,
     Waiting, Why,

@@ -46,6 +46,7 @@ impl Class {
             Self::Pinned => (100, "it is pinned"),
             Self::Fix => (25, "fixes have a reserved share"),
             Self::Fact => (20, "current facts have a reserved share"),
+            Self::Draft => (20, "agents' facts and notes have a reserved share"),
             Self::Proven => (10, "what has helped has a reserved share"),
             Self::Ordinary => (0, ""),
         }
@@ -233,6 +234,8 @@ impl Memory {
             profile.traits,
             if end == Change::Deleted { Vec::new() } else { profile.bits.to_vec() },
         );
+        // What is dropped for room was not withdrawn, so what it replaced stays replaced.
+        self.hand_over_predecessors(slot, end == Change::Deleted)?;
         let (body, _) = self.catalog.remove(&mut self.store, slot)?;
         let end = Trace { time: self.now(), change: end, strength: strength.at(self.moment()) };
         self.evaluator.ghosts.add(Ghost {

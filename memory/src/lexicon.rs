@@ -3,6 +3,7 @@
 use deja_model::{Alias, MemoryId, Name, filled, stable_hash};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::char::is_combining_mark;
 
 use crate::catalog::ScopeId;
 use crate::retrieval::{Bag, Term, term_of};
@@ -14,7 +15,7 @@ const ACTIVE_WEIGHT: f32 = 0.45;
 const ABBREVIATION_STEP: f32 = 0.7;
 /// The same for any two words on either side of a fix: active the fourth time.
 const ASSOCIATION_STEP: f32 = 0.15;
-const MAX_WORD_BYTES: usize = 32;
+const MAX_WORD_CHARACTERS: usize = 32;
 /// How much of a text is searched for definitions.
 const DEFINITION_BYTES: usize = 4096;
 
@@ -31,34 +32,54 @@ pub(crate) struct Lexicon {
     capacity: usize,
 }
 
-/// For each term of a scope, the terms that stand for it, in order.
+/// One direction of a pair. A word has several terms where its script has no spaces.
+#[derive(Debug, Clone, PartialEq, PartialOrd)]
+struct Expansion {
+    from: Vec<Term>,
+    to: Vec<Term>,
+    weight: f32,
+}
+
+/// The expansions of each scope, in order, by the first of the terms that they start from.
 #[derive(Default)]
-struct Active(HashMap<u64, Vec<(Term, f32)>>);
+struct Active(HashMap<u64, Vec<Expansion>>);
 
 impl Active {
     /// The key and the entry of each direction of a pair, if it is strong enough to take part.
-    fn entries(alias: &Alias) -> impl Iterator<Item = (u64, (Term, f32))> {
+    fn entries(alias: &Alias) -> impl Iterator<Item = (u64, Expansion)> {
         let words = Some(&alias.words).filter(|_| alias.weight >= ACTIVE_WEIGHT);
-        let terms = words.and_then(|[a, b]| term_of(a).zip(term_of(b)));
-        let directions = terms.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]);
-        directions.map(|(from, to)| (from ^ ScopeId::of(&alias.scope).0, (to, alias.weight)))
+        let directions = words.into_iter().flat_map(|[a, b]| [(a, b), (b, a)]);
+        directions.filter_map(|(from, to)| {
+            let expansion = Expansion { from: terms(from), to: terms(to), weight: alias.weight };
+            Some((expansion.from.first()? ^ ScopeId::of(&alias.scope).0, expansion))
+        })
     }
 
     fn add(&mut self, alias: &Alias) {
         for (key, entry) in Self::entries(alias) {
-            let terms = self.0.entry(key).or_default();
-            terms.insert(terms.partition_point(|&other| other < entry), entry);
+            let expansions = self.0.entry(key).or_default();
+            expansions.insert(expansions.partition_point(|other| *other < entry), entry);
         }
     }
 
     fn remove(&mut self, alias: &Alias) {
         for (key, entry) in Self::entries(alias) {
-            let terms = self.0.entry(key).or_default();
-            terms.iter().position(|&other| other == entry).map(|index| terms.remove(index));
-            if terms.is_empty() {
+            let expansions = self.0.entry(key).or_default();
+            if let Some(index) = expansions.iter().position(|other| *other == entry) {
+                expansions.remove(index);
+            }
+            if expansions.is_empty() {
                 self.0.remove(&key);
             }
         }
+    }
+}
+
+/// The terms by which the index knows a word.
+fn terms(word: &str) -> Vec<Term> {
+    match word.is_ascii() {
+        true => Vec::from_iter(term_of(word)),
+        false => Bag::of("", word).counts.iter().map(|&(term, _)| term).collect(),
     }
 }
 
@@ -81,8 +102,9 @@ fn abbreviates(short: &str, long: &str) -> bool {
 
 /// The words of a text that a lexicon could hold, in lower case.
 pub(crate) fn words_of(text: &str) -> impl Iterator<Item = Name> {
-    let words = text.split(|c: char| !c.is_alphanumeric());
-    let fitting = words.filter(|word| (2..=MAX_WORD_BYTES).contains(&word.len()));
+    let words = text.split(|c: char| !c.is_alphanumeric() && !is_combining_mark(c));
+    let fitting =
+        words.filter(|word| word.len() >= 2 && word.chars().count() <= MAX_WORD_CHARACTERS);
     fitting
         .filter(|word| word.starts_with(char::is_alphabetic))
         .map(|word| word.to_lowercase().into())
@@ -98,9 +120,13 @@ impl Lexicon {
 
     /// The terms that stand for a query's, each with how much it counts.
     pub(crate) fn expand(&self, scope: ScopeId, query: &Bag) -> Vec<(Term, f32)> {
-        let aliases =
+        let candidates =
             query.counts.iter().filter_map(|(term, _)| self.active.0.get(&(term ^ scope.0)));
-        aliases.flatten().copied().filter(|&(term, _)| !query.contains(term)).collect()
+        let named = candidates
+            .flatten()
+            .filter(|alias| alias.from.iter().all(|&term| query.contains(term)));
+        let terms = named.flat_map(|alias| alias.to.iter().map(|&term| (term, alias.weight)));
+        terms.filter(|&(term, _)| !query.contains(term)).collect()
     }
 
     /// Learns from definitions such as `postgres (pg)` and `dead letter queue (DLQ)`.
@@ -194,9 +220,9 @@ impl Lexicon {
         for word in &mut alias.words {
             let read = words_of(word)
                 .next()
-                .filter(|read| *read == word.to_lowercase() && term_of(read).is_some());
+                .filter(|read| *read == word.to_lowercase() && !terms(read).is_empty());
             *word = read.ok_or_else(|| {
-                format!("{word:?} is not one word of 2 to {MAX_WORD_BYTES} bytes that recall uses")
+                format!("{word:?} is not one word of 2 to {MAX_WORD_CHARACTERS} characters that recall uses")
             })?;
         }
         if !(0.0..=1.0).contains(&alias.weight) {

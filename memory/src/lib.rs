@@ -10,12 +10,15 @@ mod catalog;
 mod clock;
 mod compaction;
 mod consolidation;
+mod contrast;
 mod daemon;
 mod embedder;
 mod engine;
 mod evaluator;
+mod facts;
 mod lexicon;
 mod links;
+mod migration;
 mod novelty;
 mod parallel;
 mod record;
@@ -46,7 +49,8 @@ pub use settings::{Mechanism, MemorySettings, Policy};
 #[cfg(feature = "simulation")]
 pub use storage::sim_disk::SimDisk;
 pub use storage::{
-    CommitId, Directory, Disk, DiskFile, Frozen, Keys, Snapshot, StoreError, is_store_file, restore,
+    CommitId, Directory, Disk, DiskFile, Frozen, Keys, Owner, Snapshot, StoreError, is_store_file,
+    restore,
 };
 pub use transfer::import;
 

@@ -3,15 +3,18 @@
 //! The parts change at different rates, so each is a record of its own: a repeat rewrites only the
 //! small [`Life`], and a new embedder only the [`Vectors`].
 
+use std::sync::Arc;
+
 use deja_model::{
     Attrs, Change, Evaluation, Fix, Input, Kind, Media, MemoryId, Name, Proposal, Severity,
-    Standing, Timestamp, Trace, clip,
+    Standing, Timestamp, Trace, clip, headline, limits,
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::clock::Age;
 use crate::embedder::Vector;
+use crate::facts::Successor;
 use crate::links::Links;
 use crate::novelty::{Histogram, Rhythm};
 use crate::strength::{Moment, Strength};
@@ -66,6 +69,18 @@ impl Body {
         }
     }
 
+    /// What stands for it in an answer.
+    pub(crate) fn headline(&self) -> Arc<str> {
+        match self.kind {
+            // A summary's title says too little to act on.
+            Kind::Episode | Kind::Summary => headline("", &self.text).into(),
+            Kind::Fact if !self.title.is_empty() && !self.text.is_empty() => {
+                headline("", &format!("{}: {}", self.title, headline("", &self.text))).into()
+            }
+            _ => headline(&self.title, &self.text).into(),
+        }
+    }
+
     /// The input again, as far as novelty and recall look at it.
     pub(crate) fn to_input(&self) -> Input {
         let mut input = Input::event(&self.text);
@@ -92,7 +107,7 @@ pub(crate) struct Life {
     /// Other wordings that joined it, each with its shape.
     pub(crate) examples: Vec<(String, u64)>,
     /// Hashes of the subjects that it was seen on, other than the first.
-    subjects: Vec<u32>,
+    pub(crate) subjects: Vec<u32>,
     /// Missing until the first repeat.
     pub(crate) rhythm: Option<Rhythm>,
     pub(crate) histogram: Option<Box<Histogram>>,
@@ -114,8 +129,18 @@ pub(crate) struct Life {
     pub(crate) relied_on: Vec<MemoryId>,
     pub(crate) pinned: bool,
     pub(crate) muted_until: Option<Timestamp>,
-    /// The fact that replaced it, and from when.
-    pub(crate) superseded: Option<(MemoryId, Timestamp)>,
+    /// The later fact that replaced it, or seems to have.
+    pub(crate) successor: Option<Successor>,
+    /// The matter that this fact settles.
+    pub(crate) key: Option<Name>,
+    /// The facts that this one will replace once a person approves it.
+    pub(crate) would_replace: Vec<MemoryId>,
+    /// Whether this fact is a standing rule.
+    pub(crate) always: bool,
+    /// A person has said that this fact still holds, whatever the facts up to this id seem to say.
+    pub(crate) holds_despite: MemoryId,
+    /// Who sent all of its inputs, and so may retract it.
+    pub(crate) sole_sender: Option<Name>,
     /// The ids and shapes of the memories that were merged into it.
     pub(crate) absorbed: Vec<(MemoryId, u64)>,
     pub(crate) history: Vec<Trace>,
@@ -126,7 +151,7 @@ pub(crate) struct Life {
 pub(crate) struct Review {
     pub(crate) standing: Standing,
     pub(crate) author: Option<Name>,
-    /// For a draft, the fact that it would replace, or the event that it is a note on.
+    /// For a draft note, the event that it is on.
     pub(crate) concerns: Option<MemoryId>,
     pub(crate) proposal: Option<Proposal>,
     /// Since when it has waited for a person.
@@ -144,6 +169,7 @@ impl Life {
             ..Review::default()
         };
         self.review = input.author.as_ref().map(draft).map(Box::new);
+        self.sole_sender = input.sender.clone().or(input.author.clone());
         self
     }
 
@@ -152,17 +178,23 @@ impl Life {
     }
 
     pub(crate) fn awaits_review(&self) -> bool {
-        let is_current_draft = self.standing() == Standing::Draft && self.superseded.is_none();
+        let is_current_draft = self.standing() == Standing::Draft && self.superseded_by().is_none();
         is_current_draft || self.is_proposed()
+    }
+
+    /// The fact that replaced it for certain.
+    pub(crate) fn superseded_by(&self) -> Option<MemoryId> {
+        self.successor.filter(|later| later.is_certain).map(|later| later.by)
+    }
+
+    /// The fact that may have changed it.
+    pub(crate) fn outdated_by(&self) -> Option<MemoryId> {
+        self.successor.filter(|later| !later.is_certain).map(|later| later.by)
     }
 
     /// Whether an agent has asked that it be forgotten.
     pub(crate) fn is_proposed(&self) -> bool {
         self.review.as_ref().is_some_and(|review| review.proposal.is_some())
-    }
-
-    pub(crate) fn concerns(&self) -> Option<MemoryId> {
-        self.review.as_ref()?.concerns
     }
 
     pub(crate) fn pin_name(&self) -> Option<&Name> {
@@ -230,6 +262,12 @@ impl Life {
         other.relied_on.iter().for_each(|&memory| self.rely_on(memory));
     }
 
+    pub(crate) fn ask_to_replace(&mut self, fact: MemoryId) {
+        if self.would_replace.len() < limits::REFERENCES && !self.would_replace.contains(&fact) {
+            self.would_replace.push(fact);
+        }
+    }
+
     pub(crate) fn rely_on(&mut self, memory: MemoryId) {
         if self.is_open && self.relied_on.len() < MAX_FIXES && !self.relied_on.contains(&memory) {
             self.relied_on.push(memory);
@@ -251,13 +289,18 @@ impl Life {
         let fixes: usize = self.fixes.iter().map(|fix| fix.text.len() + 10).sum();
         let media: usize =
             self.media.iter().map(|media| media.name.len() + media.caption.len() + 76).sum();
-        let lists =
-            self.links.len() + self.history.len() + self.absorbed.len() + self.relied_on.len();
+        let lists = self.links.len()
+            + self.history.len()
+            + self.absorbed.len()
+            + self.relied_on.len()
+            + self.would_replace.len();
+        let names: usize = self.key.iter().chain(&self.sole_sender).map(|name| name.len()).sum();
         let rhythm = if self.count > 1 { 96 } else { 0 };
         let review = self.review.as_ref().map_or(0, |review| {
             160 + review.proposal.as_ref().map_or(0, |proposal| proposal.reason.len() + 64)
         });
-        64 + rhythm
+        72 + rhythm
+            + names
             + review
             + events
             + examples

@@ -7,7 +7,7 @@ use deja_model::MemoryId;
 
 use crate::engine::Ledger;
 use crate::storage::{Store, Table};
-use crate::{Disk, Keys, StoreError, evaluator, ring, seen};
+use crate::{Disk, Keys, StoreError, evaluator, migration, ring, seen};
 
 /// The ids that are skipped, since the last commits may be lost and their ids must not be reused.
 const SKIPPED_IDS: u64 = 1_000_000;
@@ -29,6 +29,7 @@ pub fn repair(
 ) -> Result<Repaired, StoreError> {
     let (mut filling, mut losses) = Store::salvage(damaged, fresh, keys)?;
     let store = &mut filling.0;
+    migration::run(store)?;
 
     let tables = [Table::Body, Table::Life, Table::Vectors];
     let mut parts: [BTreeSet<u64>; 3] = Default::default();

@@ -26,9 +26,9 @@ pub struct MemorySettings {
     pub erase_after: Period,
     /// How many memories may wait for the model, so that a new event need not; 0 for none.
     pub max_deferred: usize,
-    /// How many drafts and proposals may wait for review.
+    /// How many proposals to forget, and how many draft notes on a repository, may wait for review.
     pub max_drafts: usize,
-    /// How long each may wait.
+    /// How long each of those waits.
     pub draft_life: Period,
     /// Seeds every random choice.
     pub seed: u64,

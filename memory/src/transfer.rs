@@ -14,7 +14,7 @@ use crate::record::{Body, Life, Vectors};
 use crate::retrieval::Centre;
 use crate::sources::Source;
 use crate::storage::{FORMAT_VERSION, Filling, Key, Store, Table};
-use crate::{Disk, Keys, Snapshot, StoreError, lexicon, seen};
+use crate::{Disk, Keys, Snapshot, StoreError, lexicon, migration, seen};
 
 const MAX_LINE_BYTES: u64 = 16 << 20;
 
@@ -55,6 +55,7 @@ impl Form {
             Table::Ledger if id == 0 => Self::typed::<Ledger>(),
             Table::Ledger => Self::typed::<String>(),
             Table::Body => Self::typed::<Body>(),
+            Table::LifeOfFormat1 => Self::typed::<migration::OldLife>(),
             Table::Life => Self::typed::<Life>(),
             Table::Vectors => Self::typed::<Vectors>(),
             Table::Seen => Self::typed::<Vec<seen::Entry>>(),
@@ -154,19 +155,20 @@ pub fn import(
             }
         }
     };
-    match next()? {
-        (_, Line::DejaExport(..=FORMAT_VERSION)) => {}
+    let version = match next()? {
+        (_, Line::DejaExport(version @ ..=FORMAT_VERSION)) => version,
         (_, Line::DejaExport(found)) => {
             return Err(StoreError::Newer { path: name.into(), found, known: FORMAT_VERSION });
         }
         (number, _) => {
-            return Err(damaged(number, "an export starts with {\"deja_export\":1}".to_owned()));
+            return Err(damaged(number, "an export starts with {\"deja_export\":…}".to_owned()));
         }
-    }
+    };
     let (mut filling, mut records) = (Filling::start(disk, keys)?, 0);
     loop {
         match next()? {
             (number, Line::Record { table, id, value }) => {
+                let table = migration::table_in(version, table);
                 (Form::of(table, id).import)(&mut filling.0, table.key(id), &value)
                     .map_err(|error| damaged(number, error.to_string()))?;
                 filling.keep_up()?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Kind, Media, MemoryId, Name, Standing, Timestamp};
+use crate::{Excerpt, Kind, Media, MemoryId, Name, Proposal, Standing, Timestamp};
 
 /// What became of one input.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,12 @@ pub struct Decision {
     /// What sets this repeat apart from the others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
+    /// The facts that it replaced for certain. They have left recall.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<Excerpt>,
+    /// The earlier facts that it may have changed. They stay in recall.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outdates: Vec<Excerpt>,
     /// What it brought to mind, best first.
     pub recalled: Vec<Recalled>,
     /// What was set in motion, such as `notify slack` or `ask medic`; in a replay, what would have been.
@@ -47,6 +53,15 @@ pub struct Decision {
 }
 
 impl Decision {
+    /// Takes in what the same query recalled in another scope, and keeps the best `limit`.
+    #[doc(hidden)]
+    pub fn merge_recalled(&mut self, more: Vec<Recalled>, limit: usize) {
+        self.recalled.extend(more);
+        // A stable sort keeps a later fact ahead of the one that it outdates, whose score it shares.
+        self.recalled.sort_by(|a, b| b.score.total_cmp(&a.score));
+        self.recalled.truncate(limit);
+    }
+
     /// What is known to have helped, the best first: the notes on the memory that a repeat joins and
     /// what was linked to that, or else the notes on a close precedent. Drafts are left out.
     pub fn helps(&self) -> impl Iterator<Item = &str> {
@@ -81,7 +96,7 @@ pub enum Verdict {
     Related,
     /// It joined a memory.
     Repeat,
-    /// It changes a fact.
+    /// It replaces a fact, or seems to speak of the same matter as one.
     Update,
 }
 
@@ -157,9 +172,22 @@ pub struct Recalled {
     pub events: Vec<Name>,
     /// How well it fits, from 0 to 1.
     pub score: f32,
-    /// Its title, else the start of its text.
+    /// Its title, else the start of its text; of a fact, both.
     #[schema(value_type = String)]
     pub text: Arc<str>,
+    /// The later fact that may have changed this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outdated_by: Option<MemoryId>,
+    /// The facts that this one replaced for certain.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<MemoryId>,
+    /// An agent's wish that it be forgotten.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proposal: Option<Proposal>,
+    /// Its scope, when the query named several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub scope: Option<Name>,
     /// The notes recorded for it.
     #[schema(value_type = Vec<String>)]
     pub fixes: Vec<Arc<str>>,

@@ -17,7 +17,7 @@ pub mod limits {
     pub const NAME_BYTES: usize = 512;
     /// The size of a feedback's note.
     pub const NOTE_BYTES: usize = 8 << 10;
-    /// The references in `used`, `helped` or `misled`.
+    /// The references in `used`, `replaces`, `helped` or `misled`.
     pub const REFERENCES: usize = 100;
     /// The images and files of one input, and of one memory.
     pub const MEDIA: usize = 8;
@@ -25,6 +25,8 @@ pub mod limits {
     pub const CAPTION_BYTES: usize = 1024;
     /// The memories that one query may ask for.
     pub const RECALLED: usize = 1000;
+    /// The scopes that one query may search.
+    pub const SCOPES: usize = 16;
 
     /// Whether a refusal is for the input's size, as "the input has 7 bytes…" is.
     pub fn is_about_size(refusal: &str) -> bool {
@@ -73,6 +75,15 @@ pub struct Input {
     pub text: String,
     /// Any further values.
     pub attrs: Attrs,
+    /// For a fact, the matter that it settles. It replaces the fact with that key in its scope.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<Name>,
+    /// For a fact, the facts that it replaces.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<Reference>,
+    /// For a fact, whether it is a standing rule, which every context of its scope includes.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub always: bool,
     /// What the sender relied on.
     pub used: Vec<Reference>,
     /// The earlier event that this one declares over.
@@ -83,6 +94,9 @@ pub struct Input {
     pub media: Vec<Attachment>,
     /// The agent or model that wrote it, unless that is trusted. What it stores is then a draft.
     pub author: Option<Name>,
+    /// The person or agent who sent it, where that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Name>,
     /// Whether it is a turn of a conversation, and so repeats nothing.
     pub is_turn: bool,
     /// The memory that led to it, which will link to it.
@@ -115,6 +129,9 @@ pub struct Query {
     pub as_of: Option<Timestamp>,
     /// Give the parts of each score.
     pub explain: bool,
+    /// The scopes to search besides the input's own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_scopes: Vec<Name>,
 }
 
 /// Conditions on a memory. Every one that is given applies.
@@ -132,7 +149,8 @@ pub struct Filter {
     pub attrs: BTreeMap<String, String>,
     /// It was last seen at or after this time.
     pub since: Option<Timestamp>,
-    /// It was first seen at or before this time.
+    /// It was first seen at or before this time. A date stands for the end of that day.
+    #[serde(deserialize_with = "crate::deserialize_until")]
     pub until: Option<Timestamp>,
 }
 
@@ -188,6 +206,13 @@ impl Input {
         headline(&self.title, &self.text)
     }
 
+    /// The most memories to recall for it.
+    #[doc(hidden)]
+    pub fn limit(&self) -> usize {
+        const USUAL: usize = 10;
+        self.limit.unwrap_or(USUAL)
+    }
+
     /// About how many bytes it holds.
     #[doc(hidden)]
     pub fn size(&self) -> usize {
@@ -208,6 +233,10 @@ impl Input {
         };
         within("the input", self.size(), limits::INPUT_BYTES, "bytes")?;
         within("\"used\"", self.used.len(), limits::REFERENCES, "entries")?;
+        within("\"replaces\"", self.replaces.len(), limits::REFERENCES, "entries")?;
+        if let Intent::Query(query) = &self.intent {
+            within("\"scopes\"", query.other_scopes.len() + 1, limits::SCOPES, "entries")?;
+        }
         within("\"limit\"", self.limit.unwrap_or(0), limits::RECALLED, "results")?;
         for (what, name) in [
             ("\"id\"", self.id.as_deref().unwrap_or_default()),
@@ -215,6 +244,7 @@ impl Input {
             ("\"subject\"", &self.subject),
             ("\"scope\"", &self.scope),
             ("\"type\"", &self.label),
+            ("\"key\"", self.key.as_deref().unwrap_or_default()),
         ] {
             within(what, name.len(), limits::NAME_BYTES, "bytes")?;
         }

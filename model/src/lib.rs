@@ -20,6 +20,7 @@ mod review;
 mod status;
 mod text;
 mod time;
+mod until;
 
 pub use agent::{
     Activity, Answer, Call, Goal, Observation, Offer, Situation, Step, Timer, Waiting,
@@ -28,7 +29,7 @@ pub use attrs::{Attrs, Severity};
 pub use decision::{Action, Decision, Outcome, Reason, Recalled, Receipt, ScorePart, Verdict};
 pub use id::{BadId, MemoryId, Reference, stable_hash};
 pub use input::{Feedback, Filter, Input, Intent, Query, labels, limits};
-pub use listing::{Card, Page, Precedent, Sparkline, Told};
+pub use listing::{Card, Excerpt, Page, Precedent, ScopeView, Sparkline, Told};
 pub use media::{Attachment, Media};
 pub use memory::{
     Change, Evaluation, Fix, Kind, LinkKind, LinkView, MemoryView, Retention, Trace, Why,
@@ -40,3 +41,4 @@ pub use review::{Proposal, Ruling, Standing};
 pub use status::{Alias, Learned, LearnedSource, MemoryStatus, SlotView};
 pub use text::{BYTES_PER_TOKEN, clip, headline, printable};
 pub use time::{BadTime, Timestamp};
+pub use until::{deserialize_until, parse_until};

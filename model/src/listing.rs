@@ -59,6 +59,38 @@ pub struct Card {
     pub pin_name: Option<Name>,
     /// The fact that replaced it.
     pub superseded_by: Option<MemoryId>,
+    /// The later fact that may have changed it.
+    pub outdated_by: Option<MemoryId>,
+    /// The facts that it replaced for certain.
+    pub replaced: Vec<Excerpt>,
+    /// The earlier facts that it may have changed.
+    pub outdates: Vec<Excerpt>,
+    /// The matter that it settles.
+    #[schema(value_type = Option<String>)]
+    pub key: Option<Name>,
+    /// Whether it is a standing rule, which every context of its scope includes.
+    pub always: bool,
+}
+
+/// A memory that another one refers to.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Excerpt {
+    /// Its id.
+    pub memory: MemoryId,
+    /// The start of what it says.
+    #[schema(value_type = String)]
+    pub text: Arc<str>,
+}
+
+/// A scope that holds memories.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ScopeView {
+    /// Its name; empty for the shared scope.
+    #[schema(value_type = String)]
+    pub scope: Name,
+    /// How many it holds.
+    pub memories: usize,
 }
 
 /// Counts in equal spans of time.

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Attrs, Media, MemoryId, Name, Precedent, Proposal, Severity, Sparkline, Standing, Timestamp,
+    Attrs, Excerpt, Media, MemoryId, Name, Precedent, Proposal, Severity, Sparkline, Standing,
+    Timestamp,
 };
 
 /// What sort of thing a memory holds.
@@ -151,8 +152,10 @@ pub enum Change {
     Edited,
     /// A person made one of its examples that memory.
     Split(MemoryId),
-    /// It was a draft that no one reviewed in time.
+    /// It was a draft that no one reviewed in time. Only stores of format 1 record this.
     DraftExpired,
+    /// It is a current fact again.
+    Restored,
 }
 
 impl fmt::Display for Change {
@@ -179,7 +182,8 @@ impl fmt::Display for Change {
             Self::Archived => "it was archived",
             Self::Edited => "its text was edited",
             Self::Split(id) => return write!(f, "an example was split off as {id}"),
-            Self::DraftExpired => "it was a draft that no one reviewed within memory.draft_life",
+            Self::DraftExpired => "it was a draft that no one reviewed in time",
+            Self::Restored => "it became a current fact again",
         })
     }
 }
@@ -253,6 +257,17 @@ pub struct MemoryView {
     pub muted_until: Option<Timestamp>,
     /// The fact that replaced it.
     pub superseded_by: Option<MemoryId>,
+    /// The later fact that may have changed it.
+    pub outdated_by: Option<MemoryId>,
+    /// The facts that it replaced for certain.
+    pub replaced: Vec<Excerpt>,
+    /// The earlier facts that it may have changed.
+    pub outdates: Vec<Excerpt>,
+    /// The matter that it settles.
+    #[schema(value_type = Option<String>)]
+    pub key: Option<Name>,
+    /// Whether it is a standing rule, which every context of its scope includes.
+    pub always: bool,
     /// How far it can be relied on.
     pub standing: Standing,
     /// The agent that wrote it.

@@ -42,8 +42,9 @@ pub struct Proposal {
 /// What a person decides about a memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Ruling {
-    /// It is true. A draft then takes the place of what it changes.
+    /// It is true. A draft then replaces the facts that its `key` or `replaces` named.
     Approve,
     /// The draft is wrong, and is deleted.
     Reject,
@@ -53,4 +54,8 @@ pub enum Ruling {
     Forget,
     /// It stays, whatever an agent has proposed.
     Keep,
+    /// The later fact that seemed to change it did, and so replaces it.
+    Confirm,
+    /// It still holds, whatever replaced it or seemed to.
+    Restore,
 }

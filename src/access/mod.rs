@@ -11,7 +11,7 @@ use std::sync::Arc;
 use axum::http::{HeaderMap, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deja_brain::ActSettings;
-use deja_model::Name;
+use deja_model::{Input, Intent, Name};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
@@ -62,9 +62,14 @@ impl Caller {
             && (self.rights.contains(&right) || self.rights.contains(&Right::Admin))
     }
 
-    /// The author of its input, if that is to be a draft.
-    pub(crate) fn author(&self) -> Option<Name> {
-        self.writes_drafts.then(|| self.name.clone())
+    /// Puts its name on an input: as the author of a draft, and as the one who may take it back.
+    pub(crate) fn sign(&self, input: &mut Input) {
+        if self.writes_drafts {
+            input.author = Some(self.name.clone());
+        }
+        if self.is_agent || matches!(input.intent, Intent::Feedback(_)) {
+            input.sender = Some(self.name.clone());
+        }
     }
 }
 

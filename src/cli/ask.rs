@@ -62,8 +62,12 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
         Question::Recall { recall, daemon } => {
             (daemon, Exchange::post("/v1/recall", query(*recall), views::recall))
         }
-        Question::Remember { text, event, subject, scope, daemon } => {
-            let input = json!({"type": (!event).then_some("deja.fact"), "text": text.join(" "), "subject": subject, "scope": scope, "source": "cli"});
+        Question::Remember { text, event, subject, scope, key, replaces, always, daemon } => {
+            let mut input = json!({"text": text.join(" "), "subject": subject, "scope": scope, "source": "cli"});
+            if !event {
+                let fact = json!({"type": "deja.fact", "key": key, "replaces": replaces, "always": always});
+                input = with(input, fact);
+            }
             (daemon, Exchange::post("/v1/events", input, views::remembered))
         }
         Question::Feedback { about, helped, misled, note, daemon } => {
@@ -97,6 +101,10 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
                     views::list,
                 ),
             )
+        }
+        Question::Scopes { after, daemon } => {
+            let path = with_query("/v1/scopes", after.as_deref().map(|after| ("after", after)));
+            (daemon, Exchange::get(path, views::scopes))
         }
         Question::Show { id, daemon } => {
             (daemon, Exchange::get(format!("/v1/memories/{id}"), views::show))
@@ -233,10 +241,13 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
     })
 }
 
-fn query(Recall { text, limit, conditions, as_of, explain }: Recall) -> Value {
+fn query(Recall { text, limit, conditions, also, as_of, explain }: Recall) -> Value {
+    let query = conditions.into_json();
+    let own = query["scope"].as_str().unwrap_or_default().to_owned();
+    let scopes = (!also.is_empty()).then(|| [vec![own], also].concat());
     with(
-        conditions.into_json(),
-        json!({"text": text.join(" "), "limit": limit, "as_of": as_of, "explain": explain}),
+        query,
+        json!({"text": text.join(" "), "scopes": scopes, "limit": limit, "as_of": as_of, "explain": explain}),
     )
 }
 

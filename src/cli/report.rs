@@ -104,9 +104,10 @@ impl Report {
 
         let dated = |memory: &Recalled| {
             format!(
-                "{}  {}{}",
+                "{}  {}{}{}",
                 minute(memory.time),
                 if memory.standing == Standing::Draft { "(draft) " } else { "" },
+                if memory.outdated_by.is_some() { "(may be outdated) " } else { "" },
                 memory.text
             )
         };
@@ -119,7 +120,13 @@ impl Report {
                     &format!("{} before, last on {}", counted(earlier, "time"), minute(own.time)),
                 );
             }
-            (Some(Verdict::Update), [old, ..]) => line("other", &dated(old)),
+            (Some(Verdict::Update), _) => {
+                decision.replaced.iter().for_each(|fact| line("was", &fact.text));
+                decision
+                    .outdates
+                    .iter()
+                    .for_each(|fact| line("maybe", &format!("changes: {}", fact.text)));
+            }
             (verdict, found) => {
                 if let Some(memory) = decision
                     .fixed_precedent()

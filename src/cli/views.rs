@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use console::style;
 use deja_model::{
-    Activity, Alias, Attrs, Bytes, Decision, Evaluation, Learned, MemoryView, Page, Receipt,
-    ScorePart, Standing, Verdict, Why,
+    Activity, Alias, Attrs, Bytes, Decision, Evaluation, Excerpt, Learned, MemoryId, MemoryView,
+    Page, Proposal, Receipt, ScopeView, ScorePart, Standing, Verdict, Why,
 };
 
 use super::report::counted;
@@ -28,6 +28,23 @@ impl Sheet {
         }
         self
     }
+
+    fn changed(&mut self, replaced: &[Excerpt], outdates: &[Excerpt]) {
+        for (name, facts) in [("replaced", replaced), ("may change", outdates)] {
+            facts
+                .iter()
+                .for_each(|fact| _ = self.row(name, format!("{}  {}", fact.memory, fact.text)));
+        }
+    }
+}
+
+fn may_be_outdated(by: Option<MemoryId>) -> String {
+    by.map(|later| format!("may be outdated by {later}")).unwrap_or_default()
+}
+
+fn proposed(proposal: Option<&Proposal>) -> String {
+    let words = |it: &Proposal| format!("{} proposes to forget it: {}", it.by, it.reason);
+    proposal.map(words).unwrap_or_default()
 }
 
 fn sum(parts: &[ScorePart]) -> String {
@@ -61,6 +78,12 @@ pub(super) fn recall(decision: Decision) -> String {
                 minute(memory.time)
             ),
         );
+        sheet.row("scope", memory.scope.as_deref().unwrap_or_default());
+        sheet
+            .row("", may_be_outdated(memory.outdated_by))
+            .row("", proposed(memory.proposal.as_ref()));
+        let replaced: Vec<_> = memory.replaces.iter().map(MemoryId::to_string).collect();
+        sheet.row("replaced", replaced.join(", "));
         memory.fixes.iter().for_each(|fix| _ = sheet.row("helped", fix));
         sheet.row("score", sum(&memory.explain));
     }
@@ -105,6 +128,10 @@ fn describe(sheet: &mut Sheet, memory: &MemoryView, lines: usize) {
             deja_model::clip(line, lines.saturating_mul(32)),
         );
     }
+    sheet.row("", may_be_outdated(memory.outdated_by)).row("", proposed(memory.proposal.as_ref()));
+    sheet.changed(&memory.replaced, &memory.outdates);
+    sheet.row("key", memory.key.as_deref().unwrap_or_default());
+    sheet.row("always", if memory.always { "every context includes it" } else { "" });
     sheet.row("subject", &memory.subject).row("scope", &memory.scope);
     sheet.row(
         "seen",
@@ -172,11 +199,28 @@ pub(super) struct Stored {
 
 pub(super) fn remembered(Stored { decisions: [decision] }: Stored) -> String {
     let id = decision.memory.unwrap_or_default();
-    match decision.verdict {
-        Some(Verdict::Repeat) => format!("That is known already, as {id}.\n"),
-        Some(Verdict::Update) => format!("Remembered as {id}, in place of what it changes.\n"),
-        _ => format!("Remembered as {id}.\n"),
+    if decision.verdict == Some(Verdict::Repeat) {
+        return format!("That is known already, as {id}.\n");
     }
+    let mut sheet = Sheet(format!("Remembered as {id}.\n"));
+    sheet.changed(&decision.replaced, &decision.outdates);
+    if let Some(Excerpt { memory, .. }) = decision.outdates.first() {
+        sheet.0 += &format!(
+            "Both stay in recall. If {memory} is no longer so: deja review confirm {memory}\n"
+        );
+    }
+    sheet.0
+}
+
+pub(super) fn scopes(scopes: Vec<ScopeView>) -> String {
+    let mut sheet = Sheet::default();
+    for ScopeView { scope, memories, .. } in &scopes {
+        sheet.row(
+            &memories.to_string(),
+            if scope.is_empty() { "(the shared scope)" } else { scope },
+        );
+    }
+    if scopes.is_empty() { "No scope holds a memory.\n".to_owned() } else { sheet.0 }
 }
 
 pub(super) fn receipt(Receipt { credited, unknown, note, .. }: Receipt) -> anyhow::Result<String> {
@@ -199,6 +243,8 @@ pub(super) fn list(page: Page) -> String {
             if card.count > 1 { format!("{}x", card.count) } else { card.kind.as_str().to_owned() };
         let state = if card.superseded_by.is_some() {
             "superseded, ".to_owned()
+        } else if card.outdated_by.is_some() {
+            format!("{}{}, ", standing(card.standing), may_be_outdated(card.outdated_by))
         } else {
             standing(card.standing)
         };

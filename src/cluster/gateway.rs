@@ -17,6 +17,7 @@ use tokio::sync::Semaphore;
 use super::fabric::Fabric;
 use super::log::{Change, Forwarded, Packed, RETRY_PAUSE, Returned, pack};
 use super::merging::respond;
+use super::queries::SplitQueries;
 use super::{Layout, Partition};
 use crate::http::{Reach, SMALL_BODY_BYTES};
 use crate::{ServiceError, Settings};
@@ -75,6 +76,7 @@ impl Gateway {
             self.fabric()?.max_payload(),
         );
         self.masker.mask_inputs(&mut inputs);
+        let split = SplitQueries::split(&mut inputs);
         let (mut by_partition, mut outcomes) =
             (BTreeMap::<Partition, Vec<_>>::new(), BTreeMap::new());
         for (index, input) in inputs.into_iter().enumerate() {
@@ -109,7 +111,7 @@ impl Gateway {
         for (indexes, answer) in stored.into_iter().flatten() {
             outcomes.extend(indexes.into_iter().zip(answer.await?));
         }
-        Ok(outcomes.into_values().collect())
+        Ok(split.merge(outcomes.into_values().collect()))
     }
 
     async fn read(&self, partition: &Partition, request: &Forwarded) -> Result<Returned> {
@@ -177,7 +179,7 @@ impl Gateway {
                     in_query.or_else(|| serde_json::from_slice::<Scoped>(&body).ok()?.scope);
                 vec![self.layout.of_scope(&scope.unwrap_or_default())]
             }
-            Reach::Any | Reach::All => self.layout.all().collect(),
+            Reach::Any | Reach::All | Reach::Names => self.layout.all().collect(),
             Reach::Door | Reach::Alone => {
                 return Err(ServiceError::Refused(
                     "a cluster does not have this route: back it up by backing up its JetStream streams, and read its decisions from NATS"

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::log::Returned;
-use crate::http::{Reach, merge_pages};
+use crate::http::{Reach, merge_pages, merge_scopes};
 
 pub(super) fn respond(
     reach: Reach,
@@ -23,6 +23,7 @@ pub(super) fn respond(
             serde_json::to_vec(&total)?
         }
         (Reach::Pages, 200) => serde_json::to_vec(&merge_pages(uri, bodies(&answers)?)?)?,
+        (Reach::Names, 200) => serde_json::to_vec(&merge_scopes(bodies(&answers)?))?,
         _ => BASE64_STANDARD.decode(&first.body)?,
     };
     let response = first

@@ -10,6 +10,7 @@ mod holder;
 mod lease;
 mod log;
 mod merging;
+mod queries;
 mod router;
 mod snapshots;
 mod worker;

@@ -105,7 +105,7 @@ pub(super) async fn messages(
         .enumerate()
         .filter_map(|(index, message)| Some((index, message.into_turn(&scope, &conversation)?)));
     let (indexes, mut turns): (Vec<usize>, Vec<Input>) = turns.unzip();
-    turns.iter_mut().for_each(|turn| turn.author = caller.author());
+    turns.iter_mut().for_each(|turn| caller.sign(turn));
     let (said, mut heard) =
         (turns.iter().map(|turn| turn.text.clone()).collect::<Vec<_>>(), Heard::default());
 
@@ -126,7 +126,8 @@ pub(super) async fn messages(
         let store = async {
             let mut facts = extractor.facts(&fresh).await?;
             facts.iter_mut().for_each(|fact| {
-                (fact.scope, fact.author) = (scope.clone(), caller.author().or(fact.author.take()))
+                fact.scope = scope.clone();
+                caller.sign(fact);
             });
             home.observe(facts).await.map_err(|error| error.to_string())
         };

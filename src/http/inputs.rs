@@ -58,8 +58,7 @@ async fn take_batch<const LIMIT: usize>(
     read: impl FnOnce(&[u8]) -> Result<Items, Problem> + Send + 'static,
 ) -> Result<(Answer, usize), Problem> {
     home.check_room()?;
-    let (may_read, author) =
-        (caller.is_some_and(|caller| caller.may(Right::Read)), caller.and_then(Caller::author));
+    let may_read = caller.is_some_and(|caller| caller.may(Right::Read));
     let (items, _body) = match body.bytes.len() {
         ..INLINE_BYTES => (read(&body.bytes)?, body),
         _ => {
@@ -82,7 +81,7 @@ async fn take_batch<const LIMIT: usize>(
                 })
             }
             Ok(mut input) => {
-                input.author.clone_from(&author);
+                caller.inspect(|caller| caller.sign(&mut input));
                 inputs.push(input);
                 indexes.push(index);
             }
@@ -238,7 +237,7 @@ pub(super) async fn take_one(
 ) -> Result<Response, Problem> {
     let outcome = match input {
         Ok(mut input) => {
-            input.author = caller.author();
+            caller.sign(&mut input);
             home.observe(vec![input]).await?.remove(0)
         }
         Err(detail) => {

@@ -4,7 +4,7 @@ use axum::extract::Query;
 use axum::http::Uri;
 use axum::{Extension, Json};
 use deja_memory::{Listing, Selection};
-use deja_model::{Change, Filter, Kind, MemoryId, Name, Page, Timestamp, filled};
+use deja_model::{Change, Filter, Kind, MemoryId, Name, Page, ScopeView, Timestamp, filled};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -15,6 +15,7 @@ use crate::{Service, ServiceError};
 const USUAL_PAGE: usize = 50;
 const MAX_PAGE: usize = 500;
 const FORGOTTEN_SHOWN: usize = 50;
+const SCOPES_SHOWN: usize = 1000;
 
 #[derive(Deserialize, ToSchema, PartialEq)]
 #[serde(rename_all = "snake_case")]
@@ -41,7 +42,8 @@ pub(super) struct Wanted {
     /// Last seen at or after this time.
     #[param(inline)]
     since: Option<Timestamp>,
-    /// First seen at or before this time.
+    /// First seen at or before this time. A date stands for the end of that day.
+    #[serde(default, deserialize_with = "deja_model::deserialize_until")]
     #[param(inline)]
     until: Option<Timestamp>,
     #[param(inline)]
@@ -114,6 +116,31 @@ pub(super) async fn memories(
 pub(crate) fn merge_pages(uri: &Uri, pages: Vec<Page>) -> anyhow::Result<Page> {
     let listing = Query::<Wanted>::try_from_uri(uri)?.0.into_listing();
     Ok(listing.map_err(anyhow::Error::msg)?.merge(pages))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ScopesWanted {
+    /// The last name of the answer before. An answer has up to 1,000, in the order of their names.
+    after: Option<String>,
+}
+
+pub(super) async fn scopes(
+    Extension(service): Extension<Service>,
+    Query(ScopesWanted { after }): Query<ScopesWanted>,
+) -> Result<Json<Vec<ScopeView>>, Problem> {
+    let read =
+        move |memory: &mut deja_memory::Memory| Ok(memory.scopes(after.as_deref(), SCOPES_SHOWN));
+    Ok(Json(service.intake().ask_memory(read).await.map_err(ServiceError::from)?))
+}
+
+/// The one list of scopes, from those that several stores gave.
+pub(crate) fn merge_scopes(lists: Vec<Vec<ScopeView>>) -> Vec<ScopeView> {
+    let mut scopes = lists.concat();
+    scopes.sort_by(|a, b| a.scope.cmp(&b.scope));
+    scopes.truncate(SCOPES_SHOWN);
+    scopes
 }
 
 /// A memory that is gone. Nothing of its text is left.

@@ -142,6 +142,14 @@ pub(super) async fn propose(
     edit(&service, Edit::Propose(memory_id(&id)?, filled!(Proposal { by, reason }))).await
 }
 
+pub(super) async fn retract(
+    Extension(service): Extension<Service>,
+    Extension(Asker(by)): Extension<Asker>,
+    Path(id): Path<String>,
+) -> Done {
+    edit(&service, Edit::Retract(memory_id(&id)?, by)).await
+}
+
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Mute {

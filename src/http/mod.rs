@@ -24,7 +24,7 @@ use axum::routing::{get, post};
 use axum::{Extension, Router, middleware};
 use metrics_exporter_prometheus::PrometheusHandle;
 
-pub(crate) use lists::merge_pages;
+pub(crate) use lists::{merge_pages, merge_scopes};
 pub(crate) use routes::Reach;
 pub(crate) use server::Server;
 

@@ -196,6 +196,12 @@ pub(super) mod wire {
         title: Option<String>,
         text: Option<String>,
         attrs: Option<Attrs>,
+        /// For a fact, the matter that it settles. It replaces the fact with that key in its scope.
+        key: Option<String>,
+        /// For a fact, the facts that it replaces.
+        replaces: Option<Vec<Reference>>,
+        /// For a fact, whether it is a standing rule, which every context of its scope includes.
+        always: Option<bool>,
         used: Option<Vec<Reference>>,
         resolves: Option<Reference>,
         media: Option<Vec<Attachment>>,
@@ -216,6 +222,8 @@ pub(super) mod wire {
     pub(in crate::http) struct Query {
         text: String,
         scope: Option<String>,
+        /// Several scopes, to search together.
+        scopes: Option<Vec<String>>,
         #[schema(maximum = 1000)]
         limit: Option<u32>,
         filter: Option<Filter>,

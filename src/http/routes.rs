@@ -5,7 +5,9 @@ use axum::handler::Handler;
 use axum::http::Method;
 use axum::routing::{MethodFilter, MethodRouter, on};
 
-use deja_model::{Activity, Alias, Decision, Learned, MemoryView, Page, Receipt, SlotView, Why};
+use deja_model::{
+    Activity, Alias, Decision, Learned, MemoryView, Page, Receipt, ScopeView, SlotView, Why,
+};
 
 use super::openapi::{Doc, wire};
 use super::{
@@ -27,6 +29,8 @@ pub(crate) enum Reach {
     Scope,
     /// The same or, with no `scope`, all partitions, with their pages merged.
     Pages,
+    /// All partitions, with their lists of scopes merged.
+    Names,
     /// Whichever partition knows.
     Any,
     /// All partitions, with their answers added up.
@@ -68,7 +72,7 @@ fn route<T: 'static>(
 
 #[rustfmt::skip]
 pub(super) fn all() -> Vec<Route> {
-    use Reach::{All, Alone, Any, Door, Id, Pages, Scope};
+    use Reach::{All, Alone, Any, Door, Id, Names, Pages, Scope};
     const GET: Method = Method::GET;
     const PUT: Method = Method::PUT;
     const POST: Method = Method::POST;
@@ -107,9 +111,13 @@ pub(super) fn all() -> Vec<Route> {
         route(POST, "/v1/memories/{id}/split", Review, Id, memories::split)
             .does("Make an example a memory of its own").takes::<memories::Split>(),
         route(POST, "/v1/memories/{id}/review", Review, Id, memories::review)
-            .does("Decide on a draft or a proposal").takes::<memories::Decided>(),
+            .does("Decide on a draft, a proposal or an outdated fact").takes::<memories::Decided>(),
         route(POST, "/v1/memories/{id}/proposal", Ingest, Id, memories::propose)
             .does("Ask a person to forget it").takes::<memories::Proposed>(),
+        route(POST, "/v1/memories/{id}/retraction", Ingest, Id, memories::retract)
+            .does("Take back what the asker alone wrote"),
+        route(GET, "/v1/scopes", Read, Names, lists::scopes)
+            .does("List the scopes that hold memories").asks::<lists::ScopesWanted>().lists::<ScopeView>(),
         route(GET, "/v1/media/{sha256}", Read, Any, memories::media)
             .does("Get an image or file").sends("*/*"),
         route(GET, "/v1/why", Read, Any, memories::why)

@@ -22,6 +22,7 @@ export interface ScorePart { signal: string; value: number; weight: number }
 export interface Trace { time: string; change: Change; strength: number }
 export interface Media { sha256: string; name: string; caption: string; bytes: number; is_image: boolean }
 export interface Link { kind: string; memory: string; weight: number }
+export interface Excerpt { memory: string; text: string }
 export interface Precedent {
   memory: string; text: string; time: string; fix: string | null; standing: Standing; helped: boolean;
 }
@@ -31,7 +32,8 @@ export interface Held {
   severity: string; count: number; first: string; last: string; sparkline: Sparkline;
   precedent: Precedent | null; standing: Standing; author: string | null;
   proposal: { by: string; reason: string } | null;
-  pinned: boolean; pin_name: string | null; superseded_by: string | null;
+  pinned: boolean; pin_name: string | null; superseded_by: string | null; outdated_by: string | null;
+  replaced: Excerpt[]; outdates: Excerpt[]; key: string | null; always: boolean;
 }
 export interface Card extends Held { event: string | null; fix: string | null }
 export interface Listing { memories: Card[]; next: string | null }
@@ -47,6 +49,7 @@ export interface Why { id: string; memory: Memory | null; retention: Retention |
 export interface Recalled {
   memory: string; score: number; text: string; fixes: string[]; kind: string; standing: Standing;
   source: string; time: string; explain?: ScorePart[];
+  outdated_by?: string; proposal?: { by: string; reason: string };
 }
 export interface Decision { id: string; recalled: Recalled[] }
 export interface Receipt { credited: number; forgotten: number; unknown: string[]; note: string | null }

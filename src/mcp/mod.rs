@@ -1,5 +1,7 @@
 //! MCP: a few tools, each one request to the HTTP routes, which decide what the agent may do.
 
+mod arguments;
+mod backend;
 mod code;
 mod tools;
 
@@ -16,6 +18,7 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
 use crate::access::{AGENT_HEADER, TENANT_HEADER};
 use crate::client::Client;
+pub(crate) use backend::{Backend, SharedStore};
 pub(crate) use code::CodeTools;
 use tools::Tools;
 
@@ -23,8 +26,8 @@ use tools::Tools;
 pub(crate) const DEFAULT_AGENT: &str = "mcp";
 
 /// Serves one host on standard input and output, until it closes them.
-pub(crate) async fn serve_stdio(client: Client, code: Option<CodeTools>) -> anyhow::Result<()> {
-    let running = match Tools::new(client, code.as_ref()).serve(rmcp::transport::stdio()).await {
+pub(crate) async fn serve_stdio(backend: Backend, code: Option<CodeTools>) -> anyhow::Result<()> {
+    let running = match Tools::new(backend, code.as_ref()).serve(rmcp::transport::stdio()).await {
         Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
         running => running?,
     };
@@ -46,7 +49,9 @@ pub(crate) async fn serve_http(routes: Router, request: Request) -> Response {
         .map(|(name, value)| (name.clone(), value.clone()))
         .collect();
     headers.entry(AGENT_HEADER).or_insert(HeaderValue::from_static(DEFAULT_AGENT));
-    let tools = move || Ok(Tools::new(Client::routed(routes.clone(), headers.clone()), None));
+    let tools = move || {
+        Ok(Tools::new(Backend::Fixed(Client::routed(routes.clone(), headers.clone())), None))
+    };
     // The guard has checked the host and the origin.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)

@@ -1,113 +1,36 @@
 //! The tools. Their descriptions are all that a model knows about deja.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use axum::http::Method;
-use deja_model::{Decision, MemoryId, Receipt, Standing, Verdict, Why};
+use deja_model::{
+    Card, Decision, Excerpt, MemoryId, MemoryView, Page, Reason, Receipt, ScopeView, Standing,
+    Verdict, Why,
+};
 use rmcp::handler::server::router::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabilities, ServerConfig};
-use rmcp::{ServerHandler, schemars, tool, tool_handler, tool_router};
-use serde::Deserialize;
+use rmcp::{ServerHandler, tool, tool_handler, tool_router};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::CodeTools;
-use crate::client::{Client, with_query};
-use crate::context::{self, Context, PREFACE, Quote, quoted};
+use super::arguments::{
+    Changes, Feedback, MemoryKind, Named, Observe, Proposal, Recall, Remember, Retraction, Scopes,
+    Task,
+};
+use super::{Backend, CodeTools};
+use crate::client::with_query;
+use crate::context::{Context, PREFACE, QUOTE_BYTES, Quote, quoted};
 
 const SOURCE: &str = "mcp";
+const USUAL_RESULTS: u8 = 5;
+const CHANGES_SHOWN: &str = "50";
+const EXCERPT_BYTES: usize = 200;
 const INSTRUCTIONS: &str = "deja is a long-term memory. Call `context` when you start a task, and `recall` or `observe` when \
     something goes wrong, since it may have happened before. `remember` what will still matter next time. Afterwards, say with \
     `feedback` what helped: that decides what is kept.";
 
-#[derive(Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Remember {
-    /// One statement that stands alone, such as "The staging database is db-4."
-    text: String,
-    /// "fact" for something that is so, which replaces what it changes; "event" for something that happened.
-    #[serde(default)]
-    kind: MemoryKind,
-    /// What it is about, such as a service. A fact replaces only facts with the same subject.
-    subject: Option<String>,
-    /// Whose memory, such as a user or a project. Leave it out for the shared one.
-    scope: Option<String>,
-}
-
-#[derive(Default, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[schemars(inline)]
-enum MemoryKind {
-    #[default]
-    Fact,
-    Event,
-}
-
-#[derive(Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Recall {
-    /// A question, or the words of an error.
-    text: String,
-    /// Whose memory to search. Leave it out for the shared one.
-    scope: Option<String>,
-    /// The most memories to return; 5 by default.
-    limit: Option<u8>,
-}
-
-#[derive(Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Task {
-    /// What you are about to do, to recall what bears on it.
-    text: Option<String>,
-    /// Whose memory. Leave it out for the shared one.
-    scope: Option<String>,
-    /// The most tokens to return; 1000 by default.
-    max_tokens: Option<u32>,
-}
-
-#[derive(Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Feedback {
-    /// The id that `recall`, `context` or `observe` gave for the problem.
-    about: String,
-    /// The memories that helped, such as ["m42"].
-    #[serde(default)]
-    helped: Vec<String>,
-    /// The memories that led astray.
-    #[serde(default)]
-    misled: Vec<String>,
-    /// What fixed the problem, for the next time that it happens.
-    note: Option<String>,
-}
-
-#[derive(Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Observe {
-    /// What happened: an error, a log line, a failed test, as it was printed.
-    text: String,
-    /// Where it happened, such as a service or a host.
-    subject: Option<String>,
-    /// Whose memory. Leave it out for the shared one.
-    scope: Option<String>,
-}
-
-#[derive(Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Named {
-    /// The id of a memory, such as "m42", or of an event.
-    id: String,
-}
-
-#[derive(Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Proposal {
-    /// The id of the memory, such as "m42".
-    memory: String,
-    /// Why it is wrong or should not be kept, for the person who decides.
-    reason: String,
-}
-
 pub(super) struct Tools {
-    client: Client,
+    backend: Backend,
     router: ToolRouter<Self>,
 }
 
@@ -120,78 +43,132 @@ pub(super) fn reply(text: Result<String>) -> CallToolResult {
 }
 
 fn recalled(decision: &Decision) -> String {
-    match context::lines(&decision.recalled) {
+    let lines = decision.recalled.iter().map(|memory| Quote::from(memory).line(QUOTE_BYTES));
+    match lines.collect::<String>() {
         lines if lines.is_empty() => "Nothing relevant is remembered.\n".to_owned(),
         lines => format!("{PREFACE}{lines}"),
     }
 }
 
+/// A line for each fact that a later one replaced, or may have changed.
+fn changed(replaced: &[Excerpt], outdates: &[Excerpt]) -> String {
+    let sides = [("It replaced", replaced), ("It may change", outdates)];
+    let facts = sides.into_iter().flat_map(|(verb, facts)| facts.iter().map(move |it| (verb, it)));
+    let line = |(verb, fact): (&str, &Excerpt)| {
+        format!("  {verb} {}: {}\n", fact.memory, quoted(&fact.text, EXCERPT_BYTES))
+    };
+    facts.map(line).collect()
+}
+
 impl Tools {
-    pub(super) fn new(client: Client, code: Option<&CodeTools>) -> Self {
+    pub(super) fn new(backend: Backend, code: Option<&CodeTools>) -> Self {
         let mut router = Self::tool_router();
         code.into_iter().flat_map(CodeTools::routes).for_each(|route| router.add_route(route));
-        Self { client, router }
+        Self { backend, router }
     }
 
-    async fn post<T: serde::de::DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
-        Ok(serde_json::from_value(self.client.request(Method::POST, path, Some(body)).await?)?)
+    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        Ok(serde_json::from_value(self.backend.request(Method::GET, path, None).await?)?)
     }
 
-    async fn send(&self, input: Value) -> Result<Decision> {
-        Ok(serde_json::from_value(
-            self.post::<Value>("/v1/events", input).await?["decisions"][0].take(),
-        )?)
+    async fn post<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
+        Ok(serde_json::from_value(self.backend.request(Method::POST, path, Some(body)).await?)?)
     }
 
-    async fn store(&self, Remember { text, kind, subject, scope }: Remember) -> Result<String> {
-        let kind = matches!(kind, MemoryKind::Fact).then_some("deja.fact");
-        let decision = self.send(json!({"type": kind, "text": text, "subject": subject, "scope": scope, "source": SOURCE})).await?;
+    async fn send(&self, mut input: Value) -> Result<Decision> {
+        (input["id"], input["source"]) = (self.backend.delivery_id().into(), SOURCE.into());
+        let mut answer: Value = self.post("/v1/events", input).await?;
+        Ok(serde_json::from_value(answer["decisions"][0].take())?)
+    }
+
+    async fn store(&self, asked: Remember) -> Result<String> {
+        let Remember { text, kind, subject, scope, key, replaces, always } = asked;
+        let mut input = json!({"text": text, "subject": subject, "scope": scope});
+        if matches!(kind, MemoryKind::Fact) {
+            (input["type"], input["key"]) = ("deja.fact".into(), key.into());
+            (input["replaces"], input["always"]) = (replaces.into(), always.into());
+        } else if key.is_some() || !replaces.is_empty() || always {
+            bail!("only a fact takes key, replaces or always");
+        }
+        let decision = self.send(input).await?;
         let id = decision.memory.context("it was given no memory")?;
-        let standing = self
-            .client
-            .request(Method::GET, &format!("/v1/memories/{id}"), None)
-            .await?["standing"]
-            .take();
-        Ok(match decision.verdict {
-            Some(Verdict::Repeat) => format!("That was known already, as {id}."),
-            _ if standing == Standing::Draft.as_str() => format!(
-                "Remembered as {id}. It is a draft until a person approves it, and replaces nothing that a person said till then."
-            ),
-            Some(Verdict::Update) => format!("Remembered as {id}, in place of what it changes."),
-            _ => format!("Remembered as {id}."),
+        if decision.verdict == Some(Verdict::Repeat) && decision.reason != Some(Reason::Redelivery)
+        {
+            return Ok(format!("That was known already, as {id}."));
+        }
+        let memory: MemoryView = self.get(&format!("/v1/memories/{id}")).await?;
+        let mut text =
+            format!("Remembered as {id}.\n") + &changed(&memory.replaced, &memory.outdates);
+        if memory.standing == Standing::Draft {
+            text += "It is marked as a draft until a person approves it, and till then replaces nothing that a person said.\n";
+        }
+        if !memory.outdates.is_empty() && memory.concerns.is_none() {
+            text += "What it may change stays in recall. If that is no longer true, `remember` this again with `replaces`.";
+        }
+        Ok(text.trim_end().to_owned())
+    }
+
+    async fn search(&self, asked: Recall) -> Result<String> {
+        let Recall { text, scope, scopes, limit, since, until, as_of } = asked;
+        let is_plain = since.is_none() && until.is_none() && as_of.is_none();
+        let query = json!({
+            "text": text, "scope": scope, "scopes": scopes, "limit": limit.unwrap_or(USUAL_RESULTS),
+            "filter": {"since": since, "until": until}, "as_of": as_of, "source": SOURCE,
+        });
+        let found: Decision = self.post("/v1/recall", query).await?;
+        let mut answer = recalled(&found);
+        // "What do you know about me?" resembles no fact, and is asking for all of them.
+        if found.recalled.is_empty() && is_plain {
+            let scope = scope.or(scopes.into_iter().next()).unwrap_or_default();
+            let profile: Context = self.post("/v1/context", json!({"scope": scope})).await?;
+            if !profile.text.is_empty() {
+                answer = format!(
+                    "Nothing matches these words. This is what is known in general.\n{}",
+                    profile.text
+                );
+            }
+        }
+        Ok(format!("{answer}For feedback, this search is {}.", found.id))
+    }
+
+    async fn list_changes(&self, Changes { since, until, scope }: Changes) -> Result<String> {
+        let scope = scope.unwrap_or_default();
+        let given = [("since", since.as_deref()), ("until", until.as_deref())];
+        let times = given.into_iter().filter_map(|(name, time)| Some((name, time?)));
+        let fixed =
+            [("scope", &*scope), ("kind", "fact"), ("order", "latest"), ("limit", CHANGES_SHOWN)];
+        let page: Page = self.get(&with_query("/v1/memories", times.chain(fixed))).await?;
+        let entry = |card: &Card| {
+            Quote::from(card).line(QUOTE_BYTES) + &changed(&card.replaced, &card.outdates)
+        };
+        let shown = page.memories.iter().filter(|card| card.standing != Standing::Archived);
+        let more =
+            if page.next.is_some() { "There are earlier ones; ask with `until`." } else { "" };
+        Ok(match shown.map(entry).collect::<String>() {
+            entries if entries.is_empty() => "No fact was stored in that time.".to_owned(),
+            entries => format!("{PREFACE}{entries}{more}"),
         })
     }
 
     async fn explain(&self, id: &str) -> Result<String> {
-        let why: Why = serde_json::from_value(
-            self.client.request(Method::GET, &with_query("/v1/why", [("id", id)]), None).await?,
-        )?;
+        let why: Why = self.get(&with_query("/v1/why", [("id", id)])).await?;
         let history: String =
             why.history.iter().map(|trace| format!("{}: {}\n", trace.time, trace.change)).collect();
         let Some(memory) = &why.memory else {
             return Ok(format!("{} is no longer held.\n{history}", why.id));
         };
-        let title = if memory.title.is_empty() {
-            String::new()
-        } else {
-            format!("Its title is {}.\n", quoted(&memory.title, 300))
-        };
-        let (count, first, strength, helped, misled) =
-            (memory.count, memory.first, memory.strength, memory.helped, memory.misled);
-        let replaced = memory
-            .superseded_by
-            .map(|id| format!("It is out of date: {id} replaced it.\n"))
-            .unwrap_or_default();
+        let MemoryView { count, first, strength, helped, misled, .. } = memory;
         Ok(format!(
-            "{PREFACE}{}{title}{replaced}Seen {count} times since {first}. Strength {strength:.2}; helped {helped} times, misled {misled}.\n{history}",
-            Quote::from(memory).line(16 << 10)
+            "{PREFACE}{}{}Seen {count} times since {first}. Strength {strength:.2}; helped {helped} times, misled {misled}.\n{history}",
+            Quote::from(memory).line(16 << 10),
+            changed(&memory.replaced, &memory.outdates),
         ))
     }
 }
 
 #[tool_router]
 impl Tools {
-    /// Store something worth knowing next time: a decision, a preference, how things are set up. Saying it again does no harm, and a changed value replaces the old one.
+    /// Store something worth knowing next time: a decision, a preference, how things are set up. Saying it again does no harm. To replace an old value, give the same `key` or name it in `replaces`; otherwise both stay, and the later comes first.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn remember(&self, Parameters(asked): Parameters<Remember>) -> CallToolResult {
         reply(self.store(asked).await)
@@ -199,19 +176,32 @@ impl Tools {
 
     /// Search the memory by words and by meaning, for facts, past events and what fixed them. The best comes first.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn recall(
-        &self,
-        Parameters(Recall { text, scope, limit }): Parameters<Recall>,
-    ) -> CallToolResult {
-        let found = self.post::<Decision>("/v1/recall", json!({"text": text, "scope": scope, "limit": limit.unwrap_or(5), "source": SOURCE})).await;
-        reply(
-            found.map(|found| {
-                format!("{}For feedback, this search is {}.", recalled(&found), found.id)
-            }),
-        )
+    async fn recall(&self, Parameters(asked): Parameters<Recall>) -> CallToolResult {
+        reply(self.search(asked).await)
     }
 
-    /// Get what to know before starting a task: the pinned notes, what bears on the task, and what has happened lately, within a token budget.
+    /// List the facts that were stored lately, the latest first, each with what it replaced or may have changed.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn changes(&self, Parameters(asked): Parameters<Changes>) -> CallToolResult {
+        reply(self.list_changes(asked).await)
+    }
+
+    /// List the scopes, such as users and projects, that hold memories.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn scopes(&self, Parameters(Scopes { after }): Parameters<Scopes>) -> CallToolResult {
+        let path = with_query("/v1/scopes", after.as_deref().map(|after| ("after", after)));
+        let line = |ScopeView { scope, memories, .. }| {
+            format!("- {}: {memories}\n", quoted(&scope, deja_model::limits::NAME_BYTES))
+        };
+        reply(self.get::<Vec<_>>(&path).await.map(|scopes| {
+            let lines: String = scopes.into_iter().map(line).collect();
+            format!(
+                "The scopes, and how many memories each holds. \"\" is the shared one.\n{lines}"
+            )
+        }))
+    }
+
+    /// Get what to know before starting a task: the standing rules, what bears on the task, the other known facts, and what has happened lately, within a token budget. With no task, it is the profile: what is known about a user or a project.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn context(
         &self,
@@ -251,7 +241,9 @@ impl Tools {
         &self,
         Parameters(Observe { text, subject, scope }): Parameters<Observe>,
     ) -> CallToolResult {
-        let decided = self.send(json!({"text": text, "subject": subject, "scope": scope, "limit": 5, "source": SOURCE})).await;
+        let decided = self
+            .send(json!({"text": text, "subject": subject, "scope": scope, "limit": USUAL_RESULTS}))
+            .await;
         reply(decided.map(|decision| {
             let verdict = match decision.verdict {
                 Some(Verdict::Repeat) => format!(
@@ -275,7 +267,23 @@ impl Tools {
         reply(self.explain(&id).await)
     }
 
-    /// Ask that a wrong or harmful memory be forgotten. It stays until a person agrees. To correct a fact, `remember` the right one instead.
+    /// Delete a memory that you wrote yourself. What it replaced is current again.
+    #[tool(annotations(idempotent_hint = true, open_world_hint = false))]
+    async fn retract(
+        &self,
+        Parameters(Retraction { memory }): Parameters<Retraction>,
+    ) -> CallToolResult {
+        let retract = async {
+            let id: MemoryId = memory.parse()?;
+            self.backend
+                .request(Method::POST, &format!("/v1/memories/{id}/retraction"), None)
+                .await?;
+            Ok(format!("{id} is deleted."))
+        };
+        reply(retract.await)
+    }
+
+    /// Ask that a wrong or harmful memory be forgotten. It stays, marked, until a person agrees. To correct a fact, `remember` the right one instead; to take back your own, `retract` it.
     #[tool(annotations(destructive_hint = false, idempotent_hint = true, open_world_hint = false))]
     async fn propose_to_forget(
         &self,

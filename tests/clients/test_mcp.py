@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import signal
 import subprocess
 
 import httpx2
@@ -11,6 +12,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 TOOLS = {"remember", "recall", "context", "feedback", "observe", "why", "propose_to_forget"}
+TOOLS |= {"changes", "scopes", "retract"}
 
 
 def stdio(deja, tmp_path, *arguments):
@@ -29,8 +31,8 @@ def test_every_tool_works_with_no_daemon_and_the_store_trusts_its_agent(deja, tm
     async def talk():
         async with Client(stdio(deja, tmp_path), mode=mode) as client:
             assert {tool.name for tool in (await client.list_tools()).tools} == TOOLS
-            assert await call(client, "remember", text="The staging database is db-3.") == "Remembered as m1."
-            assert "in place of" in await call(client, "remember", text="The staging database is db-4.")
+            assert await call(client, "remember", text="The staging database is db-3.", key="db") == "Remembered as m1."
+            assert "replaced m1" in await call(client, "remember", text="The staging database is db-4.", key="db")
             seen = await call(client, "observe", text="Disk /var is 96% full on web-4")
             await call(client, "feedback", about=re.search(r"this event is (\S+)\.", seen)[1], note="Ran logrotate.")
             await call(client, "propose_to_forget", memory="m1", reason="It is out of date.")
@@ -46,10 +48,48 @@ def test_every_tool_works_with_no_daemon_and_the_store_trusts_its_agent(deja, tm
     asyncio.run(talk())
 
 
+def test_an_agent_gets_a_profile_and_the_changes_and_takes_back_its_own(deja, tmp_path):
+    async def talk():
+        async with Client(stdio(deja, tmp_path)) as client:
+            await call(client, "remember", text="The user lives in Berlin.", scope="ana")
+            moved = await call(client, "remember", text="The user lives in Lisbon.", scope="ana")
+            assert "may change m1" in moved
+            assert "may be outdated by m2" in await call(client, "recall", text="Where do they live?", scope="ana")
+            assert "Lisbon" in await call(client, "recall", text="Tell me everything", scope="ana")
+            assert "may change m1" in await call(client, "changes", scope="ana", since="2020-01-01")
+            assert "Berlin" not in await call(client, "recall", text="Berlin", scope="ana", until="2020-01-01")
+            assert '"ana": 2' in await call(client, "scopes")
+            await call(client, "retract", memory="m2")
+            profile = await call(client, "context", scope="ana")
+            assert "Berlin" in profile and "Lisbon" not in profile and "outdated" not in profile
+
+    asyncio.run(talk())
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_survivor_takes_the_store_over_and_no_call_is_lost(deja, tmp_path, ending):
+    async def work(client, name):
+        for _ in range(20):
+            await call(client, "observe", text=f"The {name} job has stalled")
+
+    async def talk():
+        async with Client(stdio(deja, tmp_path)) as first:
+            await call(first, "remember", text="Deploys are on Tuesdays.")
+            owner = int((tmp_path / "store" / "LOCK").read_text().split()[0])
+            async with Client(stdio(deja, tmp_path)) as one, Client(stdio(deja, tmp_path)) as other:
+                asyncio.get_running_loop().call_later(0.05, os.kill, owner, ending)
+                await asyncio.gather(work(one, "export"), work(other, "billing"), asyncio.sleep(0.1))
+                assert "Tuesdays" in await call(one, "recall", text="when are deploys?")
+                for memory in ["m2", "m3"]:
+                    assert "Seen 20 times" in await call(other, "why", id=memory)
+
+    asyncio.run(talk())
+
+
 def test_agents_share_a_daemons_store_and_write_drafts(deja, tmp_path, start):
     async def talk():
         async with Client(stdio(deja, tmp_path, "--agent", "one")) as one, Client(stdio(deja, tmp_path)) as other:
-            assert "is a draft" in await call(one, "remember", text="Deploys are on Tuesdays.")
+            assert "as a draft" in await call(one, "remember", text="Deploys are on Tuesdays.")
             assert "[m1, fact, draft," in await call(other, "recall", text="when are deploys?")
             await asyncio.to_thread(subprocess.run, [deja, "review", "approve", "m1", "--url", url], check=True)
             assert "[m1, fact, approved," in await call(other, "recall", text="when are deploys?")
@@ -70,7 +110,7 @@ def test_streamable_http_takes_the_same_tokens(deja, tmp_path, start):
 
     async def talk():
         async with connect(writer) as client:
-            assert "is a draft" in await call(client, "remember", text="Deploys are on Tuesdays.")
+            assert "as a draft" in await call(client, "remember", text="Deploys are on Tuesdays.")
         async with connect(reader) as client:
             assert "Tuesdays" in await call(client, "recall", text="when are deploys?")
             refused = await client.call_tool("remember", {"text": "Deploys are on Fridays."})

@@ -12,10 +12,13 @@ fn check(expect: &Value, decision: &Value, all: &[Value]) -> bool {
     expect.as_object().unwrap().iter().all(|(claim, value)| match claim.as_str() {
         "top" => list(&decision["recalled"][0]["events"]).contains(value),
         "any" => list(value).iter().any(|id| recalled.contains(id)),
+        "shown" => list(value).iter().all(|id| recalled.contains(id)),
         "absent" => list(value).iter().all(|id| !recalled.contains(id)),
         "same" => decision["memory"] == *memory_of(value),
         "apart" => decision["memory"] != *memory_of(value),
         "verdict" => list(value).contains(&decision["verdict"]),
+        "action" => list(value).contains(&decision["action"]),
+        "fix" => decision["fix"]["text"] == *value,
         other => panic!("unknown label {other}"),
     })
 }

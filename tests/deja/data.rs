@@ -279,12 +279,14 @@ fn the_stores_backups_and_exports_of_every_format_version_open() {
                 ok(on(&part(store), &[question, &["--json"], args].concat())).json().remove(0)
             };
             let (memory, activity) = (ask(&["why", "e2"])["memory"].take(), ask(&["activity"]));
+            let facts = ask(&["recall", "primary database"])["recalled"].take();
             let found = json!([
                 memory["text"],
                 memory["count"],
                 memory["fixes"][0]["text"],
                 memory["media"][0]["name"],
-                ask(&["recall", "primary database"])["recalled"][0]["text"],
+                facts[0]["text"],
+                [&facts[1]["text"], &facts[1]["outdated_by"]],
                 ask(&["lexicon"])[0]["words"],
                 activity["approvals"][0]["target"],
                 activity["timers"][0][1]
@@ -297,6 +299,7 @@ fn the_stores_backups_and_exports_of_every_format_version_open() {
                     "Raised the pool.",
                     "graph.png",
                     "The primary database is db-4.",
+                    ["The primary database is db-3.", facts[0]["memory"]],
                     ["pg", "postgres"],
                     "restart",
                     "nightly"

@@ -249,7 +249,7 @@ async fn a_merged_memorys_id_and_credit_go_to_the_one_that_it_joined() {
         .await;
     let second = deja
         .send(
-            Input::event("Nightly exports are failing on a reporting database")
+            Input::event("Nightly export is failing on reporting database.")
                 .with_id("b")
                 .at(day(0.0)),
         )

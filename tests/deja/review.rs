@@ -16,6 +16,10 @@ fn fact(text: &str) -> Value {
     json!({"type": "deja.fact", "text": text})
 }
 
+fn primary(name: &str) -> Value {
+    json!({"type": "deja.fact", "key": "primary", "text": format!("The primary database is {name}.")})
+}
+
 async fn queue(daemon: &Daemon) -> Vec<Value> {
     daemon.get("/v1/memories?review=true").await.1["memories"].as_array().unwrap().clone()
 }
@@ -38,9 +42,9 @@ async fn standings(daemon: &Daemon, question: &str) -> Vec<String> {
 async fn a_draft_cannot_be_approved_over_what_a_person_has_said_since() {
     let store = TempDir::new().unwrap();
     let daemon = Daemon::start(store.path(), &[]).await;
-    daemon.event(fact("The primary database is db-3.")).await;
-    as_agent(&daemon, "coder", "/v1/events", fact("The primary database is db-4.")).await;
-    daemon.event(fact("The primary database is db-5.")).await;
+    daemon.event(primary("db-3")).await;
+    as_agent(&daemon, "coder", "/v1/events", primary("db-4")).await;
+    daemon.event(primary("db-5")).await;
     assert!(
         deja(&["review", "approve", "m2", "--url", &daemon.url], b"")
             .err
@@ -52,8 +56,8 @@ async fn a_draft_cannot_be_approved_over_what_a_person_has_said_since() {
 async fn a_draft_replaces_a_persons_fact_only_once_a_person_approves() {
     let store = TempDir::new().unwrap();
     let daemon = Daemon::start(store.path(), &[]).await;
-    daemon.event(fact("The primary database is db-3.")).await;
-    as_agent(&daemon, "coder", "/v1/events", fact("The primary database is db-4.")).await;
+    daemon.event(primary("db-3")).await;
+    as_agent(&daemon, "coder", "/v1/events", primary("db-4")).await;
     let both = ["The primary database is db-3. recorded", "The primary database is db-4. draft"];
     assert_eq!(standings(&daemon, "primary database").await, both);
     let approval = json!({"ruling": "approve"});
@@ -70,13 +74,7 @@ async fn a_draft_replaces_a_persons_fact_only_once_a_person_approves() {
     assert!(queue(&daemon).await.is_empty());
 
     for (ruling, id, status) in [("reject", "m3", 404), ("archive", "m4", 200)] {
-        as_agent(
-            &daemon,
-            "coder",
-            "/v1/events",
-            fact(&format!("The primary database is db-9{id}.")),
-        )
-        .await;
+        as_agent(&daemon, "coder", "/v1/events", primary(&format!("db-9{id}"))).await;
         daemon.post(&format!("/v1/memories/{id}/review"), json!({"ruling": ruling})).await;
         assert_eq!(daemon.get(&format!("/v1/memories/{id}")).await.0, status);
         assert_eq!(
@@ -108,6 +106,7 @@ async fn an_agents_note_and_its_wish_to_forget_wait_for_a_person() {
         as_agent(&daemon, "coder", "/v1/memories/m1/proposal", json!({"reason": "It is wrong."}))
             .await;
         assert_eq!(queue(&daemon).await[0]["proposal"]["reason"], "It is wrong.");
+        assert_eq!(daemon.recall("disk full").await[0]["proposal"]["by"], "coder");
         daemon.post("/v1/memories/m1/review", json!({"ruling": ruling})).await;
         assert_eq!(daemon.get("/v1/memories/m1").await.0, status);
         assert!(queue(&daemon).await.is_empty());
@@ -115,29 +114,52 @@ async fn an_agents_note_and_its_wish_to_forget_wait_for_a_person() {
 }
 
 #[tokio::test]
-async fn drafts_are_capped_and_expire_and_a_trusted_agent_writes_none() {
+async fn drafts_outlast_time_and_a_flood_and_a_trusted_agent_writes_none() {
     let folder = TempDir::new().unwrap();
-    let daemon =
-        Daemon::configured(folder.path(), "memory.max_drafts = 2\nact.trust = ['senior']", "")
-            .await;
-    for number in 0..2 {
-        assert_eq!(as_agent(&daemon, "coder", "/v1/events", fact(&filler(number))).await.0, 200);
+    let settings =
+        "act.trust = ['senior']\n[memory]\nmax_drafts = 1\ndraft_life = '1s'\nmax_items = 20";
+    let daemon = Daemon::configured(folder.path(), settings, "").await;
+    for (agent, text) in
+        [("coder", "Use tabs."), ("coder", "CI takes an hour."), ("senior", "Ship on Tuesdays.")]
+    {
+        assert_eq!(as_agent(&daemon, agent, "/v1/events", fact(text)).await.0, 200);
     }
-    let (status, problem) = as_agent(&daemon, "coder", "/v1/events", fact(&filler(2))).await;
-    assert!(
-        status.is_client_error() && problem["detail"].as_str().unwrap().contains("deja review"),
-        "{problem}"
-    );
-    assert_eq!(
-        as_agent(&daemon, "senior", "/v1/events", fact("Deploys are on Tuesdays.")).await.0,
-        200
-    );
+    as_agent(&daemon, "coder", "/v1/memories/m3/proposal", json!({"reason": "Stale."})).await;
+    eventually("the proposal lapses", async || (queue(&daemon).await.len() == 2).then_some(()))
+        .await;
+    for number in 0..60 {
+        daemon.event(json!({"text": filler(number)})).await;
+    }
     assert_eq!(queue(&daemon).await.len(), 2);
+}
 
-    drop(daemon);
-    let daemon = Daemon::configured(folder.path(), "memory.draft_life = '1s'", "").await;
-    eventually("the drafts expire", async || queue(&daemon).await.is_empty().then_some(())).await;
-    assert_eq!(daemon.status().await["items"], 1);
+#[tokio::test]
+async fn an_agent_retracts_only_what_it_alone_wrote() {
+    let folder = TempDir::new().unwrap();
+    let daemon = Daemon::configured(folder.path(), "act.trust = ['senior']", "").await;
+    daemon.event(fact("Use tabs.")).await;
+    for (agent, text) in [
+        ("coder", "CI takes an hour."),
+        ("senior", "Ship on Tuesdays."),
+        ("coder", "Lunch is at noon."),
+        ("other", "Lunch is at noon."),
+    ] {
+        as_agent(&daemon, agent, "/v1/events", fact(text)).await;
+    }
+    for (agent, id, is_allowed) in [
+        ("coder", "m1", false),
+        ("senior", "m2", false),
+        ("coder", "m2", true),
+        ("senior", "m3", true),
+        ("coder", "m4", false),
+    ] {
+        as_agent(&daemon, agent, &format!("/v1/memories/{id}/retraction"), json!({})).await;
+        assert_eq!(
+            daemon.get(&format!("/v1/memories/{id}")).await.0 == 404,
+            is_allowed,
+            "{agent} {id}"
+        );
+    }
 }
 
 #[tokio::test]
@@ -206,9 +228,9 @@ async fn an_agent_cannot_get_round_review() {
     };
 
     // By dating a repeat in the future.
-    daemon.event(fact("The primary database is db-3.")).await;
+    daemon.event(primary("db-3")).await;
     agent(json!({"type": "deja.fact", "text": "The primary database is db-3.", "time": "2099-01-01T00:00:00Z"})).await;
-    daemon.event(fact("The primary database is db-4.")).await;
+    daemon.event(primary("db-4")).await;
     assert_eq!(
         standings(&daemon, "primary database").await,
         ["The primary database is db-4. recorded"]
@@ -241,12 +263,7 @@ async fn an_agent_cannot_get_round_review() {
         incident["memory"]
     );
 
-    // By replacing its own drafts.
-    for port in 700..704 {
-        agent(fact(&format!("The cache port is {port}."))).await;
-    }
-    assert_eq!(
-        daemon.get("/v1/memories?kind=fact").await.1["memories"].as_array().unwrap().len(),
-        3
-    );
+    // By naming a person's fact.
+    agent(json!({"type": "deja.fact", "text": "Lunch is at noon.", "replaces": "m2"})).await;
+    assert!(standings(&daemon, "primary database").await[1].contains("db-4"));
 }

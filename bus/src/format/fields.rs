@@ -2,6 +2,7 @@
 
 use deja_model::{
     Attachment, Feedback, Filter, Input, Intent, Name, Query, Reference, Timestamp, clip, filled,
+    parse_until,
 };
 use serde_json::{Map, Value};
 
@@ -132,6 +133,18 @@ fn time(key: &str, value: Value) -> Result<Timestamp, String> {
     read.map_err(|error: deja_model::BadTime| format!("\"{key}\": {error}"))
 }
 
+fn until(key: &str, value: Value) -> Result<Timestamp, String> {
+    let written = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    time(key, value).map(|time| parse_until(&written).unwrap_or(time))
+}
+
+fn names(key: &str, value: Value) -> Result<Vec<Name>, String> {
+    match value {
+        Value::Array(values) => values.into_iter().map(|value| name(key, value)).collect(),
+        other => Err(wrong(key, "a list", &other)),
+    }
+}
+
 fn object(key: &str, value: Value) -> Result<Object, String> {
     match value {
         Value::Object(object) => Ok(object),
@@ -179,7 +192,7 @@ fn filter(key: &str, value: Value) -> Result<Filter, String> {
         subject: fields.read("subject", name)?,
         attrs: attrs.pairs().map(|(key, value)| (key.to_owned(), value.into_owned())).collect(),
         since: fields.read("since", time)?,
-        until: fields.read("until", time)?,
+        until: fields.read("until", until)?,
     });
     // A condition that was passed over in silence would look like one that held.
     match fields.0.keys().next() {
@@ -206,6 +219,51 @@ fn feedback(fields: &mut Fields) -> Result<Feedback, String> {
         misled: fields.or_default("misled", references)?,
         note: fields.read("note", text)?,
     }))
+}
+
+/// Mem0's names for the scope. As attributes they would let one user's facts be recalled for another.
+fn read_scope_aliases(fields: &mut Fields, scope: &mut Name) -> Result<(), String> {
+    for alias in ["user_id", "agent_id"] {
+        match fields.read(alias, name)? {
+            Some(named) if scope.is_empty() || *scope == named => *scope = named,
+            Some(_) => {
+                return Err(format!(
+                    "\"scope\", \"user_id\" and \"agent_id\" each name the scope, and \"{alias}\" names another; give one, or to search several, \"scopes\""
+                ));
+            }
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+/// Reads what only a fact, a query or feedback has.
+fn read_typed_fields(fields: &mut Fields, input: &mut Input) -> Result<(), String> {
+    if input.intent != Intent::Event {
+        read_scope_aliases(fields, &mut input.scope)?;
+    }
+    match &mut input.intent {
+        Intent::Fact => {
+            input.key = fields.read("key", name)?.filter(|key| !key.is_empty());
+            input.replaces = fields.or_default("replaces", references)?;
+            input.always = fields.or_default("always", flag)?;
+        }
+        Intent::Query(query) => {
+            query.other_scopes = fields.or_default("scopes", names)?;
+            if input.scope.is_empty() && !query.other_scopes.is_empty() {
+                input.scope = query.other_scopes.remove(0);
+            }
+            // A condition that was passed over in silence would look like one that held.
+            if let Some((unknown, _)) = fields.0.iter().find(|(_, value)| !value.is_null()) {
+                return Err(format!(
+                    "a query has no {:?}; conditions go in \"filter\"",
+                    clip(unknown, 64)
+                ));
+            }
+        }
+        Intent::Event | Intent::Feedback(_) => {}
+    }
+    Ok(())
 }
 
 pub(super) fn read_input(fields: Object, trust: Trust) -> Result<Input, String> {
@@ -243,11 +301,7 @@ pub(super) fn read_input(fields: Object, trust: Trust) -> Result<Input, String> 
             input.text = described.collect::<Vec<_>>().join("\n").trim().to_owned();
         }
     }
-    if let (Intent::Query(_), Some(misplaced)) =
-        (&input.intent, ["since", "until", "filters"].iter().find(|key| fields.take(key).is_some()))
-    {
-        return Err(format!("a query has no \"{misplaced}\"; conditions go in \"filter\""));
-    }
+    read_typed_fields(&mut fields, &mut input)?;
     for (key, value) in fields.0 {
         input.attrs.0.entry(key).or_insert(value);
     }

@@ -42,6 +42,8 @@ pub(crate) enum Class {
     Fix,
     /// A current fact.
     Fact,
+    /// A fact or a note that an agent wrote. A share of their own keeps them from pushing out a person's.
+    Draft,
     /// It helped, or it is what something helped with.
     Proven,
     #[default]
@@ -65,6 +67,9 @@ pub(crate) struct Entry {
     /// Whether it only repeats other memories. A goal's episode says something of its own.
     pub(crate) is_derived: bool,
     pub(crate) is_superseded: bool,
+    /// Whether a later fact seems to have changed it.
+    pub(crate) is_outdated: bool,
+    pub(crate) is_rule: bool,
     pub(crate) is_gist: bool,
     /// Whether its evaluation is.
     pub(crate) is_pending: bool,
@@ -106,6 +111,19 @@ impl Entry {
         self.id.0 != 0
     }
 
+    /// Whether it is a fact that recall may return.
+    pub(crate) fn is_current_fact(&self) -> bool {
+        self.is_held()
+            && self.kind == Kind::Fact
+            && !self.is_superseded
+            && self.standing != Standing::Archived
+    }
+
+    /// Orders facts by when they were last said, as things stood at `as_of`.
+    pub(crate) fn said(&self, as_of: Option<Timestamp>) -> (Timestamp, MemoryId) {
+        (if as_of.is_some_and(|as_of| as_of < self.last) { self.first } else { self.last }, self.id)
+    }
+
     /// An episode or a summary would pass off a draft as more than that.
     pub(crate) fn may_be_quoted(&self) -> bool {
         !matches!(self.standing, Standing::Draft | Standing::Archived)
@@ -144,17 +162,24 @@ impl Entry {
     pub(super) fn describe_life(&mut self, life: &Life) {
         (self.first, self.last, self.active) = (life.first, life.last, life.active);
         (self.strength, self.helped, self.misled) = (life.strength, life.helped, life.misled);
-        (self.is_superseded, self.standing) = (life.superseded.is_some(), life.standing());
+        self.is_superseded = life.superseded_by().is_some();
+        self.is_outdated = life.outdated_by().is_some();
+        self.is_rule = life.always;
+        self.standing = life.standing();
         self.is_pending = life.evaluation == Evaluation::Pending;
         self.costs[1] = stored_cost(life.size());
         self.media_cost = life.media.iter().map(super::media::cost_of).sum();
         self.class = if life.pinned {
             Class::Pinned
-        } else if matches!(self.standing, Standing::Draft | Standing::Archived) {
+        } else if self.standing == Standing::Archived {
             Class::Ordinary
+        } else if self.standing == Standing::Draft
+            && (self.is_current_fact() || self.kind == Kind::Fix)
+        {
+            Class::Draft
         } else if !life.fixes.is_empty() {
             Class::Fix
-        } else if self.kind == Kind::Fact && !self.is_superseded {
+        } else if self.is_current_fact() {
             Class::Fact
         } else if life.helped > life.misled || life.links.targets(LinkKind::Helped).next().is_some()
         {

@@ -11,7 +11,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use deja_model::{
-    Evaluation, Fix, LinkKind, Media, MemoryId, Name, Recalled, Severity, filled, headline,
+    Evaluation, Excerpt, Fix, Kind, LinkKind, Media, MemoryId, Name, Recalled, Severity, filled,
     stable_hash,
 };
 use foldhash::HashMap;
@@ -20,6 +20,7 @@ pub(crate) use entry::{Class, Entry, ScopeId, Slot, attribute_bits, bits_of};
 pub(crate) use usage::{Amount, Usage};
 
 use crate::clock::Age;
+use crate::facts::{Handle, Succession, Successor};
 use crate::novelty::Templates;
 use crate::record::{Body, Life};
 use crate::retrieval::{Bag, Effort, HOT_ROWS, Rows, WordIndex};
@@ -28,6 +29,8 @@ use crate::storage::{Store, StoreError, Table};
 /// How many memories stay decoded in RAM between commits.
 const MAX_OPEN: usize = 8192;
 const USUAL_LIFE_BYTES: usize = 512;
+/// How many of a fact's predecessors an answer names.
+const PREDECESSORS_SHOWN: usize = 10;
 
 /// A memory in use: its life, and what every answer shows of its body.
 pub(crate) struct Open {
@@ -41,12 +44,9 @@ pub(crate) struct Open {
 
 impl Open {
     fn new(body: &Body, life: Life) -> Self {
-        // A summary's title says too little to act on.
-        let title = if body.kind.is_derived() { "" } else { &body.title };
-        let headline = headline(title, &body.text).into();
         Self {
             life,
-            headline,
+            headline: body.headline(),
             source: body.source.clone(),
             severity: body.severity,
             indexed_events: None,
@@ -57,6 +57,9 @@ impl Open {
 /// The memories of one scope. Slots that were emptied stay listed until the next sweep.
 #[derive(Default)]
 pub(crate) struct Scope {
+    pub(crate) name: Name,
+    /// How many of the members are held.
+    pub(crate) held: usize,
     /// The oldest first.
     pub(crate) members: Vec<u32>,
     /// Rows of [`Catalog::passages`].
@@ -73,6 +76,7 @@ pub(crate) struct Catalog {
     pub(crate) passages: Rows,
     pub(crate) passage_owners: Vec<MemoryId>,
     pub(crate) templates: Templates,
+    pub(crate) succession: Succession,
     /// What each episode or summary was made from.
     pub(crate) evidence: HashMap<Slot, Box<[MemoryId]>>,
     /// Stores that await their evaluation, the oldest first. Some may have had it since.
@@ -81,6 +85,8 @@ pub(crate) struct Catalog {
     pub(crate) backlog: VecDeque<MemoryId>,
     /// Drafts, and memories that an agent has proposed to forget.
     pub(crate) to_review: BTreeSet<MemoryId>,
+    /// The second of those two.
+    pub(crate) proposed: BTreeSet<MemoryId>,
     pub(crate) usage: Usage,
     pub(crate) blobs: media::Blobs,
     embedder: u32,
@@ -111,10 +117,12 @@ impl Catalog {
             passages: Rows::new(dimensions, hot_rows),
             passage_owners: Vec::new(),
             templates: Templates::default(),
+            succession: Succession::default(),
             evidence: HashMap::default(),
             pending: VecDeque::new(),
             backlog: VecDeque::new(),
             to_review: BTreeSet::new(),
+            proposed: BTreeSet::new(),
             usage: Usage::default(),
             blobs: media::Blobs::default(),
             embedder,
@@ -139,6 +147,16 @@ impl Catalog {
 
     pub(crate) fn slot_of_input(&self, id: &str) -> Option<Slot> {
         self.by_input.get(&input_key(id)).copied().filter(|&slot| self[slot].is_held())
+    }
+
+    /// The memories of a scope, the oldest first.
+    pub(crate) fn members(&self, scope: ScopeId) -> impl Iterator<Item = Slot> {
+        let rows = self.scopes.get(&scope).into_iter().flat_map(|scope| &scope.members);
+        rows.map(|&row| Slot(row)).filter(|&slot| self[slot].is_held())
+    }
+
+    pub(crate) fn holds_scope(&self, scope: ScopeId) -> bool {
+        self.scopes.get(&scope).is_some_and(|scope| scope.held > 0)
     }
 
     pub(crate) fn held(&self) -> impl Iterator<Item = (Slot, &Entry)> {
@@ -194,7 +212,13 @@ impl Catalog {
 
     fn index_body(&mut self, slot: Slot, body: &Body, bag: &Bag) {
         let Entry { id, scope, .. } = self[slot];
-        self.scopes.entry(scope).or_default().members.push(slot.0);
+        let named = || Scope { name: body.scope.clone(), ..Scope::default() };
+        let own = self.scopes.entry(scope).or_insert_with(named);
+        own.members.push(slot.0);
+        own.held += 1;
+        if body.kind == Kind::Fact {
+            self.succession.hold(Handle::id(scope, &body.source, &body.origin), id);
+        }
         self.words.add(scope, slot, bag);
         if body.shape != 0 {
             self.templates.add_shape(body.shape, id);
@@ -213,7 +237,13 @@ impl Catalog {
     fn index_life(&mut self, slot: Slot, life: &Life) {
         life.events.iter().for_each(|event| self.index_input(input_key(event), slot));
         life.fixes.iter().for_each(|fix| self.index_fix(slot, fix));
-        self.to_review.extend(life.awaits_review().then_some(self[slot].id));
+        let Entry { id, scope, .. } = self[slot];
+        self.to_review.extend(life.awaits_review().then_some(id));
+        self.proposed.extend(life.is_proposed().then_some(id));
+        if life.successor.is_some() {
+            self.succession.set(id, life.successor);
+        }
+        life.key.iter().for_each(|key| self.succession.hold(Handle::key(scope, key), id));
         life.absorbed.iter().for_each(|&(id, shape)| self.index_absorbed(slot, id, shape));
         for media in &life.media {
             self.blobs.hold(media);
@@ -235,13 +265,62 @@ impl Catalog {
     }
 
     pub(crate) fn index_review(&mut self, store: &Store, slot: Slot) -> Result<(), StoreError> {
-        let (id, waits) = (self[slot].id, self.open(store, slot)?.life.awaits_review());
-        if waits {
-            self.to_review.insert(id)
-        } else {
-            self.to_review.remove(&id)
-        };
+        let id = self[slot].id;
+        let life = &self.open(store, slot)?.life;
+        let (waits, is_proposed) = (life.awaits_review(), life.is_proposed());
+        for (set, is_in) in [(&mut self.to_review, waits), (&mut self.proposed, is_proposed)] {
+            if is_in {
+                set.insert(id)
+            } else {
+                set.remove(&id)
+            };
+        }
         Ok(())
+    }
+
+    /// The one way to change what follows a fact.
+    pub(crate) fn set_successor(
+        &mut self,
+        store: &Store,
+        slot: Slot,
+        successor: Option<Successor>,
+    ) -> Result<(), StoreError> {
+        self.succession.set(self[slot].id, successor);
+        self.edit(store, slot, |life| life.successor = successor)?;
+        self.index_review(store, slot)
+    }
+
+    /// The one way to change a fact's key.
+    pub(crate) fn set_key(
+        &mut self,
+        store: &Store,
+        slot: Slot,
+        key: Option<Name>,
+    ) -> Result<(), StoreError> {
+        let Entry { id, scope, .. } = self[slot];
+        let old = self.edit(store, slot, |life| std::mem::replace(&mut life.key, key.clone()))?;
+        old.iter().for_each(|key| self.succession.release(Handle::key(scope, key), id));
+        key.iter().for_each(|key| self.succession.hold(Handle::key(scope, key), id));
+        Ok(())
+    }
+
+    /// The latest of the facts that this one replaced or, unless `is_certain`, may have changed.
+    pub(crate) fn predecessors(&self, slot: Slot, is_certain: bool) -> Vec<Slot> {
+        let all = self.succession.predecessors(self[slot].id).rev();
+        let wanted = all.filter(|&(_, certain)| certain == is_certain);
+        wanted.filter_map(|(id, _)| self.slot(id)).take(PREDECESSORS_SHOWN).collect()
+    }
+
+    pub(crate) fn excerpts(
+        &mut self,
+        store: &Store,
+        slots: &[Slot],
+    ) -> Result<Vec<Excerpt>, StoreError> {
+        let excerpt = |&slot: &Slot| {
+            let text = Arc::clone(&self.open(store, slot)?.headline);
+            Ok(Excerpt { memory: self[slot].id, text })
+        };
+        slots.iter().map(excerpt).collect()
     }
 
     /// Changes a memory's body, which takes indexing it afresh. It is left with no vectors.
@@ -354,8 +433,13 @@ impl Catalog {
         score: f32,
     ) -> Result<Recalled, StoreError> {
         let Entry { id, kind, standing, .. } = self[slot];
+        let replaced = if kind == Kind::Fact { self.predecessors(slot, true) } else { Vec::new() };
+        let replaces = replaced.into_iter().map(|earlier| self[earlier].id).collect();
         let Open { life, headline, source, .. } = self.open(store, slot)?;
         Ok(filled!(Recalled {
+            replaces,
+            outdated_by: life.outdated_by(),
+            proposal: life.review.as_ref().and_then(|review| review.proposal.clone()),
             memory: id,
             events: life.events.to_vec(),
             score,

@@ -1,6 +1,7 @@
 //! Taking a memory out: at once from every answer, and later, with others, from the indexes.
 
 use super::{Catalog, Open, Slot, input_key};
+use crate::facts::Handle;
 use crate::record::{Body, Life};
 use crate::storage::{Store, StoreError, Table};
 
@@ -43,6 +44,12 @@ impl Catalog {
         life.media.iter().for_each(|media| self.blobs.release(store, media));
         self.evidence.remove(&slot);
         self.to_review.remove(&entry.id);
+        self.proposed.remove(&entry.id);
+        self.succession.set(entry.id, None);
+        let keys = life.key.iter().map(|key| Handle::key(entry.scope, key));
+        keys.chain([Handle::id(entry.scope, &body.source, &body.origin)])
+            .for_each(|handle| self.succession.release(handle, entry.id));
+        self.scopes.entry(entry.scope).and_modify(|scope| scope.held -= 1);
         self.unswept.push((entry.scope, slot));
         if self.unswept.len() > SWEPT_SLOTS + self.len() / SWEPT_SHARE {
             self.sweep();

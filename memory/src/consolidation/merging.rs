@@ -1,9 +1,9 @@
-//! Merges events that say the same in slightly different words.
+//! Merges events that differ only in case, spacing, fillers or spelling.
 
 use deja_model::{Change, Kind, MemoryId};
 
 use crate::catalog::Class;
-use crate::novelty::facts::is_same_wording;
+use crate::facts::is_same_wording;
 use crate::{Memory, StoreError};
 
 /// One memory takes in this many others at most, since each one's id must go on resolving.

@@ -45,7 +45,7 @@ impl Memory {
         let age = self.ledger.clock.age();
         self.ledger.last_tick = (self.ledger.inputs, age);
         self.expire_evaluations(2 * TICK_INPUTS as usize)?;
-        self.expire_drafts()?;
+        self.lapse_proposals()?;
 
         // The plain policies are baselines, so they hold their inputs and nothing else.
         let consolidates =

@@ -6,7 +6,9 @@
 mod cache;
 mod model;
 pub(crate) mod passages;
+mod profile;
 mod vector;
+mod vocabulary;
 mod worker;
 
 use std::collections::VecDeque;
@@ -24,8 +26,10 @@ use tokio::sync::Notify;
 
 use cache::FileCache;
 pub use model::{CatalogueEntry, ModelFiles, TOKENIZER_FILES, catalogue, silence_onnx_runtime};
+use profile::Profile;
 pub use vector::Vector;
 pub(crate) use vector::dot;
+use vocabulary::Vocabulary;
 use worker::Worker;
 
 /// Texts that may wait in each lane. A caller that finds its lane full asks again later.
@@ -37,9 +41,6 @@ const AHEAD_PER_THREAD: usize = 4;
 
 /// The title is in the start too, so on its own it counts for less.
 const TITLE_SHARE: f32 = 0.7;
-/// Sentences with nothing in common. Some models put even those at a cosine of 0.7.
-const UNRELATED: [&str; 3] =
-    ["The kettle is boiling.", "Invoice 7 is overdue.", "A comet has a tail."];
 
 /// The model or its runtime failed.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -99,9 +100,7 @@ pub struct Embedder {
     progress: Arc<Notify>,
     name: Arc<str>,
     fingerprint: u32,
-    dimensions: usize,
-    /// The cosine that means nothing in common, where the model's is clearly above zero.
-    floor: f32,
+    profile: Arc<Profile>,
 }
 
 impl Embedder {
@@ -146,12 +145,12 @@ impl Embedder {
         }
         drop(loaded);
         let fingerprint = model::fingerprint(files)?;
-        let trials: Vec<Vec<Vector>> = loads.iter().collect::<Result<_, _>>()?;
-        let Some([a, b, c]) = trials.get(threads.saturating_sub(1)).map(Vec::as_slice) else {
+        let loads: Vec<Option<Profile>> = loads.iter().collect::<Result<_, _>>()?;
+        let have_all_loaded = loads.len() == threads;
+        let Some(profile) = loads.into_iter().flatten().next().filter(|_| have_all_loaded) else {
             return Err(EmbedError(format!("loading {} crashed", files.graph.display())));
         };
         let name = files.name.as_str().into();
-        let floor = ((a.cosine(b) + b.cosine(c) + a.cosine(c)) / 3.0 - 0.1).clamp(0.0, 0.9);
         Ok(Self {
             shared,
             lanes,
@@ -160,8 +159,7 @@ impl Embedder {
             progress,
             name,
             fingerprint,
-            dimensions: a.codes.len(),
-            floor,
+            profile: profile.into(),
         })
     }
 
@@ -276,12 +274,21 @@ impl Embedder {
 
     /// The length of its vectors.
     pub fn dimensions(&self) -> usize {
-        self.dimensions
+        self.profile.dimensions
     }
 
     /// A cosine on a scale that is the same for every model: 0 unrelated, 1 the same.
     pub(crate) fn closeness(&self, cosine: f32) -> f32 {
-        ((cosine - self.floor) / (1.0 - self.floor)).max(-0.2)
+        ((cosine - self.profile.floor) / (1.0 - self.profile.floor)).max(-0.2)
+    }
+
+    /// How much a text sounds like a change: "moved", "no longer", "took over".
+    pub(crate) fn likeness_to_change(&self, vector: &Vector) -> f32 {
+        self.closeness(self.profile.change.cosine(vector))
+    }
+
+    pub(crate) fn vocabulary(&self) -> &Vocabulary {
+        &self.profile.vocabulary
     }
 
     /// A hash of the model, which tells whose a stored vector is.

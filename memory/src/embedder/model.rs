@@ -10,7 +10,7 @@ use fastembed::{
 };
 use ort::environment::Environment;
 
-use super::{EmbedError, Vector};
+use super::{EmbedError, Vector, Vocabulary};
 
 /// The model reads this much of a text; the rest is embedded in further passages.
 const MAX_TOKENS: usize = 128;
@@ -90,6 +90,10 @@ impl Session {
         TextEmbedding::try_new_from_user_defined(model, options).map(Self).map_err(|error| {
             EmbedError(format!("cannot load the model {}: {error}", files.graph.display()))
         })
+    }
+
+    pub(super) fn vocabulary(&self) -> Vocabulary {
+        Vocabulary::of(self.0.tokenizer.get_vocab(false).keys().map(String::as_str))
     }
 
     pub(super) fn embed(&mut self, text: &str) -> Result<Vector, EmbedError> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender, after, never, select_biased};
 
 use super::model::Session;
-use super::{EmbedError, Embedded, KEPT_RESULTS, ModelFiles, Shared, Text, UNRELATED, Vector};
+use super::{EmbedError, Embedded, KEPT_RESULTS, ModelFiles, Profile, Shared, Text};
 
 /// With no query for this long, the first thread goes back to other work.
 const RESERVATION: Duration = Duration::from_millis(100);
@@ -22,12 +22,17 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub(super) fn run(self, files: &ModelFiles, loaded: Sender<Result<Vec<Vector>, EmbedError>>) {
+    /// Tells `loaded` how loading went. The first worker adds the model's profile.
+    pub(super) fn run(
+        self,
+        files: &ModelFiles,
+        loaded: Sender<Result<Option<Profile>, EmbedError>>,
+    ) {
         let mut session = match Session::load(files) {
             Ok(session) => session,
             Err(error) => return drop(loaded.send(Err(error))),
         };
-        let _ = loaded.send(UNRELATED.iter().map(|text| session.embed(text)).collect());
+        let _ = loaded.send(self.first.as_ref().map(|_| Profile::of(&mut session)).transpose());
         drop(loaded);
         for (key, text) in (1..).map_while(|turn| self.next(turn)) {
             if self.shared.is_stopping.load(Ordering::Relaxed) {

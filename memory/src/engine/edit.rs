@@ -35,10 +35,12 @@ pub enum Edit {
     },
     /// Makes one of a memory's examples, by its text, a memory of its own.
     Split(MemoryId, String),
-    /// Decides on a draft or a proposal, or archives a memory.
+    /// Decides on a draft, a proposal or an outdated fact, or archives a memory.
     Review(MemoryId, Ruling),
     /// Asks a person to forget a memory.
     Propose(MemoryId, Proposal),
+    /// Removes a memory for the named sender, who alone wrote it.
+    Retract(MemoryId, Name),
     /// Enters a pair of words into the lexicon.
     Alias(Alias),
     /// Returns every learned weight to its prior, and empties the learned part of the lexicon.
@@ -87,6 +89,7 @@ impl Memory {
                 within("the reason", &proposal.reason, limits::CAPTION_BYTES)?;
                 self.propose(slot_of(id)?, proposal)?;
             }
+            Edit::Retract(id, by) => self.retract(slot_of(id)?, &by)?,
             Edit::Alias(alias) => {
                 self.lexicon.set(&mut self.store, alias).map_err(EditError::Refused)?
             }

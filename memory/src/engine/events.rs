@@ -10,7 +10,7 @@ use crate::embedder::{Lane, Vector};
 use crate::evaluator::{Credit, Named};
 use crate::novelty::{Line, Rhythm, Shape};
 use crate::record::Body;
-use crate::retrieval::{Mode, Probe, Signal, limit_of};
+use crate::retrieval::{Mode, Probe, Signal};
 use crate::seen::name_hash;
 use crate::{Mechanism, Memory, StoreError};
 
@@ -55,9 +55,11 @@ impl Memory {
     pub(super) fn take_event(&mut self, turn: &Turn) -> Result<Perception, Halt> {
         let mut template = self.template_of(turn.input, turn.shape);
         // Joining a draft would pass the agent's values off as the source's, and hide the first real sighting.
-        while let Some(draft) =
-            template.0.filter(|&slot| turn.input.author.is_none() && self.is_untouched_draft(slot))
-        {
+        while let Some(draft) = template.0.filter(|&slot| {
+            turn.input.author.is_none()
+                && self.is_untouched_draft(slot)
+                && self.catalog[slot].class == Class::Ordinary
+        }) {
             self.forget(draft, Change::SupersededBy(self.next_id()))?;
             template = self.template_of(turn.input, turn.shape);
         }
@@ -71,7 +73,6 @@ impl Memory {
             }
             (None, line) => {
                 turn.context()?;
-                self.check_room_for_draft(turn.input)?;
                 let vector = self.vector_unless_deferred(turn)?;
                 self.begin(turn);
                 let (slot, sighting) = self.start_memory(turn, Kind::Event, vector)?;
@@ -134,7 +135,13 @@ impl Memory {
         let (input, id) = (turn.input, self.next_id());
         let probe = Probe {
             context: turn.context()?,
-            ..Probe::of(input, Mode::Precedent, vector, turn.time, id)
+            ..Probe::of(
+                input,
+                Mode::Precedent,
+                self.if_readable(input, vector.as_ref()),
+                turn.time,
+                id,
+            )
         };
         let found = crate::timed("recall", || self.recall(&probe))?;
         let mut sighting = self.sighting(turn, self.seen.id_for(input, turn.identity));
@@ -165,7 +172,7 @@ impl Memory {
             .filter(|_| is_related);
         life.like = sighting.decision.fixed_precedent().or(first).map(|memory| memory.memory);
         life.is_open = kind == Kind::Event;
-        Ok((self.store_memory(body, life, &probe.bag, probe.vector), sighting))
+        Ok((self.store_memory(body, life, &probe.bag, vector), sighting))
     }
 
     /// Counts the input into a memory. This is the hot path: no embedding and no search.
@@ -181,10 +188,11 @@ impl Memory {
             // Someone other than an agent has now said the same.
             self.approve(slot, Standing::Recorded)?;
         }
-        sighting.decision.recalled = self.recall_repeat(slot, limit_of(input))?;
+        sighting.decision.recalled = self.recall_repeat(slot, input.limit())?;
 
         let (now, newest, entry) = (self.moment(), self.newest_id(), &self.catalog[slot]);
         let is_event = entry.kind == Kind::Event;
+        let is_draft = entry.standing == Standing::Draft;
         let subject =
             Some(&input.subject).filter(|name| !name.is_empty()).map(|name| name_hash(name));
         let other_subject = subject.filter(|&subject| subject != entry.subject);
@@ -195,7 +203,7 @@ impl Memory {
         let severity = open.severity;
         // An agent cannot make a fact newer than the one that will correct it.
         let time = match input.author {
-            Some(_) if is_event => time.min(sighting.now),
+            Some(_) if is_event || is_draft => time.min(sighting.now),
             Some(_) => open.life.last,
             None => time,
         };
@@ -217,6 +225,8 @@ impl Memory {
             life.add_event(sighting.decision.id.clone(), time);
             life.strength.refresh(severity, now);
             life.is_open = is_event;
+            life.sole_sender
+                .take_if(|sole| Some(&*sole) != input.sender.as_ref().or(input.author.as_ref()));
             sighting.decision.count = Some(life.count);
             // A return is credited against how long it had been quiet.
             if !has_returned {
@@ -239,7 +249,7 @@ impl Memory {
             for link in
                 links.alive(now).filter(|link| link.kind == LinkKind::Helped).take(HELPS_SHOWN)
             {
-                if let Some(help) = self.current(link.to)?.filter(|&help| {
+                if let Some(help) = self.current(link.to).filter(|&help| {
                     help != slot && self.catalog[help].standing != Standing::Archived
                 }) {
                     recalled.push(self.catalog.recalled(

@@ -1,148 +1,114 @@
-//! A fact repeats one that means the same, or supersedes one that it changes.
+//! Takes in a fact: it joins the same statement, replaces what it names, and marks what it seems to change.
 
-use std::task::Poll;
+use deja_model::{Input, Kind, MemoryId, Reference, Verdict};
 
-use deja_model::{Change, Input, Kind, LinkKind, MemoryId, Standing, Timestamp, Verdict};
-
-use super::{Halt, Pause, Perception, Turn};
+use super::{Halt, Perception, Sighting, Turn};
 use crate::catalog::{ScopeId, Slot};
 use crate::embedder::{Lane, Vector};
-use crate::novelty::facts::{Relation, compare};
+use crate::evaluator::Named;
+use crate::facts::{Handle, Successor, is_same_wording};
 use crate::retrieval::{Bag, Effort};
 use crate::seen::name_hash;
 use crate::{Memory, StoreError};
 
 /// The held facts that a new one is compared with, from each of the two indexes.
 const COMPARED: usize = 8;
-/// How far a fact's history is followed.
-const MAX_HISTORY: usize = 64;
 
-/// Where a fact goes among the values that the same thing has had.
-enum Place {
-    Alone,
-    Repeats(Slot),
-    /// After the first of these and before the second.
-    Between(Option<Slot>, Option<Slot>),
-    /// It is a draft, which would replace this fact if it were approved.
-    Disputes(Slot),
+/// The facts next to one in time.
+#[derive(PartialEq)]
+struct Neighbours {
+    /// Each with whether it was replaced for certain.
+    earlier: Vec<(MemoryId, bool)>,
+    later: Option<Successor>,
 }
 
 impl Memory {
     pub(super) fn take_fact(&mut self, turn: &Turn) -> Result<Perception, Halt> {
+        let input = turn.input;
         turn.context()?;
-        let vector = self.vector(&turn.input.title, &turn.input.text, Lane::Bulk)?;
-        let place = self.place(turn, &vector)?;
-        if !matches!(place, Place::Repeats(_)) {
-            self.check_room_for_draft(turn.input)?;
-        }
+        let named: Vec<Slot> =
+            input.replaces.iter().map(|id| self.fact_named(id, input)).collect::<Result<_, _>>()?;
+        let vector = self.vector(&input.title, &input.text, Lane::Bulk)?;
+        let rivals = self.rivals(input)?;
+        let nearby = self.nearby_facts(input, &vector);
+        let twin = self.twin(turn, &rivals, &nearby)?;
+
         self.begin(turn);
-        let (slot, sighting) = match place {
-            Place::Repeats(slot) => (slot, self.repeat(turn, slot, true)?),
-            Place::Alone => self.start_memory(turn, Kind::Fact, Some(vector))?,
-            Place::Disputes(other) => {
-                let ((slot, sighting), other) =
-                    (self.start_memory(turn, Kind::Fact, Some(vector))?, self.catalog[other].id);
-                self.edit_review(slot, |review| review.concerns = Some(other))?;
-                (slot, sighting)
-            }
-            Place::Between(earlier, later) => {
-                let (slot, mut sighting) = self.start_memory(turn, Kind::Fact, Some(vector))?;
-                if let Some(earlier) = earlier {
-                    self.supersede(earlier, slot, turn.time)?;
-                    // A draft that replaces a draft takes over its dispute.
-                    if let Some(disputed) = self.catalog.open(&self.store, earlier)?.life.concerns()
-                    {
-                        self.edit_review(slot, |review| review.concerns = Some(disputed))?;
-                    }
-                    // It would be in no queue, and so under no cap.
-                    if self.is_untouched_draft(earlier) {
-                        self.forget(earlier, Change::SupersededBy(self.catalog[slot].id))?;
-                    }
-                }
-                later.map_or(Ok(()), |later| {
-                    self.supersede(slot, later, self.catalog[later].first.max(turn.time))
-                })?;
-                sighting.decision.verdict = Some(Verdict::Update);
-                (slot, sighting)
-            }
+        let (slot, mut sighting) = match twin {
+            Some(slot) => (slot, self.repeat(turn, slot, true)?),
+            None => self.start_memory(turn, Kind::Fact, Some(vector))?,
         };
+        if !self.catalog[slot].is_superseded {
+            self.mark_as_sent(slot, input)?;
+            let before = self.neighbours_of(slot);
+            for rival in rivals {
+                self.order_for_certain(slot, rival)?;
+            }
+            for earlier in named {
+                self.replace_on_request(earlier, slot)?;
+            }
+            self.order_by_guess(slot, &nearby, twin.is_some())?;
+            self.report_succession(slot, &before, &mut sighting)?;
+        }
         self.finish(turn, slot, sighting)
     }
 
-    fn place(&mut self, turn: &Turn, vector: &Vector) -> Result<Place, Halt> {
-        let (mut changed, mut changed_draft, is_draft) = (None, None, turn.input.author.is_some());
-        for slot in self.nearby_facts(turn.input, vector) {
-            match self.relation(slot, turn.input, vector)? {
-                Relation::Same
-                    if turn.time >= self.catalog[slot].first || is_draft || self.is_draft(slot) =>
-                {
-                    return Ok(Place::Repeats(slot));
-                }
-                Relation::Same => return self.place_in_history(turn, vector, slot),
-                Relation::Changes if self.is_draft(slot) => {
-                    changed_draft = changed_draft.or(Some(slot))
-                }
-                Relation::Changes => changed = changed.or(Some(slot)),
-                _ => {}
-            }
-        }
-        match changed {
-            _ if changed_draft.is_some() && (is_draft || changed.is_none()) => {
-                Ok(Place::Between(changed_draft, None))
-            }
-            Some(current) if is_draft => Ok(Place::Disputes(current)),
-            Some(current) if turn.time >= self.catalog[current].last => {
-                Ok(Place::Between(Some(current), None))
-            }
-            Some(current) => self.place_in_history(turn, vector, current),
-            None => Ok(Place::Alone),
-        }
+    /// The fact of the input's own scope that a reference in `replaces` names.
+    fn fact_named(&self, reference: &Reference, input: &Input) -> Result<Slot, Halt> {
+        let scope = ScopeId::of(&input.scope);
+        let is_own_fact = |&slot: &Slot| {
+            self.catalog[slot].kind == Kind::Fact && self.catalog[slot].scope == scope
+        };
+        let source = reference.source.as_ref().unwrap_or(&input.source);
+        let by_id = self.catalog.succession.holders(Handle::id(scope, source, &reference.id));
+        let found = match self.find(reference, &input.scope) {
+            Named::Held(slot) => Some(slot),
+            _ => None,
+        };
+        let recent = self.seen.find_all(&reference.id).filter(|_| reference.source.is_none());
+        let ids = by_id.last().copied().into_iter().chain(recent.filter_map(|seen| seen.memory));
+        let mut slots = found.into_iter().chain(ids.filter_map(|id| self.catalog.slot(id)));
+        slots.find(is_own_fact).ok_or_else(|| {
+            Halt::Refuse(format!(
+                "\"replaces\" names {:?}, which is no fact of this scope",
+                reference.id
+            ))
+        })
     }
 
-    /// Walks back from the current value to the time of a fact that arrives late.
-    fn place_in_history(
-        &mut self,
-        turn: &Turn,
-        vector: &Vector,
-        current: Slot,
-    ) -> Result<Place, Halt> {
-        let (mut later, mut earlier) = (current, self.predecessor(current)?);
-        for _ in 0..MAX_HISTORY {
-            let Some(slot) = earlier.filter(|&slot| self.catalog[slot].first > turn.time) else {
-                break;
-            };
-            (later, earlier) = (slot, self.predecessor(slot)?);
-        }
-        for slot in earlier.into_iter().chain([later]) {
-            if self.relation(slot, turn.input, vector)? == Relation::Same {
-                return Ok(Place::Repeats(slot));
+    /// The current facts that have the input's key, or came under its id.
+    fn rivals(&mut self, input: &Input) -> Result<Vec<Slot>, StoreError> {
+        let scope = ScopeId::of(&input.scope);
+        let current = |handle: Option<Handle>| -> Vec<Slot> {
+            let ids = handle.into_iter().flat_map(|handle| self.catalog.succession.holders(handle));
+            let slots = ids.filter_map(|&id| self.catalog.slot(id));
+            slots.filter(|&slot| self.catalog[slot].is_current_fact()).collect()
+        };
+        let mut rivals = current(input.key.as_ref().map(|key| Handle::key(scope, key)));
+        for slot in current(input.id.as_ref().map(|id| Handle::id(scope, &input.source, id))) {
+            // If it was also said under another id, that one has not been edited.
+            let events = &self.catalog.open(&self.store, slot)?.life.events;
+            if events.iter().all(|id| Some(id) == input.id.as_ref()) && !rivals.contains(&slot) {
+                rivals.push(slot);
             }
         }
-        Ok(Place::Between(earlier, Some(later)))
+        Ok(rivals)
     }
 
     /// The current facts of the input's scope and subject that are most like it, the closest first.
     fn nearby_facts(&mut self, input: &Input, vector: &Vector) -> Vec<Slot> {
-        let (scope, subject, catalog) =
-            (ScopeId::of(&input.scope), name_hash(&input.subject), &self.catalog);
+        let scope = ScopeId::of(&input.scope);
+        let subject = name_hash(&input.subject);
+        let catalog = &self.catalog;
         let admit = |row: u32| {
             let entry = &catalog[Slot(row)];
-            entry.is_held()
-                && entry.kind == Kind::Fact
-                && !entry.is_superseded
-                && entry.standing != Standing::Archived
-                && entry.subject == subject
+            entry.is_current_fact() && entry.subject == subject
         };
         let Some(members) = catalog.scopes.get(&scope).map(|scope| &scope.members) else {
             return Vec::new();
         };
-        catalog.words.search(
-            scope,
-            &Bag::of(&input.title, &input.text),
-            &[],
-            Effort::Bounded,
-            &mut self.matches,
-        );
+        let bag = Bag::of(&input.title, &input.text);
+        catalog.words.search(scope, &bag, &[], Effort::Bounded, &mut self.matches);
         let by_words = catalog.words.best(&self.matches, COMPARED, admit).into_iter();
         let mut nearby: Vec<_> = by_words
             .map(|(_, slot)| (catalog.vectors.cosine(slot.index(), vector), slot.0))
@@ -155,82 +121,86 @@ impl Memory {
         nearby.into_iter().map(|(_, row)| Slot(row)).collect()
     }
 
-    fn relation(&self, slot: Slot, input: &Input, vector: &Vector) -> Result<Relation, Halt> {
-        let held = self.catalog.body(&self.store, slot)?;
-        // While a fact waits for its new vector, its words alone decide.
-        let cosine = self
-            .catalog
-            .vector(&self.store, slot)?
-            .map_or(0.8, |other| self.embedder.closeness(other.cosine(vector)));
-        let is_document = !held.title.is_empty() && !held.text.is_empty();
-        let is_same_document = is_document && held.title == input.title;
-        let relation = match is_same_document {
-            true => compare(&held.text, &input.text, cosine),
-            false => compare(
-                &format!("{} {}", held.title, held.text),
-                &format!("{} {}", input.title, input.text),
-                cosine,
-            ),
-        };
-        let relation = match relation {
-            Relation::SameIfSynonyms { phrases, cosine, otherwise } => {
-                match self.embedder.poll_all(&phrases, Lane::Query) {
-                    Poll::Pending => return Err(Halt::Pause(Pause::Vector)),
-                    Poll::Ready(Ok(pair))
-                        if self.embedder.closeness(pair[0].cosine(&pair[1])) >= cosine =>
-                    {
-                        Relation::Same
-                    }
-                    Poll::Ready(_) => *otherwise,
-                }
-            }
-            decided => decided,
-        };
-        // A document sent again under its id is an edit, however much has changed.
-        let is_edit = (is_same_document || (is_document && held.subject == held.origin))
-            && held.source == input.source
-            && input.id.as_ref() == Some(&held.origin);
-        Ok(if is_edit && (&held.title, &held.text) != (&input.title, &input.text) {
-            Relation::Changes
-        } else {
-            relation
-        })
-    }
-
-    pub(super) fn supersede(
+    /// The held fact that the input only says again.
+    fn twin(
         &mut self,
-        old: Slot,
-        new: Slot,
-        from: Timestamp,
-    ) -> Result<(), StoreError> {
-        let (old_id, new_id, now) = (self.catalog[old].id, self.catalog[new].id, self.moment());
-        self.catalog.edit(&self.store, old, |life| {
-            life.superseded = Some((new_id, from));
-            life.trace(Change::SupersededBy(new_id), from, now);
-        })?;
-        self.catalog.index_review(&self.store, old)?;
-        self.catalog.edit(&self.store, new, |life| {
-            let replaced = life.links.targets(LinkKind::Supersedes).next();
-            replaced.inspect(|&replaced| life.links.remove(LinkKind::Supersedes, replaced));
-            life.links.strengthen(LinkKind::Supersedes, old_id, 1.0, now.age);
-        })
-    }
-
-    fn predecessor(&mut self, slot: Slot) -> Result<Option<Slot>, StoreError> {
-        let id =
-            self.catalog.open(&self.store, slot)?.life.links.targets(LinkKind::Supersedes).next();
-        Ok(id.and_then(|id| self.catalog.slot(id)))
-    }
-
-    /// The memory with this id or, if it is a fact that was superseded, the current value.
-    pub(crate) fn current(&mut self, mut id: MemoryId) -> Result<Option<Slot>, StoreError> {
-        for _ in 0..MAX_HISTORY {
-            let Some(slot) = self.catalog.slot(id) else { break };
-            match self.catalog.open(&self.store, slot)?.life.superseded {
-                Some((successor, _)) => id = successor,
-                None => return Ok(Some(slot)),
+        turn: &Turn,
+        rivals: &[Slot],
+        nearby: &[Slot],
+    ) -> Result<Option<Slot>, StoreError> {
+        let input = turn.input;
+        // A fact that arrives late may repeat the value of its own time, and no later one.
+        let then = rivals.iter().map(|&rival| self.holder_at(rival, turn.time));
+        let then: Vec<Slot> = then.map(|(earlier, later)| earlier.unwrap_or(later)).collect();
+        for &slot in then.iter().chain(nearby.iter().filter(|slot| !rivals.contains(slot))) {
+            let held = self.catalog.body(&self.store, slot)?;
+            // An agent cannot make a person's fact newer, so it brings one back with a draft.
+            let is_out_of_reach =
+                input.author.is_some() && !self.is_draft(slot) && self.catalog[slot].is_outdated;
+            let key = &self.catalog.open(&self.store, slot)?.life.key;
+            if !is_out_of_reach
+                && held.subject == input.subject
+                && (key.is_none() || input.key.is_none() || *key == input.key)
+                && (input.attrs.0.is_empty() || input.attrs == held.attrs)
+                && is_same_wording(&held.title, &input.title)
+                && is_same_wording(&held.text, &input.text)
+            {
+                let asks_for_more = input.key.is_some() && key.is_none()
+                    || input.always && !self.catalog[slot].is_rule
+                    || !input.replaces.is_empty()
+                    || !rivals.is_empty() && !then.contains(&slot);
+                // What an agent asks for waits in a draft of its own.
+                if !(asks_for_more && input.author.is_some() && !self.is_draft(slot)) {
+                    return Ok(Some(slot));
+                }
             }
         }
         Ok(None)
+    }
+
+    fn mark_as_sent(&mut self, slot: Slot, input: &Input) -> Result<(), StoreError> {
+        if input.key.is_some() {
+            self.catalog.set_key(&self.store, slot, input.key.clone())?;
+        }
+        self.catalog.edit(&self.store, slot, |life| life.always |= input.always)
+    }
+
+    fn neighbours_of(&self, slot: Slot) -> Neighbours {
+        let id = self.catalog[slot].id;
+        let succession = &self.catalog.succession;
+        Neighbours {
+            earlier: succession.predecessors(id).collect(),
+            later: succession.successor(id),
+        }
+    }
+
+    /// Says in the decision what has changed since `before`.
+    fn report_succession(
+        &mut self,
+        slot: Slot,
+        before: &Neighbours,
+        sighting: &mut Sighting,
+    ) -> Result<(), StoreError> {
+        let own = self.catalog[slot].id;
+        let after = self.neighbours_of(slot);
+        if after == *before {
+            return Ok(());
+        }
+        let fresh = |is_certain: bool| -> Vec<Slot> {
+            let earlier = after.earlier.iter().filter(|found| !before.earlier.contains(found));
+            let wanted = earlier.filter(|&&(_, certain)| certain == is_certain);
+            wanted.filter_map(|&(id, _)| self.catalog.slot(id)).collect()
+        };
+        let (replaced, outdated) = (fresh(true), fresh(false));
+        let decision = &mut sighting.decision;
+        decision.verdict = Some(Verdict::Update);
+        decision.replaced = self.catalog.excerpts(&self.store, &replaced)?;
+        decision.outdates = self.catalog.excerpts(&self.store, &outdated)?;
+        decision.recalled.retain_mut(|recalled| {
+            let successor = self.catalog.succession.successor(recalled.memory);
+            recalled.outdated_by = successor.map(|later| later.by);
+            recalled.memory != own && !successor.is_some_and(|later| later.is_certain)
+        });
+        Ok(())
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deja_model::{
-    Alias, Change, Kind, Learned, LearnedSource, LinkView, MemoryId, MemoryStatus, MemoryView,
-    Reference, Retention, ScorePart, Why, filled,
+    Alias, Change, Kind, Learned, LearnedSource, LinkKind, LinkView, MemoryId, MemoryStatus,
+    MemoryView, Reference, Retention, ScorePart, Why, filled,
 };
 
 use crate::catalog::Slot;
@@ -32,14 +32,18 @@ impl Memory {
         slot.map(|slot| Ok(Arc::clone(&self.catalog.open(&self.store, slot)?.headline))).transpose()
     }
 
-    fn view_of(&mut self, slot: Slot) -> Result<MemoryView, StoreError> {
+    pub(super) fn view_of(&mut self, slot: Slot) -> Result<MemoryView, StoreError> {
         let (body, now) = (self.catalog.body(&self.store, slot)?, self.moment());
         let life = self.catalog.open(&self.store, slot)?.life.clone();
         let (card, review) = (
             self.card(self.catalog[slot].id)?.unwrap_or_default(),
             life.review.clone().unwrap_or_default(),
         );
+        let link = |kind, memory, weight| filled!(LinkView { kind, memory, weight });
         let links = life.links.alive(now.age).filter(|link| self.catalog.slot(link.to).is_some());
+        let links = links.map(|held| link(held.kind, held.to, held.weight(now.age)));
+        let replaced =
+            card.replaced.iter().map(|fact| link(LinkKind::Supersedes, fact.memory, 1.0));
         let splittable = life.examples.iter().filter(|(_, shape)| body.can_split_off(*shape));
         let splittable = splittable.map(|(text, _)| text.clone()).collect();
         Ok(filled!(MemoryView {
@@ -63,17 +67,16 @@ impl Memory {
             pinned: life.pinned,
             gist: body.is_gist,
             muted_until: life.muted_until,
-            superseded_by: life.superseded.map(|(id, _)| id),
-            links: links
-                .map(|link| filled!(LinkView {
-                    kind: link.kind,
-                    memory: link.to,
-                    weight: link.weight(now.age),
-                }))
-                .collect(),
+            superseded_by: card.superseded_by,
+            outdated_by: card.outdated_by,
+            key: card.key,
+            always: card.always,
+            links: links.chain(replaced).collect(),
+            replaced: card.replaced,
+            outdates: card.outdates,
             standing: review.standing,
             author: review.author,
-            concerns: review.concerns,
+            concerns: review.concerns.or(life.would_replace.first().copied()),
             proposal: review.proposal,
             pin_name: review.pin_name,
             sparkline: card.sparkline,
@@ -138,7 +141,7 @@ impl Memory {
             pending_evaluations: usage.pending_evaluations as usize,
             to_review: self.catalog.to_review.len(),
             embedding_backlog: self.catalog.backlog.len(),
-            scopes: self.catalog.scopes.len(),
+            scopes: self.catalog.scopes.values().filter(|scope| scope.held > 0).count(),
             policy: format!("{:?}", self.settings.policy).to_lowercase(),
             embedder: self.ledger.embedder.0.clone(),
             clock: self.ledger.clock.now(),

@@ -1,11 +1,12 @@
 //! Lists of memories, a page at a time.
 
 use deja_model::{
-    Card, Input, Kind, LinkKind, MemoryId, Name, Page, Precedent, Timestamp, Trace, filled,
+    Card, Input, Kind, LinkKind, MemoryId, Name, Page, Precedent, ScopeView, Timestamp, Trace,
+    filled,
 };
 
 use super::Selection;
-use crate::catalog::{Class, Entry, Slot};
+use crate::catalog::{Class, Entry, ScopeId, Slot};
 use crate::novelty::Histogram;
 use crate::retrieval::{Mode, Probe};
 use crate::{Memory, StoreError};
@@ -122,6 +123,9 @@ impl Memory {
     fn card_of(&mut self, slot: Slot) -> Result<Card, StoreError> {
         let (body, mut card) = (self.catalog.body(&self.store, slot)?, Card::default());
         card.precedent = self.precedent_of(slot)?;
+        let [replaced, outdated] = [true, false].map(|sure| self.catalog.predecessors(slot, sure));
+        card.replaced = self.catalog.excerpts(&self.store, &replaced)?;
+        card.outdates = self.catalog.excerpts(&self.store, &outdated)?;
         (card.id, card.standing) = (self.catalog[slot].id, self.catalog[slot].standing);
         (card.kind, card.source, card.subject, card.scope, card.severity) =
             (body.kind, body.source, body.subject, body.scope, body.severity);
@@ -137,7 +141,11 @@ impl Memory {
             .copied()
             .unwrap_or_else(|| Histogram::starting(life.first))
             .sparkline();
-        (card.pinned, card.superseded_by) = (life.pinned, life.superseded.map(|(id, _)| id));
+        card.pinned = life.pinned;
+        card.superseded_by = life.superseded_by();
+        card.outdated_by = life.outdated_by();
+        card.key = life.key.clone();
+        card.always = life.always;
         (card.author, card.proposal, card.pin_name) =
             (review.author, review.proposal, review.pin_name);
         Ok(card)
@@ -150,7 +158,7 @@ impl Memory {
             .filter(|&like| life.links.targets(LinkKind::Misled).all(|misled| misled != like));
         let helps = life.links.targets(LinkKind::Helped).map(|id| (id, true));
         for (id, helped) in helps.chain(alike.map(|id| (id, false))).collect::<Vec<_>>() {
-            if let Some(other) = self.current(id)?.filter(|&other| other != slot) {
+            if let Some(other) = self.current(id).filter(|&other| other != slot) {
                 let found = self.catalog.recalled(&self.store, other, 0.0)?;
                 let fix = found.fixes.into_iter().next();
                 return Ok(Some(filled!(Precedent {
@@ -168,18 +176,9 @@ impl Memory {
 
     /// The pins of a scope that have names, by name.
     pub fn named_pins(&mut self, scope: &str) -> Result<Vec<(Name, MemoryId)>, StoreError> {
-        let members = self
-            .catalog
-            .scopes
-            .get(&crate::catalog::ScopeId::of(scope))
-            .map_or(&[][..], |scope| &scope.members);
-        let pinned: Vec<Slot> = members
-            .iter()
-            .map(|&row| Slot(row))
-            .filter(|&slot| {
-                self.catalog[slot].is_held() && self.catalog[slot].class == Class::Pinned
-            })
-            .collect();
+        let members = self.catalog.members(ScopeId::of(scope));
+        let pinned: Vec<Slot> =
+            members.filter(|&slot| self.catalog[slot].class == Class::Pinned).collect();
         let mut pins = Vec::new();
         for slot in pinned {
             let name = self.catalog.open(&self.store, slot)?.life.pin_name().cloned();
@@ -187,6 +186,17 @@ impl Memory {
         }
         pins.sort();
         Ok(pins)
+    }
+
+    /// The first `limit` scopes that hold memories, by name, from the one after `after` on.
+    pub fn scopes(&self, after: Option<&str>, limit: usize) -> Vec<ScopeView> {
+        let held = self.catalog.scopes.values().filter(|scope| scope.held > 0);
+        let mut scopes: Vec<_> = held.filter(|scope| Some(&*scope.name) > after).collect();
+        scopes.sort_unstable_by_key(|scope| &scope.name);
+        let first = scopes.into_iter().take(limit);
+        first
+            .map(|scope| filled!(ScopeView { scope: scope.name.clone(), memories: scope.held }))
+            .collect()
     }
 
     /// The latest memories to go, the newest first, with when and why.

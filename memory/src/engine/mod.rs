@@ -9,8 +9,11 @@ mod facts;
 mod inspect;
 mod listing;
 mod observe;
+mod profile;
+mod queries;
 mod review;
 mod shelf;
+mod succession;
 
 use std::sync::Arc;
 use std::task::Poll;
@@ -35,6 +38,7 @@ use crate::compaction::Victim;
 use crate::embedder::{Embedder, Lane, Vector, passages};
 use crate::evaluator::Evaluator;
 use crate::lexicon::Lexicon;
+use crate::migration;
 use crate::record::{Body, Life};
 use crate::retrieval::{Bag, Centre, Matches};
 use crate::seen::Seen;
@@ -155,10 +159,11 @@ impl Memory {
     }
 
     fn load(
-        store: Store,
+        mut store: Store,
         settings: MemorySettings,
         embedder: Embedder,
     ) -> Result<Self, StoreError> {
+        migration::run(&mut store)?;
         let capacities = Capacities::of(&settings);
         let ledger: Ledger = store.get(Table::Ledger.key(0))?.unwrap_or_default();
         Ok(Self {
@@ -325,6 +330,11 @@ impl Memory {
             Poll::Ready(result) => result.map_err(|error| Halt::Refuse(error.to_string())),
             Poll::Pending => Err(Halt::Pause(Pause::Vector)),
         }
+    }
+
+    /// An input's vector, unless the model cannot read its script. All such texts look alike to it.
+    pub(crate) fn if_readable(&self, input: &Input, vector: Option<&Vector>) -> Option<Vector> {
+        vector.filter(|_| self.embedder.vocabulary().can_read(input.headline())).cloned()
     }
 
     pub(crate) fn new_life(&self, body: &Body, time: Timestamp) -> Life {

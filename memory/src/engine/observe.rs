@@ -1,23 +1,18 @@
 //! The one way in for inputs: a batch is taken in order until something must be waited for.
 
 use deja_model::{
-    Action, Decision, Input, Intent, MemoryId, Name, Position, Query, Reason, Receipt, StreamId,
-    Timestamp, Verdict, clip, filled, labels,
+    Action, Decision, Input, Intent, MemoryId, Name, Position, Reason, Receipt, StreamId,
+    Timestamp, Verdict, filled, labels,
 };
 use foldhash::HashSet;
 
 use super::{Batch, Cue, Observe, Observed, Pause, Perception, Sighting};
 use crate::catalog::{Slot, media};
 use crate::embedder::Lane;
-use crate::evaluator::Asked;
 use crate::novelty::Shape;
-use crate::retrieval::{Mode, Probe};
 use crate::seen::Identity;
 use crate::storage::DiskBudget;
 use crate::{Memory, StoreError};
-
-/// How much of a query is kept for feedback to learn from.
-const KEPT_QUERY_BYTES: usize = 512;
 
 /// Why an input was not taken in. Nothing has changed, unless the store failed.
 pub(crate) enum Halt {
@@ -40,7 +35,7 @@ pub(crate) struct Turn<'a> {
     pub(crate) time: Timestamp,
     /// Its number in a shared log.
     number: Option<u64>,
-    is_live: bool,
+    pub(super) is_live: bool,
     /// Missing when earlier inputs of the request may have changed working memory.
     context: Option<&'a [Cue]>,
 }
@@ -219,51 +214,6 @@ impl Memory {
         decision.count = slot
             .map(|slot| self.catalog.open(&self.store, slot).map(|open| open.life.count))
             .transpose()?;
-        Ok(Perception::Seen(sighting))
-    }
-
-    fn answer(&mut self, turn: &Turn, query: &Query) -> Result<Perception, Halt> {
-        let (input, context) = (turn.input, turn.context()?);
-        let vector = self.vector(&input.title, &input.text, Lane::Query).inspect_err(|_| {
-            if turn.is_live && self.embedder.has_spare_thread() {
-                self.search_ahead(&Probe::of(
-                    input,
-                    Mode::Question,
-                    None,
-                    turn.time,
-                    self.next_id(),
-                ));
-            }
-        })?;
-        // With no idle time in a replay, this is the last moment for the rest of long texts.
-        if !turn.is_live
-            && let Some(pause) = self.embed_backlog(self.patience)?
-        {
-            return Err(Halt::Pause(pause));
-        }
-        self.begin(turn);
-        let probe = Probe {
-            context,
-            filter: Some(&query.filter),
-            as_of: query.as_of,
-            explain: query.explain,
-            ..Probe::of(input, Mode::Question, Some(vector.clone()), turn.time, self.next_id())
-        };
-        let mut sighting = self.sighting(turn, self.seen.id_for(input, turn.identity));
-        let recalled = crate::timed("recall", || self.recall(&probe))?;
-        sighting.is_durable =
-            recalled.iter().all(|(found, _)| !self.catalog.is_changed(found.slot));
-        sighting.decision.recalled = recalled.into_iter().map(|(_, recalled)| recalled).collect();
-        let asked = Asked {
-            number: self.seen.add(turn.identity, None),
-            text: clip(input.headline(), KEPT_QUERY_BYTES).to_owned(),
-            source: input.source.clone(),
-            scope: input.scope.clone(),
-            time: turn.time,
-            vector: (self.embedder.fingerprint(), vector),
-            before: probe.before,
-        };
-        self.evaluator.queries.push(asked, |_, _| {});
         Ok(Perception::Seen(sighting))
     }
 

@@ -1,30 +1,16 @@
-//! Drafts: what agents and models write waits for a person, within a cap and a time.
+//! What agents write is marked as a draft, and what they want forgotten waits for a person.
 
-use deja_model::{Change, Input, Kind, MemoryId, Proposal, Ruling, Standing};
+use deja_model::{Change, Kind, MemoryId, Proposal, Ruling, Standing};
 
-use super::{EditError, Halt};
+use super::EditError;
 use crate::catalog::{Class, Slot};
 use crate::record::Review;
 use crate::{Memory, StoreError};
 
-/// The drafts that one slice of consolidation lets expire.
-const EXPIRED_AT_ONCE: usize = 64;
+/// The proposals that one slice of consolidation lets lapse.
+const LAPSED_AT_ONCE: usize = 64;
 
 impl Memory {
-    fn queue_is_full(&self) -> Option<String> {
-        let most = self.settings.max_drafts;
-        (self.catalog.to_review.len() >= most).then(|| format!("{most} drafts and proposals wait for review, which is memory.max_drafts; a person must go through them with `deja review`"))
-    }
-
-    /// Refuses an agent's input that would make one draft too many.
-    pub(crate) fn check_room_for_draft(&self, input: &Input) -> Result<(), Halt> {
-        input
-            .author
-            .as_ref()
-            .and_then(|_| self.queue_is_full())
-            .map_or(Ok(()), |full| Err(Halt::Refuse(full)))
-    }
-
     pub(crate) fn is_draft(&self, slot: Slot) -> bool {
         self.catalog[slot].standing == Standing::Draft
     }
@@ -45,17 +31,36 @@ impl Memory {
     }
 
     pub(super) fn propose(&mut self, slot: Slot, proposal: Proposal) -> Result<(), EditError> {
-        if let Some(full) = self
-            .queue_is_full()
-            .filter(|_| !self.catalog.to_review.contains(&self.catalog[slot].id))
-        {
-            return Err(EditError::Refused(full));
+        let most = self.settings.max_drafts;
+        let proposed = &self.catalog.proposed;
+        if proposed.len() >= most && !proposed.contains(&self.catalog[slot].id) {
+            return Err(EditError::Refused(format!(
+                "{most} proposals wait for review, which is memory.max_drafts; a person must go through them with `deja review`"
+            )));
         }
         let now = self.moment().age;
         Ok(self.edit_review(slot, |review| {
-            review.since = if review.standing == Standing::Draft { review.since } else { now };
+            review.since = now;
             review.proposal = Some(proposal);
         })?)
+    }
+
+    /// Deletes a memory for the one who wrote it, unless someone else has come to rely on it.
+    pub(super) fn retract(&mut self, slot: Slot, by: &str) -> Result<(), EditError> {
+        let id = self.catalog[slot].id;
+        let life = &self.catalog.open(&self.store, slot)?.life;
+        let obstacle = if life.sole_sender.as_deref() != Some(by) {
+            "someone else wrote it, or has said it too"
+        } else if life.pinned || !matches!(life.standing(), Standing::Draft | Standing::Recorded) {
+            "a person has pinned or reviewed it"
+        } else if !life.fixes.is_empty() && self.catalog[slot].kind != Kind::Fix {
+            "it has a note on a fix"
+        } else {
+            return Ok(self.delete(slot)?);
+        };
+        Err(EditError::Refused(format!(
+            "{id} cannot be retracted, since {obstacle}; propose to forget it"
+        )))
     }
 
     pub(super) fn rule(&mut self, slot: Slot, ruling: Ruling) -> Result<(), EditError> {
@@ -70,7 +75,9 @@ impl Memory {
                     )));
                 }
             },
-            Ruling::Archive => self.set_standing(slot, Standing::Archived, Change::Archived)?,
+            Ruling::Archive => self.archive(slot)?,
+            Ruling::Confirm => self.confirm(slot)?,
+            Ruling::Restore => self.restore(slot)?,
             Ruling::Reject if self.is_draft(slot) => self.delete(slot)?,
             Ruling::Reject => {
                 return Err(EditError::Refused(format!(
@@ -81,21 +88,39 @@ impl Memory {
             Ruling::Keep if is_proposed => {
                 self.edit_review(slot, |review| review.proposal = None)?
             }
-            Ruling::Forget | Ruling::Keep => {
+            _ => {
                 return Err(EditError::Refused(format!("no one has proposed to forget {id}")));
             }
         }
         Ok(())
     }
 
-    /// The fact that has replaced the one that a draft disputes, since the draft was written.
+    /// Takes a memory out of recall. What it replaced is current again, until it is approved.
+    fn archive(&mut self, slot: Slot) -> Result<(), StoreError> {
+        let id = self.catalog[slot].id;
+        if !self.catalog[slot].is_superseded {
+            let earlier = self.catalog.succession.predecessors(id);
+            let replaced: Vec<_> = earlier.filter(|&(_, is_certain)| is_certain).collect();
+            self.catalog.edit(&self.store, slot, |life| {
+                replaced.iter().for_each(|&(earlier, _)| life.ask_to_replace(earlier));
+            })?;
+            self.hand_over_predecessors(slot, true)?;
+        }
+        self.set_standing(slot, Standing::Archived, Change::Archived)
+    }
+
+    /// A fact that has taken the place of one that a draft would replace, since the draft was written.
     fn overtaken_by(&mut self, draft: Slot) -> Result<Option<MemoryId>, StoreError> {
-        let disputed = self.catalog.open(&self.store, draft)?.life.concerns();
-        let current = disputed.map(|id| self.current(id)).transpose()?.flatten();
-        let draft = &self.catalog[draft];
-        Ok(current
-            .map(|slot| self.catalog[slot].id)
-            .filter(|&id| draft.kind == Kind::Fact && id > draft.id))
+        let wanted = self.catalog.open(&self.store, draft)?.life.would_replace.clone();
+        let current = wanted.into_iter().filter_map(|id| self.current(id));
+        Ok(current.map(|slot| self.catalog[slot].id).find(|&id| id > self.catalog[draft].id))
+    }
+
+    /// Adds a line to a memory's history.
+    pub(super) fn trace(&mut self, slot: Slot, change: Change) -> Result<(), StoreError> {
+        let time = self.now();
+        let now = self.moment();
+        self.catalog.edit(&self.store, slot, |life| life.trace(change, time, now))
     }
 
     fn set_standing(
@@ -104,8 +129,7 @@ impl Memory {
         standing: Standing,
         change: Change,
     ) -> Result<(), StoreError> {
-        let (time, now) = (self.now(), self.moment());
-        self.catalog.edit(&self.store, slot, |life| life.trace(change, time, now))?;
+        self.trace(slot, change)?;
         self.edit_review(slot, |review| (review.standing, review.proposal) = (standing, None))
     }
 
@@ -114,43 +138,32 @@ impl Memory {
         let mut concerns = None;
         self.edit_review(slot, |review| concerns = review.concerns.take())?;
         self.set_standing(slot, standing, Change::Approved)?;
-        let Some(other) = concerns
-            .map(|id| self.current(id))
-            .transpose()?
-            .flatten()
-            .filter(|&other| other != slot)
-        else {
-            return Ok(());
-        };
-        match self.catalog[slot].kind {
-            Kind::Fact if !self.catalog[slot].is_superseded => {
-                self.supersede(other, slot, self.now())
+        let wanted =
+            self.catalog.edit(&self.store, slot, |life| std::mem::take(&mut life.would_replace))?;
+        for earlier in wanted {
+            if let Some(earlier) = self.catalog.slot(earlier)
+                && !self.catalog[slot].is_superseded
+            {
+                self.replace_on_request(earlier, slot)?;
             }
-            Kind::Fix => {
-                let note = self.catalog.body(&self.store, slot)?.text;
-                self.attach_fix(other, &note, self.now())?;
-                // With two copies, forgetting one would leave the text in the other.
-                self.forget(slot, Change::SupersededBy(self.catalog[other].id))
-            }
-            _ => Ok(()),
         }
+        let Some(event) = concerns.and_then(|id| self.current(id)) else { return Ok(()) };
+        let note = self.catalog.body(&self.store, slot)?.text;
+        self.attach_fix(event, &note, self.now())?;
+        // With two copies, forgetting one would leave the text in the other.
+        self.forget(slot, Change::SupersededBy(self.catalog[event].id))
     }
 
-    /// Drops the drafts, and the proposals, that no one has reviewed in time.
-    pub(crate) fn expire_drafts(&mut self) -> Result<(), StoreError> {
-        let (now, life) = (self.moment().age, self.settings.draft_life.0);
-        let waiting = self.catalog.to_review.iter().filter_map(|&id| self.catalog.slot(id));
-        let unpinned = waiting.filter(|&slot| self.catalog[slot].class != Class::Pinned);
-        for slot in unpinned.take(EXPIRED_AT_ONCE).collect::<Vec<_>>() {
+    /// Drops the proposals that no one has answered in time. Their memories stay.
+    pub(crate) fn lapse_proposals(&mut self) -> Result<(), StoreError> {
+        let now = self.moment().age;
+        let waiting = self.catalog.proposed.iter().filter_map(|&id| self.catalog.slot(id));
+        for slot in waiting.take(LAPSED_AT_ONCE).collect::<Vec<_>>() {
             let review = self.catalog.open(&self.store, slot)?.life.review.as_ref();
-            if review.is_none_or(|review| now.since(review.since) < life) {
-                continue;
-            } else if self.is_draft(slot) {
-                self.forget(slot, Change::DraftExpired)?;
-            } else {
+            if review.is_some_and(|review| now.since(review.since) >= self.settings.draft_life.0) {
                 self.edit_review(slot, |review| review.proposal = None)?;
+                self.must_commit = true;
             }
-            self.must_commit = true;
         }
         Ok(())
     }

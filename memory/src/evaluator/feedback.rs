@@ -109,7 +109,6 @@ impl Memory {
             Named::Forgotten(_) | Named::Unknown => Some((String::new(), input.scope.clone())),
         };
         let loose_note = note.zip(heading.as_ref());
-        loose_note.map_or(Ok(()), |_| self.check_room_for_draft(input))?;
         let vector = loose_note
             .map(|(note, (title, _))| self.vector(title, note, Lane::Bulk))
             .transpose()?;

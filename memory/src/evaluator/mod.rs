@@ -9,6 +9,8 @@ mod ghosts;
 mod hazard;
 mod lessons;
 
+use std::collections::VecDeque;
+
 use deja_model::{MemoryId, Name, Timestamp};
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
@@ -25,6 +27,7 @@ use crate::storage::{Store, StoreError, Table};
 
 pub(crate) const GHOST_CHUNK: usize = 8;
 pub(crate) const CREDIT_CHUNK: usize = 64;
+const MAX_UNSTORED_QUERIES: usize = 256;
 
 /// A recent query, kept only so that feedback can name it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -45,7 +48,9 @@ pub(crate) struct Evaluator {
     pub(crate) hazard: Hazard,
     pub(crate) hazard_changed: bool,
     pub(crate) ghosts: Ghosts,
-    pub(crate) queries: Ring<Asked, 1>,
+    queries: Ring<Asked, 1>,
+    /// Those that are kept in RAM only.
+    unstored_queries: VecDeque<Asked>,
     /// Hashes of the credits given lately, so that none is given twice.
     credits: Ring<u64, CREDIT_CHUNK>,
     credited: HashSet<u64>,
@@ -63,6 +68,7 @@ impl Evaluator {
             hazard_changed: false,
             ghosts: Ghosts::load(store, capacities.ghosts)?,
             queries: Ring::load(store, Table::Query, capacities.queries)?,
+            unstored_queries: VecDeque::new(),
             credited: credits.entries().iter().copied().collect(),
             credits,
         })
@@ -77,8 +83,18 @@ impl Evaluator {
         is_first
     }
 
+    pub(crate) fn keep_query(&mut self, asked: Asked, may_store: bool) {
+        if may_store {
+            return self.queries.push(asked, |_, _| {});
+        } else if self.unstored_queries.len() == MAX_UNSTORED_QUERIES {
+            self.unstored_queries.pop_front();
+        }
+        self.unstored_queries.push_back(asked);
+    }
+
     /// Wipes the recent queries of one scope, or of all. Feedback can no longer name them.
     pub(crate) fn blank_queries(&mut self, scope: Option<&str>) {
+        self.unstored_queries.retain(|asked| scope.is_some_and(|scope| asked.scope != scope));
         self.queries.edit(|asked| {
             let goes = !asked.text.is_empty() && scope.is_none_or(|scope| asked.scope == scope);
             if goes {
@@ -89,12 +105,11 @@ impl Evaluator {
     }
 
     fn query(&self, number: u64) -> Option<&Asked> {
-        let queries = self.queries.entries();
-        queries
-            .binary_search_by_key(&number, |asked| asked.number)
-            .ok()
-            .map(|index| &queries[index])
-            .filter(|asked| !asked.text.is_empty())
+        let mut found =
+            [self.queries.entries(), &self.unstored_queries].into_iter().filter_map(|queries| {
+                queries.get(queries.binary_search_by_key(&number, |asked| asked.number).ok()?)
+            });
+        found.find(|asked| !asked.text.is_empty())
     }
 
     pub(crate) fn flush(&mut self, store: &mut Store) {

@@ -1,10 +1,7 @@
-//! Is this new? Events repeat by template, facts by meaning. Closeness of vectors alone merges
-//! nothing.
+//! Is this event new? Events repeat by template. Closeness of vectors alone merges nothing.
 
-pub(crate) mod facts;
 mod header;
 mod histogram;
-mod language;
 mod rhythm;
 mod signatures;
 mod templates;

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 
 use super::signatures::Signatures;
 use super::tokens::{Class, Token, Tokens, frame_of, tokenise};
+use crate::contrast::common_subsequence;
 
 /// Longer events repeat only by exact shape; aligning is quadratic.
 const MAX_ALIGNED_TOKENS: usize = 160;
@@ -172,9 +173,7 @@ fn gap_cost(left: &[Token], right: &[Token], strict: bool) -> Option<usize> {
 /// The positions of a longest common subsequence of the tokens that are not variables.
 fn common_tokens(left: &[Token], right: &[Token]) -> Vec<(usize, usize)> {
     let is_fixed = |token: &Token| token.class != Class::Variable;
-    super::language::common_subsequence(left, right, |a, b| {
-        a.hash == b.hash && is_fixed(a) && is_fixed(b)
-    })
+    common_subsequence(left, right, |a, b| a.hash == b.hash && is_fixed(a) && is_fixed(b))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use deja_model::Standing;
 use foldhash::HashMap;
 
-use super::{Candidate, Mode, Probe, Signal, Signals};
+use super::{Candidate, Mode, Probe, Signal, Signals, is_unspaced};
 use crate::catalog::{Entry, Slot, attribute_bits};
 use crate::embedder::Vector;
 use crate::seen::name_hash;
@@ -56,6 +56,8 @@ impl Probe<'_> {
 /// What measuring needs besides the probe, worked out once for all candidates.
 pub(crate) struct Yardstick {
     best_bm25: f32,
+    /// The summed rarity of those of the probe's terms that a full match would have.
+    findable_rarity: f32,
     /// The closest later passage of each long text that has a close one.
     passages: HashMap<Slot, f32>,
     /// The stored vectors of the best candidates whose rows are compressed.
@@ -91,13 +93,29 @@ impl Memory {
         let (catalog, depth) = (&self.catalog, DEPTH + probe.limit);
         let admits = probe.admission();
         let admit = |row: u32| admits(&catalog[Slot(row)]);
+        // The many old values of one matter must not fill the list, so then the rest are sought too.
+        let is_outdated = |row: u32| catalog[Slot(row)].is_outdated;
+        let admit_latest = |row: u32| admit(row) && !is_outdated(row);
 
-        let by_words = catalog.words.best(&self.matches, depth, admit);
+        let mut by_words = catalog.words.best(&self.matches, depth, admit);
+        if by_words.iter().filter(|(_, slot)| is_outdated(slot.0)).count() > depth / 2 {
+            by_words.extend(catalog.words.best(&self.matches, depth, admit_latest));
+        }
         let mut slots: Vec<Slot> =
             by_words.iter().map(|&(_, slot)| slot).chain(also.iter().copied()).collect();
         let mut passages = HashMap::default();
         if let (Some(scope), Some(vector)) = (catalog.scopes.get(&probe.scope), &probe.vector) {
             let mut nearest = catalog.vectors.nearest(&scope.members, vector, depth, effort, admit);
+            if nearest.iter().filter(|&&(_, row)| is_outdated(row)).count() > depth / 2 {
+                let members = &scope.members;
+                nearest.extend(catalog.vectors.nearest(
+                    members,
+                    vector,
+                    depth,
+                    effort,
+                    admit_latest,
+                ));
+            }
             if let Some(start) = scope
                 .members
                 .len()
@@ -128,7 +146,13 @@ impl Memory {
 
         let cues = probe.context.iter().filter(|_| self.settings.has(Mechanism::Context));
         let vector_of = |id| catalog.vectors.get(catalog.slot(id)?.index());
+        // Without spaces, about half the pairs of characters straddle two words, and match nothing.
+        let is_unspaced_question = probe.mode == Mode::Question
+            && probe.vector.is_none()
+            && probe.text.contains(is_unspaced);
+        let findable = if is_unspaced_question { 0.5 } else { 1.0 };
         let mut yardstick = Yardstick {
+            findable_rarity: findable * self.matches.query_rarity,
             best_bm25: by_words.iter().fold(f32::MIN_POSITIVE, |best, &(bm25, _)| best.max(bm25)),
             passages,
             exact: HashMap::default(),
@@ -201,7 +225,7 @@ impl Memory {
         });
 
         let mut signals = Signals::default();
-        let word_share = words.rarity / self.matches.query_rarity.max(f32::MIN_POSITIVE);
+        let word_share = words.rarity / yardstick.findable_rarity.max(f32::MIN_POSITIVE);
         signals[Signal::Meaning] = match probe.vector.is_some() && catalog.vectors.has(slot.index())
         {
             true => self.meaning(probe.vector.as_ref(), yardstick, slot),

@@ -2,6 +2,7 @@
 
 mod candidates;
 mod centre;
+mod latest;
 mod ranking;
 mod rows;
 mod selection;
@@ -15,7 +16,7 @@ pub(crate) use centre::Centre;
 pub(crate) use ranking::{Mode, Signal, Signals};
 pub(crate) use rows::{HOT_ROWS, Rows};
 pub use terms::each_term;
-pub(crate) use terms::{Bag, Term, term_of};
+pub(crate) use terms::{Bag, Term, is_ideograph, is_unspaced, term_of};
 pub(crate) use words::{Matches, WordIndex};
 
 use crate::Cue;
@@ -38,6 +39,7 @@ pub(crate) struct Probe<'a> {
     pub(crate) source: u32,
     pub(crate) subject: Option<u32>,
     pub(crate) attrs: u64,
+    pub(crate) text: &'a str,
     pub(crate) bag: Bag,
     pub(crate) vector: Option<Vector>,
     pub(crate) time: Timestamp,
@@ -50,9 +52,9 @@ pub(crate) struct Probe<'a> {
     pub(crate) explain: bool,
 }
 
-impl Probe<'_> {
+impl<'a> Probe<'a> {
     pub(crate) fn of(
-        input: &Input,
+        input: &'a Input,
         mode: Mode,
         vector: Option<Vector>,
         time: Timestamp,
@@ -64,10 +66,11 @@ impl Probe<'_> {
             source: name_hash(&input.source),
             subject: (!input.subject.is_empty()).then(|| name_hash(&input.subject)),
             attrs: bits_of(&input.attrs),
+            text: input.headline(),
             bag: Bag::of(&input.title, &input.text),
             vector,
             time,
-            limit: limit_of(input),
+            limit: input.limit(),
             context: &[],
             filter: None,
             as_of: None,
@@ -84,10 +87,6 @@ fn keep_best<T: Ord>(scored: &mut Vec<(f32, T)>, count: usize) {
             .select_nth_unstable_by(count, |a, b| b.0.total_cmp(&a.0).then_with(|| b.1.cmp(&a.1)));
         scored.truncate(count);
     }
-}
-
-pub(crate) fn limit_of(input: &Input) -> usize {
-    input.limit.unwrap_or(10)
 }
 
 /// A memory that a probe reached, with what was measured of it.

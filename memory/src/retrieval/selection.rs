@@ -1,8 +1,10 @@
 //! From candidates to an answer: follow links, drop the irrelevant, avoid copies.
 
-use deja_model::{LinkKind, Recalled, ScorePart};
+use deja_model::{Kind, LinkKind, Recalled, ScorePart};
+use foldhash::HashMap;
 
 use super::candidates::Yardstick;
+use super::latest::Matters;
 use super::{Candidate, Probe, Signal};
 use crate::catalog::Slot;
 use crate::{Mechanism, Memory, StoreError};
@@ -14,6 +16,10 @@ const LINKS_FOLLOWED: usize = 3;
 /// Memories this close are copies of one thing. Two are shown, and the rest go to the back.
 const COPY_CLOSENESS: f32 = 0.93;
 const COPIES_SHOWN: usize = 2;
+/// The values of one matter that keep their places. The others wait for the other good answers.
+const VALUES_SHOWN: usize = 3;
+/// An answer this far below the best, in log odds, is no longer one of those.
+const GOOD_ANSWER_RANGE: f32 = 6.0;
 
 impl Candidate {
     /// Unless one candidate is this good, nothing is recalled.
@@ -50,27 +56,58 @@ impl Memory {
         if self.settings.has(Mechanism::Links) {
             self.follow_links(probe, &yardstick, &mut candidates)?;
         }
-        let (mut chosen, mut deferred) = (Vec::<Candidate>::new(), Vec::new());
-        for candidate in candidates.into_iter().filter(Candidate::is_relevant) {
+        let matters = self.lead_with_latest(probe, &yardstick, &mut candidates)?;
+        candidates.retain(Candidate::is_relevant);
+        self.make_room_for_other_matters(probe, &matters, &mut candidates);
+
+        let mut chosen = Vec::<Candidate>::new();
+        let mut deferred = Vec::new();
+        for candidate in candidates {
             if chosen.len() == probe.limit {
                 break;
             } else if !self.passes_on_record(probe, candidate.slot)? {
                 continue;
             }
-            let is_redundant = self.is_redundant(candidate.slot, &chosen);
+            let is_redundant = self.is_redundant(probe, &matters, candidate.slot, &chosen);
             if is_redundant { &mut deferred } else { &mut chosen }.push(candidate);
         }
         // What adds nothing fills only spare places, and not all of them.
-        for mut spare in
-            deferred.into_iter().take((probe.limit - chosen.len()).min(1 + probe.limit / 5))
-        {
-            spare.total = chosen.last().map_or(spare.total, |last| last.total.min(spare.total));
-            chosen.push(spare);
+        let spare = (probe.limit - chosen.len()).min(1 + probe.limit / 5);
+        chosen.extend(deferred.into_iter().take(spare));
+
+        let mut ceiling = f32::MAX;
+        let present = |mut candidate: Candidate| {
+            // What was moved back scores no more than what it follows.
+            ceiling = ceiling.min(candidate.total);
+            candidate.total = ceiling;
+            let recalled = self.present(probe, &matters, &candidate)?;
+            Ok((candidate, recalled))
+        };
+        chosen.into_iter().map(present).collect()
+    }
+
+    /// Moves a matter's values, past the first few, behind the other good answers.
+    fn make_room_for_other_matters(
+        &self,
+        probe: &Probe,
+        matters: &Matters,
+        candidates: &mut [Candidate],
+    ) {
+        let Some(best) = candidates.first().map(|best| best.total) else { return };
+        let shown = VALUES_SHOWN.min(probe.limit.div_ceil(2));
+        let mut values = HashMap::<_, usize>::default();
+        let mut tiers = HashMap::default();
+        for candidate in candidates.iter() {
+            let is_good = candidate.total >= best - GOOD_ANSWER_RANGE;
+            let mut is_surplus = false;
+            if is_good && self.catalog[candidate.slot].kind == Kind::Fact {
+                let seen = values.entry(self.matter_of(matters, candidate.slot)).or_default();
+                *seen += 1;
+                is_surplus = *seen > shown;
+            }
+            tiers.insert(candidate.slot, (!is_good, is_surplus));
         }
-        chosen
-            .into_iter()
-            .map(|candidate| Ok((candidate.clone(), self.present(probe, &candidate)?)))
-            .collect()
+        candidates.sort_by_key(|candidate| tiers[&candidate.slot]);
     }
 
     /// Lifts what helped with a good match to just below that match, and lowers what misled on it.
@@ -89,7 +126,7 @@ impl Memory {
                     || (link.kind == LinkKind::Followed && link.weight(now) >= 0.45)
             });
             for link in bearing.take(LINKS_FOLLOWED) {
-                let Some(slot) = self.current(link.to)?.filter(|&slot| admits(&self.catalog[slot]))
+                let Some(slot) = self.current(link.to).filter(|&slot| admits(&self.catalog[slot]))
                 else {
                     continue;
                 };
@@ -122,13 +159,10 @@ impl Memory {
         probe: &Probe,
         slot: Slot,
     ) -> Result<bool, StoreError> {
-        if let Some(as_of) = probe.as_of
-            && self
-                .catalog
-                .open(&self.store, slot)?
-                .life
-                .superseded
-                .is_some_and(|(_, from)| from <= as_of)
+        let later = self.catalog.succession.successor(self.catalog[slot].id);
+        if let Some((as_of, later)) = probe.as_of.zip(later)
+            && later.is_certain
+            && later.since <= as_of
         {
             return Ok(false);
         }
@@ -143,12 +177,24 @@ impl Memory {
     }
 
     /// Whether it is one more copy of what is chosen, or a summary of it.
-    fn is_redundant(&self, slot: Slot, chosen: &[Candidate]) -> bool {
+    fn is_redundant(
+        &self,
+        probe: &Probe,
+        matters: &Matters,
+        slot: Slot,
+        chosen: &[Candidate],
+    ) -> bool {
         let catalog = &self.catalog;
+        // Facts with close vectors may still say different things.
+        if catalog[slot].kind == Kind::Fact {
+            return chosen.iter().any(|other| matters.are_paraphrases(slot, other.slot));
+        }
         if let Some(evidence) = catalog.evidence.get(&slot).filter(|_| catalog[slot].is_derived) {
             return chosen.iter().any(|other| evidence.contains(&catalog[other.slot].id));
         }
-        let Some(own) = catalog.vectors.get(slot.index()) else { return false };
+        // A model that cannot read the probe takes its matches for copies of each other.
+        let own = catalog.vectors.get(slot.index()).filter(|_| probe.vector.is_some());
+        let Some(own) = own else { return false };
         let closeness = |other: &Candidate| {
             self.embedder.closeness(catalog.vectors.cosine(other.slot.index(), &own))
         };
@@ -158,8 +204,16 @@ impl Memory {
                 >= COPIES_SHOWN
     }
 
-    fn present(&mut self, probe: &Probe, candidate: &Candidate) -> Result<Recalled, StoreError> {
+    fn present(
+        &mut self,
+        probe: &Probe,
+        matters: &Matters,
+        candidate: &Candidate,
+    ) -> Result<Recalled, StoreError> {
         let mut recalled = self.catalog.recalled(&self.store, candidate.slot, candidate.score())?;
+        if recalled.kind == Kind::Fact {
+            recalled.outdated_by = self.outdated_by(probe, matters, candidate.slot);
+        }
         if probe.explain {
             let weights = self.sources.weights(probe.source, probe.mode);
             let weighed = candidate

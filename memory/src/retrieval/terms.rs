@@ -21,7 +21,7 @@ const MAX_CACHED_WORDS: usize = 50_000;
 /// Calls `emit` with each term of `text`, in order.
 ///
 /// An identifier yields its parts and itself, so `flushPendingWrites` is found either way. Scripts
-/// without spaces yield each character and each pair. Case and accents are dropped.
+/// without spaces yield each pair of characters, and ideographs each one too. Case and accents are dropped.
 pub fn each_term(text: &str, mut emit: impl FnMut(Term)) {
     let folded: String;
     let text = if text.is_ascii() {
@@ -88,25 +88,37 @@ fn spaced_word(word: &str, emit: &mut impl FnMut(Term)) {
     }
 }
 
-fn is_unspaced(c: char) -> bool {
-    matches!(c, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}'
-        | '\u{2e80}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..)
+/// Whether a character is of a script that puts no spaces between its words, or is Korean, whose
+/// words carry their particles.
+pub(crate) fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{1950}'..='\u{1aaf}'
+        | '\u{1b00}'..='\u{1b7f}' | '\u{2e80}'..='\u{9fff}' | '\u{a000}'..='\u{a4cf}'
+        | '\u{a980}'..='\u{aadf}' | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}'
+        | '\u{20000}'..='\u{3ffff}')
+}
+
+/// Whether one such character can be a word. In Thai and its neighbours it is only a letter.
+pub(crate) fn is_ideograph(c: char) -> bool {
+    is_unspaced(c) && c >= '\u{2e80}'
 }
 
 fn mixed_scripts(word: &str, emit: &mut impl FnMut(Term)) {
     for spaced in word.split(is_unspaced).filter(|run| !run.is_empty()) {
         term_of(spaced).into_iter().for_each(&mut *emit);
     }
-    let mut previous = None;
-    for (at, c) in word.char_indices() {
-        let end = at + c.len_utf8();
-        if is_unspaced(c) {
-            [Some(at), previous]
-                .into_iter()
-                .flatten()
-                .for_each(|from| emit(xxh3_64(&word.as_bytes()[from..end])));
+    for run in word.split(|c| !is_unspaced(c)).filter(|run| !run.is_empty()) {
+        // A character includes the marks on it.
+        let starts = run.char_indices().filter(|&(at, c)| at == 0 || !is_combining_mark(c));
+        let bounds: Vec<usize> = starts.map(|(at, _)| at).chain([run.len()]).collect();
+        for (index, span) in bounds.windows(2).enumerate() {
+            let character = &run[span[0]..span[1]];
+            if character.starts_with(is_ideograph) || character == run {
+                emit(xxh3_64(character.as_bytes()));
+            }
+            if let Some(previous) = index.checked_sub(1) {
+                emit(xxh3_64(&run.as_bytes()[bounds[previous]..span[1]]));
+            }
         }
-        previous = is_unspaced(c).then_some(at);
     }
 }
 
@@ -151,6 +163,8 @@ mod tests {
             ("数据库连接池已耗尽", "连接池"),
             ("Redisサーバーが停止", "redis サーバー"),
             ("Ошибка РЕПЛИКАЦИИ", "репликации"),
+            ("ฐานข้อมูลล่มเมื่อคืน", "ฐานข้อมูล"),
+            ("डेटाबेस बंद है।", "डेटाबेस"),
         ] {
             let (bag, wanted) = (Bag::of("", text), Bag::of("", query));
             assert!(!wanted.counts.is_empty());

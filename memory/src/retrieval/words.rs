@@ -167,6 +167,11 @@ impl WordIndex {
         }
     }
 
+    /// How many memories of a scope have a term.
+    pub(crate) fn frequency(&self, scope: ScopeId, term: Term) -> usize {
+        self.list(scope, term).len()
+    }
+
     pub(crate) fn length(&self, slot: Slot) -> u32 {
         self.lengths.get(slot.index()).copied().unwrap_or(0)
     }

@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use super::StoreError;
 
 /// The version of the directory's layout and of every record in it.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 pub(super) const FORMAT_FILE: &str = "FORMAT";
 /// It is there while a store is being filled from a backup, an export or a damaged one.
 pub(super) const RESTORING_FILE: &str = "RESTORING";
 const LOCK_FILE: &str = "LOCK";
+const PASSES_ON: &str = "passes on";
 
 /// A flat directory of files.
 pub trait Disk: Debug + Send + Sync {
@@ -59,6 +60,15 @@ pub trait DiskFile: Debug + Send + Sync {
     }
 }
 
+/// The process that has a store.
+#[derive(Debug)]
+pub struct Owner {
+    /// Where it can be asked.
+    pub url: String,
+    /// Whether another may take the store when it exits. A daemon is expected back.
+    pub passes_on: bool,
+}
+
 /// A real directory, held against other processes for as long as this value lives.
 #[derive(Debug)]
 pub struct Directory {
@@ -90,14 +100,27 @@ impl Directory {
 
     /// Notes where the process that has the lock on `path` can be asked.
     pub fn announce(path: &Path, url: &str) -> io::Result<()> {
-        writeln!(File::options().append(true).open(path.join(LOCK_FILE))?, "{url}")
+        let mut lock = File::options().append(true).open(path.join(LOCK_FILE))?;
+        lock.write_all(format!("{url}\n").as_bytes())
+    }
+
+    /// The same for a process that lets others have the store once it is gone.
+    pub fn announce_until_gone(path: &Path, url: &str) -> io::Result<()> {
+        Self::announce(path, &format!("{url}\n{PASSES_ON}"))
     }
 
     /// What the process that has the lock on `path` announced, if one has it.
     pub fn daemon_url(path: &Path) -> Option<String> {
+        Self::owner(path).map(|owner| owner.url)
+    }
+
+    /// The process that has the lock on `path`, once it has announced itself.
+    pub fn owner(path: &Path) -> Option<Owner> {
         let lock = File::open(path.join(LOCK_FILE)).ok()?;
         let is_held = matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock));
-        io::read_to_string(lock).ok().filter(|_| is_held)?.lines().nth(1).map(str::to_owned)
+        let text = io::read_to_string(lock).ok().filter(|_| is_held)?;
+        let mut lines = text.lines().skip(1);
+        Some(Owner { url: lines.next()?.to_owned(), passes_on: lines.next() == Some(PASSES_ON) })
     }
 
     /// Has `work` move a store's files. If it is cut short, what is left refuses to open.
@@ -177,15 +200,16 @@ impl DiskFile for File {
     }
 }
 
-/// Refuses a store from a later version before anything touches it, and marks a new one.
+/// Refuses a store from a later version before anything touches it. A new or earlier one is marked
+/// with this version, so that an earlier deja refuses it in turn.
 pub(super) fn check_format(disk: &dyn Disk) -> Result<(), StoreError> {
     let path = disk.path(FORMAT_FILE);
-    let Some(bytes) = read_if_there(disk, FORMAT_FILE)? else {
-        return replace(disk, FORMAT_FILE, format!("deja {FORMAT_VERSION}\n").as_bytes());
-    };
+    let mark = || replace(disk, FORMAT_FILE, format!("deja {FORMAT_VERSION}\n").as_bytes());
+    let Some(bytes) = read_if_there(disk, FORMAT_FILE)? else { return mark() };
     let text = String::from_utf8_lossy(&bytes);
     match text.trim().strip_prefix("deja ").and_then(|version| version.parse().ok()) {
-        Some(1..=FORMAT_VERSION) => Ok(()),
+        Some(FORMAT_VERSION) => Ok(()),
+        Some(1..FORMAT_VERSION) => mark(),
         Some(found @ 1..) => Err(StoreError::Newer { path, found, known: FORMAT_VERSION }),
         _ => {
             let problem = format!("it should read \"deja {FORMAT_VERSION}\"");

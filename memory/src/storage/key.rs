@@ -11,7 +11,8 @@ const DELETED: u32 = u32::MAX;
 pub(crate) enum Table {
     Ledger = 1,
     Body = 2,
-    Life = 3,
+    /// Emptied into [`Self::Life`] when a store of format 1 is opened.
+    LifeOfFormat1 = 3,
     Vectors = 4,
     Seen = 5,
     Ghost = 6,
@@ -24,6 +25,7 @@ pub(crate) enum Table {
     Shelf = 13,
     Centre = 14,
     Media = 15,
+    Life = 16,
 }
 
 /// The address of a record. It never holds anyone's text.
@@ -34,10 +36,10 @@ pub(crate) struct Key {
 }
 
 impl Table {
-    pub(super) const ALL: [Self; 15] = [
+    pub(super) const ALL: [Self; 16] = [
         Self::Ledger,
         Self::Body,
-        Self::Life,
+        Self::LifeOfFormat1,
         Self::Vectors,
         Self::Seen,
         Self::Ghost,
@@ -50,6 +52,7 @@ impl Table {
         Self::Shelf,
         Self::Centre,
         Self::Media,
+        Self::Life,
     ];
 
     pub(crate) const fn key(self, id: u64) -> Key {

@@ -30,7 +30,7 @@ use serde::de::DeserializeOwned;
 use checkpoint::{Checkpoint, Running};
 use codec::Codec;
 pub(crate) use disk::FORMAT_VERSION;
-pub use disk::{Directory, Disk, DiskFile};
+pub use disk::{Directory, Disk, DiskFile, Owner};
 pub use error::StoreError;
 pub use frozen::Frozen;
 pub(crate) use key::{Key, Table};

@@ -156,9 +156,9 @@ fn a_missing_shard_is_noticed() {
 #[test]
 fn a_store_from_a_later_version_is_refused_untouched() {
     let (disk, _) = store_with_three_commits();
-    disk.open("FORMAT").unwrap().write(0, b"deja 2\n").unwrap();
+    disk.open("FORMAT").unwrap().write(0, b"deja 99\n").unwrap();
     disk.fail_after(Some(0));
-    assert!(matches!(open(&disk), Err(StoreError::Newer { found: 2, .. })));
+    assert!(matches!(open(&disk), Err(StoreError::Newer { found: 99, .. })));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use clap::{Args, Subcommand};
-use deja_model::{BadTime, MemoryId, Period, Timestamp};
+use deja_model::{BadTime, MemoryId, Period, Timestamp, parse_until};
 
 use super::{Daemon, key_and_value};
 use crate::SettingsError;
@@ -32,6 +32,15 @@ pub(in crate::cli) enum Question {
         /// Whose memory it is
         #[arg(long)]
         scope: Option<String>,
+        /// The matter that it settles; it replaces the fact with this key
+        #[arg(long, conflicts_with = "event")]
+        key: Option<String>,
+        /// A fact that it replaces
+        #[arg(long, value_name = "ID", conflicts_with = "event")]
+        replaces: Vec<String>,
+        /// It is a standing rule, which every context includes
+        #[arg(long, conflicts_with = "event")]
+        always: bool,
         #[command(flatten)]
         daemon: Daemon,
     },
@@ -71,6 +80,14 @@ pub(in crate::cli) enum Question {
         #[command(flatten)]
         daemon: Daemon,
     },
+    /// List the scopes that hold memories
+    Scopes {
+        /// Go on after this one; a list has up to 1,000
+        #[arg(long, value_name = "SCOPE")]
+        after: Option<String>,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
     /// Show a memory in full
     Show {
         /// The memory's id
@@ -80,8 +97,8 @@ pub(in crate::cli) enum Question {
     },
     /// List what agents have written or proposed to forget, or decide on some of it
     Review {
-        /// What to do: forget and keep answer a proposal
-        #[arg(value_parser = ["approve", "reject", "archive", "forget", "keep"], requires = "id")]
+        /// What to do: forget and keep answer a proposal; confirm and restore settle an outdated fact
+        #[arg(value_parser = ["approve", "reject", "archive", "forget", "keep", "confirm", "restore"], requires = "id")]
         ruling: Option<String>,
         /// The memory's id
         id: Option<MemoryId>,
@@ -213,6 +230,9 @@ pub(in crate::cli) struct Recall {
     pub(in crate::cli) limit: usize,
     #[command(flatten)]
     pub(in crate::cli) conditions: Conditions,
+    /// Search this scope too
+    #[arg(long, value_name = "SCOPE")]
+    pub(in crate::cli) also: Vec<String>,
     /// Recall what was known and current at this time, or that long ago
     #[arg(long, value_name = "TIME", value_parser = time_or_ago)]
     pub(in crate::cli) as_of: Option<Timestamp>,
@@ -238,8 +258,8 @@ pub(in crate::cli) struct Conditions {
     /// Only memories seen at or after this time, or within a period such as 2h
     #[arg(long, value_name = "TIME", value_parser = time_or_ago)]
     since: Option<Timestamp>,
-    /// Only memories seen at or before this time, or that long ago
-    #[arg(long, value_name = "TIME", value_parser = time_or_ago)]
+    /// Only memories seen at or before this time, the end of this date, or that long ago
+    #[arg(long, value_name = "TIME", value_parser = end_or_ago)]
     until: Option<Timestamp>,
 }
 
@@ -272,19 +292,23 @@ impl Conditions {
 }
 
 fn time_or_from_now(text: &str) -> Result<Timestamp, BadTime> {
-    time_or_period(text, SystemTime::checked_add)
+    shifted_now(text, SystemTime::checked_add).map_or_else(|| parse_until(text), Ok)
 }
 
 fn time_or_ago(text: &str) -> Result<Timestamp, BadTime> {
-    time_or_period(text, SystemTime::checked_sub)
+    shifted_now(text, SystemTime::checked_sub).map_or_else(|| text.parse(), Ok)
 }
 
-fn time_or_period(
+fn end_or_ago(text: &str) -> Result<Timestamp, BadTime> {
+    shifted_now(text, SystemTime::checked_sub).map_or_else(|| parse_until(text), Ok)
+}
+
+/// The present time moved by `text`, if that is a period.
+fn shifted_now(
     text: &str,
     shift: fn(&SystemTime, Duration) -> Option<SystemTime>,
-) -> Result<Timestamp, BadTime> {
+) -> Option<Timestamp> {
     // A bare 0 reads as a period too, and is meant as a time.
-    let period = text.parse::<Period>().ok().filter(|_| text != "0");
-    let shifted = period.and_then(|period| shift(&SystemTime::now(), period.0));
-    shifted.map_or_else(|| text.parse(), |time| Ok(time.into()))
+    let period = text.parse::<Period>().ok().filter(|_| text != "0")?;
+    shift(&SystemTime::now(), period.0).map(Timestamp::from)
 }

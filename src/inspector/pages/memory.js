@@ -7,7 +7,7 @@ import { badges, fixBox, origin, precedentBox } from '../parts/card.js';
 import { histogram } from '../parts/charts.js';
 import { fixButton, verdictButtons } from '../parts/feedback.js';
 import { attrFacts, badge, columns, empty, facts, heading, headline, list, memoryLink, meta, notice, panel, row, spread, when } from '../parts/layout.js';
-import { rulingButtons } from '../parts/rulings.js';
+import { rulingButtons, successionButtons } from '../parts/rulings.js';
 import { pageUrl } from '../route.js';
 import { editButtons, isMuted, splitButton } from './memory-edits.js';
 import { changeInWords, historyPanel, retentionPanel, strengthPanel } from './memory-story.js';
@@ -68,14 +68,15 @@ function forgotten({ id, history }) {
 
 /** @param {Memory} memory */
 function notices(memory) {
-  const { standing, proposal, author, concerns, superseded_by, muted_until, gist } = memory;
+  const { standing, proposal, author, concerns, superseded_by, outdated_by, muted_until, gist } = memory;
   return [
     (standing === 'draft' || proposal) && notice('warn', spread([
       standing === 'draft' && h('p', '', `A draft by ${author ?? 'an agent'}, which no person has checked.`, concerns && [' It concerns ', memoryLink(concerns), '.']),
       proposal && h('p', '', `${proposal.by} proposes to forget it: ${proposal.reason}`),
     ], rulingButtons(memory))),
     standing === 'archived' && notice('warn', 'It is archived: kept for the record, and never recalled.'),
-    superseded_by && notice('warn', 'This is no longer so. The later fact ', memoryLink(superseded_by), ' replaced it.'),
+    superseded_by && notice('warn', spread(h('p', '', 'This is no longer so. The later fact ', memoryLink(superseded_by), ' replaced it.'), successionButtons(memory))),
+    outdated_by && notice('warn', spread(h('p', '', 'This may be outdated. The later fact ', memoryLink(outdated_by), ' seems to speak of the same matter.'), successionButtons(memory))),
     muted_until && isMuted(memory) && notice('warn', 'Its repeats are muted. That ends ', when(muted_until), '.'),
     gist && notice('warn', 'Only its gist is left; the rest was dropped to hold memory.max_bytes.'),
   ];

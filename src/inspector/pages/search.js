@@ -7,7 +7,7 @@ import { fixBox, kindBadges } from '../parts/card.js';
 import { meter } from '../parts/charts.js';
 import { verdictButtons } from '../parts/feedback.js';
 import { filterForm, readFilters } from '../parts/filters.js';
-import { empty, heading, headline, list, memoryLink, meta, notice, panel, row, spread, when } from '../parts/layout.js';
+import { badge, empty, heading, headline, list, memoryLink, meta, notice, panel, row, spread, when } from '../parts/layout.js';
 import { RECALL_SIGNALS, scoreTable } from '../parts/score.js';
 import { pageUrl } from '../route.js';
 
@@ -71,11 +71,12 @@ function invitation() {
 }
 
 /** @param {Occasion} query @param {Recalled} result @param {boolean} isBest */
-function resultRow(query, { memory, text, score, kind, standing, source, time, fixes, explain = [] }, isBest) {
+function resultRow(query, { memory, text, score, kind, standing, source, time, fixes, outdated_by, proposal, explain = [] }, isBest) {
   const total = explain.reduce((sum, { value, weight }) => sum + value * weight, 0);
   return row(memory,
     spread(
-      [h('div', 'title', kindBadges(kind, standing), headline(memory, text)), meta(memory, source, ['last seen ', when(time)])],
+      [h('div', 'title', kindBadges(kind, standing), proposal && badge('proposed to forget', 'warn'), headline(memory, text)),
+        meta(memory, source, ['last seen ', when(time)], outdated_by && ['may be outdated by ', memoryLink(outdated_by)])],
       verdictButtons(query, memory),
       h('div', 'tally', h('strong', '', score.toFixed(2)), meter(score, 'Score')),
     ),

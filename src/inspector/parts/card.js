@@ -35,12 +35,14 @@ export function cardRow(card, listName, isRecent) {
 }
 
 /** Whatever sets a memory apart from a plain event. @param {Held} memory */
-export function badges({ severity, kind, standing, pinned, superseded_by }) {
+export function badges({ severity, kind, standing, pinned, always, superseded_by, outdated_by }) {
   return [
     severity in SEVERITY_TONES && badge(severity, SEVERITY_TONES[severity]),
     kindBadges(kind, standing),
     pinned && badge('pinned'),
+    always && badge('standing rule'),
     superseded_by && badge('superseded'),
+    outdated_by && badge('may be outdated', 'warn'),
   ];
 }
 

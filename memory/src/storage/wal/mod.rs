@@ -5,7 +5,6 @@ pub(super) mod frame;
 use std::io;
 use std::sync::Arc;
 
-use super::disk::FORMAT_VERSION;
 use super::{CommitId, Disk, DiskFile, StoreError};
 
 const MAGIC: &[u8; 8] = b"DEJA-WAL";
@@ -20,7 +19,9 @@ pub(super) fn first_commit_of(name: &str) -> Option<CommitId> {
 }
 
 fn segment_header() -> Vec<u8> {
-    [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat()
+    /// The version of a segment's layout, which does not depend on what its records hold.
+    const LAYOUT: u32 = 1;
+    [&MAGIC[..], &LAYOUT.to_le_bytes()].concat()
 }
 
 struct Segment {

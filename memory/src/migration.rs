@@ -1,0 +1,135 @@
+//! Brings a store of format 1 up to date, in which only the lives of memories were laid out otherwise.
+//!
+//! Each life moves to its new table within one commit, so a migration that is cut short goes on
+//! where it was.
+
+use deja_model::{
+    Evaluation, Fix, Kind, LinkKind, Media, MemoryId, Name, Standing, Timestamp, Trace,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Age;
+use crate::facts::Successor;
+use crate::links::Links;
+use crate::novelty::{Histogram, Rhythm};
+use crate::record::{Body, Life, Review};
+use crate::storage::{Store, StoreError, Table};
+use crate::strength::Strength;
+
+/// Small enough for the WAL of the smallest budget.
+const COMMIT_BYTES: usize = 64 << 10;
+
+/// A [`Life`] as format 1 stored it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct OldLife {
+    count: u64,
+    first: Timestamp,
+    last: Timestamp,
+    born: Age,
+    active: MemoryId,
+    events: Vec<Name>,
+    examples: Vec<(String, u64)>,
+    subjects: Vec<u32>,
+    rhythm: Option<Rhythm>,
+    histogram: Option<Box<Histogram>>,
+    like: Option<MemoryId>,
+    review: Option<Box<Review>>,
+    strength: Strength,
+    evaluation: Evaluation,
+    helped: u16,
+    misled: u16,
+    fixes: Vec<Fix>,
+    media: Vec<Media>,
+    links: Links,
+    is_open: bool,
+    relied_on: Vec<MemoryId>,
+    pinned: bool,
+    muted_until: Option<Timestamp>,
+    superseded: Option<(MemoryId, Timestamp)>,
+    absorbed: Vec<(MemoryId, u64)>,
+    history: Vec<Trace>,
+}
+
+/// The table that an export of this `version` means by a name.
+pub(crate) fn table_in(version: u32, named: Table) -> Table {
+    if version == 1 && named == Table::Life { Table::LifeOfFormat1 } else { named }
+}
+
+pub(crate) fn run(store: &mut Store) -> Result<(), StoreError> {
+    let mut ids = Vec::new();
+    store.scan(Table::LifeOfFormat1, |id, (): (), _| ids.push(id))?;
+    if ids.is_empty() {
+        return Ok(());
+    }
+    tracing::info!(memories = ids.len(), "upgrading the store from format 1");
+    ids.sort_unstable();
+    for id in ids {
+        let old_key = Table::LifeOfFormat1.key(id);
+        if let Some((old, body)) = store.get(old_key)?.zip(store.get(Table::Body.key(id))?) {
+            let life = upgrade(store, &body, old)?;
+            store.put(Table::Life.key(id), &life);
+        }
+        store.delete(old_key);
+        if store.uncommitted_bytes() >= COMMIT_BYTES {
+            store.commit()?;
+        }
+    }
+    store.commit()?;
+    store.repack()
+}
+
+fn upgrade(store: &Store, body: &Body, mut old: OldLife) -> Result<Life, StoreError> {
+    let successor = old.superseded.map(|(by, since)| successor(store, body, by, since));
+    if let Some(review) = old.review.as_mut().filter(|_| body.kind == Kind::Fact) {
+        // Which fact a draft would replace was a guess too.
+        review.concerns = None;
+    }
+    for replaced in old.links.targets(LinkKind::Supersedes).collect::<Vec<_>>() {
+        old.links.remove(LinkKind::Supersedes, replaced);
+    }
+    let draft = old.review.as_ref().filter(|review| review.standing == Standing::Draft);
+    Ok(Life {
+        sole_sender: draft.and_then(|review| review.author.clone()),
+        successor: successor.transpose()?.flatten(),
+        count: old.count,
+        first: old.first,
+        last: old.last,
+        born: old.born,
+        active: old.active,
+        events: old.events.into(),
+        examples: old.examples,
+        subjects: old.subjects,
+        rhythm: old.rhythm,
+        histogram: old.histogram,
+        like: old.like,
+        review: old.review,
+        strength: old.strength,
+        evaluation: old.evaluation,
+        helped: old.helped,
+        misled: old.misled,
+        fixes: old.fixes,
+        media: old.media,
+        links: old.links,
+        is_open: old.is_open,
+        relied_on: old.relied_on,
+        pinned: old.pinned,
+        muted_until: old.muted_until,
+        absorbed: old.absorbed,
+        history: old.history,
+        ..Life::default()
+    })
+}
+
+/// Format 1 hid every superseded fact. Only an edit under the same id was certain.
+fn successor(
+    store: &Store,
+    earlier: &Body,
+    by: MemoryId,
+    since: Timestamp,
+) -> Result<Option<Successor>, StoreError> {
+    let later: Option<Body> = store.get(Table::Body.key(by.0))?;
+    Ok(later.map(|later| {
+        let is_certain = (&later.source, &later.origin) == (&earlier.source, &earlier.origin);
+        Successor { by, since, is_certain }
+    }))
+}

@@ -1,0 +1,167 @@
+//! What to know before a task, as text for a prompt.
+
+mod quote;
+
+use deja_memory::{Memory, StoreError, each_term};
+use deja_model::{BYTES_PER_TOKEN, Input, MemoryId, MemoryView, Name, Outcome, Recalled, Standing};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub(crate) use quote::{PREFACE, QUOTE_BYTES, Quote, quoted};
+
+use crate::{Service, ServiceError};
+
+const USUAL_TOKENS: u32 = 1000;
+/// No line is shorter, which bounds how many facts are worth reading for a budget.
+const MIN_LINE_BYTES: usize = 40;
+const MAX_FACTS: usize = 1000;
+
+/// What a context is for.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ContextRequest {
+    /// Whose memory.
+    #[serde(default)]
+    #[schema(value_type = String)]
+    pub(crate) scope: Name,
+    /// The task at hand, for which to recall. Without it, the answer is the scope's profile.
+    #[serde(default)]
+    text: String,
+    /// The most tokens, counted as one for three bytes; 1,000 when missing.
+    max_tokens: Option<u32>,
+}
+
+/// Text for a prompt.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Context {
+    pub(crate) text: String,
+    /// About how many tokens that is.
+    tokens: usize,
+    /// The memories that it quotes.
+    memories: Vec<MemoryId>,
+    /// The id of its query, for feedback to name.
+    #[schema(value_type = Option<String>)]
+    pub(crate) query: Option<Name>,
+}
+
+impl Context {
+    /// Adds those of the lines that fit, under their heading, and skips memories that are there already.
+    fn add(
+        &mut self,
+        mut heading: &str,
+        lines: impl IntoIterator<Item = (MemoryId, String)>,
+        max_bytes: usize,
+    ) {
+        for (id, line) in lines {
+            let preface = if self.text.is_empty() { PREFACE } else { "" };
+            if !self.memories.contains(&id)
+                && self.text.len() + preface.len() + heading.len() + line.len() <= max_bytes
+            {
+                self.text.extend([preface, std::mem::take(&mut heading), &line]);
+                self.memories.push(id);
+            }
+        }
+        self.tokens = self.text.len().div_ceil(BYTES_PER_TOKEN);
+    }
+}
+
+/// What a context may quote.
+#[derive(Default)]
+struct Material {
+    pins: Vec<(Name, MemoryView)>,
+    /// The standing rules first.
+    facts: Vec<MemoryView>,
+    recalled: Vec<Recalled>,
+    in_mind: Vec<MemoryView>,
+}
+
+impl Material {
+    fn read(
+        memory: &mut Memory,
+        scope: &str,
+        max_facts: usize,
+        recalled: Vec<Recalled>,
+        in_mind: &[MemoryId],
+    ) -> Result<Self, StoreError> {
+        let mut material = Self { facts: memory.known_facts(scope, max_facts)?, ..Self::default() };
+        let pins = memory.named_pins(scope)?;
+        let mut current = |id| -> Result<_, StoreError> {
+            let view = memory.view(id)?;
+            Ok(view.filter(|it| it.standing != Standing::Archived && it.superseded_by.is_none()))
+        };
+        for (name, id) in pins {
+            material.pins.extend(current(id)?.map(|view| (name, view)));
+        }
+        for found in recalled {
+            if current(found.memory)?.is_some_and(|view| !is_small_talk(&view)) {
+                material.recalled.push(found);
+            }
+        }
+        for &id in in_mind {
+            material.in_mind.extend(current(id)?.filter(|view| !is_small_talk(view)));
+        }
+        Ok(material)
+    }
+
+    fn into_context(self, max_bytes: usize) -> Context {
+        let lines = |memories: &[MemoryView], max_bytes| -> Vec<_> {
+            memories.iter().map(|it| (it.id, Quote::from(it).line(max_bytes))).collect()
+        };
+        let pins = self.pins.iter().map(|(name, memory)| {
+            let line = Quote::from(memory).line(max_bytes / 2);
+            (memory.id, format!("{}:\n{line}", quoted(name, 64)))
+        });
+        let recalled =
+            self.recalled.iter().map(|it| (it.memory, Quote::from(it).line(QUOTE_BYTES)));
+        let (rules, facts) = self.facts.split_at(self.facts.partition_point(|fact| fact.always));
+
+        let mut context = Context::default();
+        context.add("\nPinned:\n", pins, max_bytes);
+        context.add("\nStanding rules:\n", lines(rules, max_bytes / 2), max_bytes);
+        context.add("\nRecalled:\n", recalled, max_bytes);
+        context.add("\nKnown facts:\n", lines(facts, QUOTE_BYTES), max_bytes);
+        context.add("\nIn mind lately:\n", lines(&self.in_mind, QUOTE_BYTES / 2), max_bytes);
+        context
+    }
+}
+
+/// Whether it is a turn of a chat that says next to nothing, such as "Noted.".
+fn is_small_talk(memory: &MemoryView) -> bool {
+    let (Some(role), Some((_, said))) = (memory.attrs.text("role"), memory.text.split_once(": "))
+    else {
+        return false;
+    };
+    let mut terms = 0;
+    each_term(said, |_| terms += 1);
+    // A user's "I'm vegan" matters. An assistant acknowledges at greater length.
+    terms < if role == "user" { 2 } else { 5 }
+}
+
+impl Service {
+    /// A scope's named pins and standing rules, what the task recalls, its other facts and its
+    /// working memory, in that order and as far as they fit.
+    pub(crate) async fn context(&self, request: ContextRequest) -> Result<Context, ServiceError> {
+        let ContextRequest { scope, text, max_tokens } = request;
+        let max_bytes = max_tokens.unwrap_or(USUAL_TOKENS) as usize * BYTES_PER_TOKEN;
+        let slots = self.working_memory(scope.clone()).await?;
+        let in_mind: Vec<MemoryId> = slots.into_iter().map(|slot| slot.memory).collect();
+
+        let mut query_id = None;
+        let mut recalled = Vec::new();
+        if !text.trim().is_empty() {
+            let mut query = Input::query(text);
+            (query.scope, query.source) = (scope.clone(), "/v1/context".into());
+            match self.try_observe(vec![query]).await?.remove(0) {
+                Outcome::Decided(found) => (query_id, recalled) = (Some(found.id), found.recalled),
+                Outcome::Refused(reason) => return Err(ServiceError::Refused(reason)),
+                Outcome::Accepted(_) => {}
+            }
+        }
+        let max_facts = (max_bytes / MIN_LINE_BYTES).min(MAX_FACTS);
+        let read = move |memory: &mut Memory| {
+            Material::read(memory, &scope, max_facts, recalled, &in_mind)
+        };
+        let material = self.intake().ask_memory(read).await?;
+        Ok(Context { query: query_id, ..material.into_context(max_bytes) })
+    }
+}
