@@ -35,11 +35,11 @@ mod telemetry;
 pub use deja_memory::Edit;
 pub use deja_model::{
     Action, Activity, Alias, Answer, Attachment, Attrs, BadId, BadPeriod, BadTime, Call, Change,
-    Decision, Evaluation, Excerpt, Feedback, Filter, Fix, Goal, Input, Intent, Kind, LinkKind,
-    LinkView, Media, MemoryId, MemoryStatus, MemoryView, Name, Observation, Offer, Outcome, Period,
-    Precedent, Proposal, Query, Reason, Recalled, Receipt, Reference, Retention, Ruling, ScorePart,
-    Severity, Situation, SlotView, Sparkline, Standing, Step, Timer, Timestamp, Trace, Verdict,
-    Waiting, Why,
+    Decision, Evaluation, Excerpt, Feedback, Filter, Fix, Goal, Input, Intent, Kind, KnownFix,
+    LinkKind, LinkView, Media, MemoryId, MemoryStatus, MemoryView, Name, Observation, Offer,
+    Outcome, Period, Precedent, Proposal, Query, Reason, Recalled, Receipt, Reference, Retention,
+    Ruling, ScorePart, SeenOn, Severity, Situation, SlotView, Sparkline, Standing, Step, Timer,
+    Timestamp, Trace, Verdict, Waiting, Why,
 };
 pub use effects::{Agent, AgentError};
 pub use runtime::{Builder, Runtime, RuntimeError};

@@ -82,6 +82,19 @@ pub(crate) const INLINE_BYTES: usize = 64 << 10;
 
 type Result<T> = std::result::Result<T, ServiceError>;
 
+/// Colour codes cling to levels, outcomes and secrets, and would hide all three.
+pub(crate) fn strip_colours(input: &mut Input) {
+    for text in [&mut input.title, &mut input.text] {
+        if text.contains('\x1b') {
+            let plain = console::strip_ansi_codes(text).into_owned();
+            // A line of nothing but codes is still a line.
+            if !plain.trim().is_empty() {
+                *text = plain;
+            }
+        }
+    }
+}
+
 impl Service {
     pub(crate) fn new(intake: Intake, health: Health, masker: Masker) -> Self {
         Self { intake, health, masker }
@@ -149,6 +162,7 @@ impl Service {
 
     /// The one way from a delivery to a batch, so that nothing gets in unmasked.
     pub(crate) fn batch_of(&self, mut delivery: Delivery) -> Batch {
+        delivery.inputs.iter_mut().for_each(strip_colours);
         self.masker.mask_inputs(&mut delivery.inputs);
         let mut batch = Batch::new(delivery.inputs);
         (batch.stream, batch.redelivered, batch.start) =
@@ -197,6 +211,7 @@ impl Service {
             Edit::Rewrite { title, text, .. } => {
                 _ = self.masker.mask(title) | self.masker.mask(text)
             }
+            Edit::Note(_, _, Some(text)) => _ = self.masker.mask(text),
             Edit::Propose(_, proposal) => _ = self.masker.mask(&mut proposal.reason),
             _ => {}
         }

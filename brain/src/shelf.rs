@@ -11,6 +11,7 @@ pub(crate) enum Drawer {
     DeadLetter = 4,
     Inbox = 5,
     Goal = 6,
+    FinishedWork = 7,
 }
 
 const ID_MASK: u64 = (1 << 56) - 1;

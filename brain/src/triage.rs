@@ -30,7 +30,6 @@ pub(crate) fn salience(input: &Input, sighting: &Sighting) -> f32 {
 pub(crate) fn triage(input: &Input, sighting: &Sighting, is_in_mind: bool) -> Action {
     let decision = &sighting.decision;
     let is_critical = sighting.severity == Severity::Critical;
-    let has_help = || decision.helps().next().is_some();
     match decision.verdict {
         None => Action::Note,
         _ if decision.reason == Some(Reason::Redelivery) => Action::Suppress,
@@ -45,7 +44,7 @@ pub(crate) fn triage(input: &Input, sighting: &Sighting, is_in_mind: bool) -> Ac
         _ if is_news(sighting) && is_critical => Action::Escalate,
         _ if is_news(sighting) && sighting.severity == Severity::Debug => Action::Note,
         _ if is_news(sighting) => Action::Surface,
-        _ if !is_in_mind && has_help() => Action::Surface,
+        _ if !is_in_mind && decision.known_fix().is_some() => Action::Surface,
         _ => Action::Suppress,
     }
 }

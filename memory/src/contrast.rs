@@ -29,6 +29,9 @@ pub(crate) struct Word {
 }
 
 impl Word {
+    /// Stands for a word that is left out of the comparison.
+    pub(crate) const BLANK: Self = Self { stem: 0, part: Part::Stop };
+
     pub(crate) fn of(written: &str) -> Self {
         let lower = written.to_lowercase();
         let (stem, part) = match term_of(&lower) {

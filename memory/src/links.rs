@@ -19,6 +19,11 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    /// Its weight when it was last strengthened.
+    pub(crate) fn undecayed_weight(&self) -> f32 {
+        self.weight
+    }
+
     pub(crate) fn weight(&self, now: Age) -> f32 {
         // What a person said holds for years; what merely came next, for weeks.
         let half_life_days = match self.kind {

@@ -4,15 +4,16 @@
 //! where it was.
 
 use deja_model::{
-    Evaluation, Fix, Kind, LinkKind, Media, MemoryId, Name, Standing, Timestamp, Trace,
+    Change, Evaluation, Kind, LinkKind, Media, MemoryId, Name, Standing, Timestamp, Trace,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Age;
 use crate::facts::Successor;
+use crate::fixes::{Note, Notes};
 use crate::links::Links;
-use crate::novelty::{Histogram, Rhythm};
-use crate::record::{Body, Life, Review};
+use crate::novelty::{Histogram, Rhythm, marks_of};
+use crate::record::{Body, Example, Life, Review};
 use crate::storage::{Store, StoreError, Table};
 use crate::strength::Strength;
 
@@ -38,7 +39,7 @@ pub(crate) struct OldLife {
     evaluation: Evaluation,
     helped: u16,
     misled: u16,
-    fixes: Vec<Fix>,
+    fixes: Vec<OldFix>,
     media: Vec<Media>,
     links: Links,
     is_open: bool,
@@ -48,6 +49,12 @@ pub(crate) struct OldLife {
     superseded: Option<(MemoryId, Timestamp)>,
     absorbed: Vec<(MemoryId, u64)>,
     history: Vec<Trace>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct OldFix {
+    text: String,
+    time: Timestamp,
 }
 
 /// The table that an export of this `version` means by a name.
@@ -88,6 +95,7 @@ fn upgrade(store: &Store, body: &Body, mut old: OldLife) -> Result<Life, StoreEr
         old.links.remove(LinkKind::Supersedes, replaced);
     }
     let draft = old.review.as_ref().filter(|review| review.standing == Standing::Draft);
+    let example = |(text, shape)| Example { text, shape, origin: None };
     Ok(Life {
         sole_sender: draft.and_then(|review| review.author.clone()),
         successor: successor.transpose()?.flatten(),
@@ -97,7 +105,8 @@ fn upgrade(store: &Store, body: &Body, mut old: OldLife) -> Result<Life, StoreEr
         born: old.born,
         active: old.active,
         events: old.events.into(),
-        examples: old.examples,
+        examples: old.examples.into_iter().map(example).collect(),
+        is_edited: old.history.iter().any(|trace| trace.change == Change::Edited),
         subjects: old.subjects,
         rhythm: old.rhythm,
         histogram: old.histogram,
@@ -107,7 +116,7 @@ fn upgrade(store: &Store, body: &Body, mut old: OldLife) -> Result<Life, StoreEr
         evaluation: old.evaluation,
         helped: old.helped,
         misled: old.misled,
-        fixes: old.fixes,
+        fixes: notes(body, old.fixes),
         media: old.media,
         links: old.links,
         is_open: old.is_open,
@@ -118,6 +127,22 @@ fn upgrade(store: &Store, body: &Body, mut old: OldLife) -> Result<Life, StoreEr
         history: old.history,
         ..Life::default()
     })
+}
+
+/// Which of a memory's inputs a note was on was not recorded, so it is taken to be the first.
+fn notes(body: &Body, newest_first: Vec<OldFix>) -> Notes {
+    let mut notes = Notes::default();
+    for OldFix { text, time } in newest_first.into_iter().rev() {
+        notes.add(Note {
+            text: text.into(),
+            time,
+            origin: body.first_origin(),
+            recorded_on: body.headline(),
+            marks: marks_of(&body.to_input()),
+            ..Note::default()
+        });
+    }
+    notes
 }
 
 /// Format 1 hid every superseded fact. Only an edit under the same id was certain.

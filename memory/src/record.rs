@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use deja_model::{
-    Attrs, Change, Evaluation, Fix, Input, Kind, Media, MemoryId, Name, Proposal, Severity,
-    Standing, Timestamp, Trace, clip, headline, limits,
+    Attrs, Change, Evaluation, Input, Kind, Media, MemoryId, Name, Proposal, Severity, Standing,
+    Timestamp, Trace, clip, headline, limits,
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -15,16 +15,18 @@ use smallvec::SmallVec;
 use crate::clock::Age;
 use crate::embedder::Vector;
 use crate::facts::Successor;
+use crate::fixes::Notes;
 use crate::links::Links;
-use crate::novelty::{Histogram, Rhythm};
+use crate::novelty::{Histogram, Rhythm, Usual};
+use crate::provenance::{Origin, Provenance};
 use crate::strength::{Moment, Strength};
 
 const MAX_EVENTS: usize = 3;
 const MAX_EXAMPLES: usize = 3;
 const EXAMPLE_BYTES: usize = 300;
-const MAX_FIXES: usize = 8;
+const MAX_RELIED_ON: usize = 8;
 const MAX_TRACES: usize = 12;
-/// Past this many subjects an event is everywhere, and one more is no news.
+/// Past this many subjects an event is everywhere, and one more is no news, unless it is an alert.
 const MAX_SUBJECTS: usize = 64;
 
 /// The input that started a memory.
@@ -69,13 +71,21 @@ impl Body {
         }
     }
 
+    pub(crate) fn first_origin(&self) -> Origin {
+        Origin::of(&self.source, &self.subject)
+    }
+
     /// What stands for it in an answer.
     pub(crate) fn headline(&self) -> Arc<str> {
         match self.kind {
             // A summary's title says too little to act on.
             Kind::Episode | Kind::Summary => headline("", &self.text).into(),
             Kind::Fact if !self.title.is_empty() && !self.text.is_empty() => {
-                headline("", &format!("{}: {}", self.title, headline("", &self.text))).into()
+                // A document's first line is often its title again.
+                let text = self.text.trim_start_matches(['#', ' ']);
+                let rest = text.strip_prefix(&self.title).filter(|rest| rest.starts_with('\n'));
+                let text = headline("", rest.unwrap_or(&self.text).trim_start());
+                headline("", &format!("{}: {text}", self.title)).into()
             }
             _ => headline(&self.title, &self.text).into(),
         }
@@ -104,22 +114,26 @@ pub(crate) struct Life {
     pub(crate) active: MemoryId,
     /// The newest first.
     pub(crate) events: SmallVec<[Name; MAX_EVENTS]>,
-    /// Other wordings that joined it, each with its shape.
-    pub(crate) examples: Vec<(String, u64)>,
-    /// Hashes of the subjects that it was seen on, other than the first.
+    pub(crate) examples: Vec<Example>,
+    pub(crate) provenance: Provenance,
+    pub(crate) usual: Usual,
+    /// Hashes of the subjects and labels that it was seen with, other than the first.
     pub(crate) subjects: Vec<u32>,
     /// Missing until the first repeat.
     pub(crate) rhythm: Option<Rhythm>,
     pub(crate) histogram: Option<Box<Histogram>>,
     /// What it was most like when it came.
     pub(crate) like: Option<MemoryId>,
+    /// Whether that was the same problem, so that its fixes are this one's too.
+    pub(crate) is_like_same_problem: bool,
+    /// Whether a person has reworded it, so that no later input's wording stands for it.
+    pub(crate) is_edited: bool,
     pub(crate) review: Option<Box<Review>>,
     pub(crate) strength: Strength,
     pub(crate) evaluation: Evaluation,
     pub(crate) helped: u16,
     pub(crate) misled: u16,
-    /// The newest first.
-    pub(crate) fixes: Vec<Fix>,
+    pub(crate) fixes: Notes,
     /// The newest first.
     pub(crate) media: Vec<Media>,
     pub(crate) links: Links,
@@ -144,6 +158,15 @@ pub(crate) struct Life {
     /// The ids and shapes of the memories that were merged into it.
     pub(crate) absorbed: Vec<(MemoryId, u64)>,
     pub(crate) history: Vec<Trace>,
+}
+
+/// Another wording that joined a memory.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Example {
+    pub(crate) text: String,
+    pub(crate) shape: u64,
+    /// Missing if it was stored before origins were.
+    pub(crate) origin: Option<Origin>,
 }
 
 /// What people and agents have said about a memory. Most have none of it.
@@ -210,31 +233,42 @@ impl Life {
         self.events.insert(0, id);
     }
 
-    pub(crate) fn add_example(&mut self, text: &str, shape: u64) -> bool {
+    pub(crate) fn add_example(&mut self, text: &str, shape: u64, origin: Origin) -> bool {
+        let text = clip(text, EXAMPLE_BYTES);
         let is_wanted = self.examples.len() < MAX_EXAMPLES
-            && !self.examples.iter().any(|(example, _)| example == clip(text, EXAMPLE_BYTES));
+            && self.examples.iter().all(|held| held.text != text);
         if is_wanted {
-            self.examples.push((clip(text, EXAMPLE_BYTES).to_owned(), shape));
+            self.examples.push(Example { text: text.to_owned(), shape, origin: Some(origin) });
         }
         is_wanted
     }
 
-    /// Whether the subject is new to this memory.
-    pub(crate) fn add_subject(&mut self, subject: u32) -> bool {
-        let is_new = self.subjects.len() < MAX_SUBJECTS && !self.subjects.contains(&subject);
-        if is_new {
-            self.subjects.push(subject);
+    /// Whether a subject, with an alert's labels if it has any, is news to this memory.
+    pub(crate) fn add_subject(&mut self, subject: u32, labels: u32) -> bool {
+        let is_full = self.subjects.len() == MAX_SUBJECTS;
+        if self.subjects.contains(&(subject ^ labels)) || (is_full && labels == 0) {
+            return false;
+        } else if is_full {
+            self.subjects.remove(0);
         }
-        is_new
+        self.subjects.push(subject ^ labels);
+        true
     }
 
-    /// Whether the note is new to this memory. A known one moves to the front.
-    pub(crate) fn add_fix(&mut self, fix: Fix) -> bool {
-        let known = self.fixes.iter().position(|held| held.text == fix.text);
-        known.map(|index| self.fixes.remove(index));
-        self.fixes.insert(0, fix);
-        self.fixes.truncate(MAX_FIXES);
-        known.is_none()
+    /// Ends it for one subject and set of labels or, if it has no such part, for all.
+    pub(crate) fn resolve(&mut self, subject: u32, labels: u32) {
+        let parts = self.provenance.parts_mut();
+        let is_meant =
+            |origin: Origin, own: u32| origin.subject == subject && (labels == 0 || own == labels);
+        let has_part = parts.iter().any(|part| is_meant(part.origin, part.labels));
+        if !has_part && labels != 0 && self.subjects.contains(&(subject ^ labels)) {
+            // Its part has given way to later ones. If it fires again, it is news as a new subject.
+            return self.subjects.retain(|&known| known != subject ^ labels);
+        }
+        parts
+            .iter_mut()
+            .for_each(|part| part.is_open &= has_part && !is_meant(part.origin, part.labels));
+        self.is_open = parts.iter().any(|part| part.is_open);
     }
 
     /// Takes over the counts, notes, links and credit of a newer near-duplicate.
@@ -252,9 +286,8 @@ impl Life {
         if matches!(other.evaluation, Evaluation::Rewarded | Evaluation::Penalised) {
             self.evaluation = other.evaluation;
         }
-        for fix in other.fixes.iter().rev() {
-            self.add_fix(fix.clone());
-        }
+        other.fixes.iter().rev().for_each(|note| self.fixes.add(note.clone()));
+        self.provenance.absorb(&other.provenance);
         for link in other.links.alive(now.age) {
             self.links.strengthen(link.kind, link.to, link.weight(now.age), now.age);
         }
@@ -269,7 +302,8 @@ impl Life {
     }
 
     pub(crate) fn rely_on(&mut self, memory: MemoryId) {
-        if self.is_open && self.relied_on.len() < MAX_FIXES && !self.relied_on.contains(&memory) {
+        if self.is_open && self.relied_on.len() < MAX_RELIED_ON && !self.relied_on.contains(&memory)
+        {
             self.relied_on.push(memory);
         }
     }
@@ -285,8 +319,7 @@ impl Life {
     /// depend on when commits fall.
     pub(crate) fn size(&self) -> usize {
         let events: usize = self.events.iter().map(|id| id.len() + 2).sum();
-        let examples: usize = self.examples.iter().map(|(text, _)| text.len() + 12).sum();
-        let fixes: usize = self.fixes.iter().map(|fix| fix.text.len() + 10).sum();
+        let examples: usize = self.examples.iter().map(|example| example.text.len() + 24).sum();
         let media: usize =
             self.media.iter().map(|media| media.name.len() + media.caption.len() + 76).sum();
         let lists = self.links.len()
@@ -304,7 +337,9 @@ impl Life {
             + review
             + events
             + examples
-            + fixes
+            + self.fixes.size()
+            + self.provenance.size()
+            + self.usual.size()
             + media
             + 15 * lists
             + 5 * self.subjects.len()

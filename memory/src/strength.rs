@@ -66,6 +66,19 @@ impl Strength {
         self.stability = (self.stability / 2.0).max(1.0);
     }
 
+    /// Takes back a [reward](Self::reward) of this weight.
+    pub(crate) fn undo_reward(&mut self, weight: f32, now: Moment) {
+        let least = Self::fresh_level(Severity::Debug);
+        self.change(now, |level| {
+            ((level - 0.5 * weight) / (1.0 - 0.5 * weight)).max(least.min(level))
+        });
+        self.stability = (self.stability - weight).max(1.0);
+    }
+
+    pub(crate) fn undo_penalty(&mut self, now: Moment) {
+        self.change(now, |level| (level / 0.4).min(1.0));
+    }
+
     /// Silence is weak evidence: most users send no feedback.
     pub(crate) fn expire(&mut self, now: Moment) {
         self.change(now, |level| level * 0.8);

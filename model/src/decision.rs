@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 use crate::{Excerpt, Kind, Media, MemoryId, Name, Proposal, Standing, Timestamp};
@@ -39,6 +39,20 @@ pub struct Decision {
     /// What sets this repeat apart from the others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
+    /// That reason in words, such as `31,250 ms; usually 20 to 90`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<String>,
+    /// What fixed this same problem before. Null when deja is not confident; absent when nothing
+    /// that was recalled has a fix.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[schema(value_type = Option<KnownFix>)]
+    pub fix: Option<Option<Box<KnownFix>>>,
+    /// The recalled event that is most worth comparing with this new one. It may be another problem.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub similar: Option<MemoryId>,
+    /// Whether a person is told because of it, or would be if notifications were set up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub notify: bool,
     /// The facts that it replaced for certain. They have left recall.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replaced: Vec<Excerpt>,
@@ -62,28 +76,51 @@ impl Decision {
         self.recalled.truncate(limit);
     }
 
-    /// What is known to have helped, the best first: the notes on the memory that a repeat joins and
-    /// what was linked to that, or else the notes on a close precedent. Drafts are left out.
-    pub fn helps(&self) -> impl Iterator<Item = &str> {
-        let reviewed = |memory: &&Recalled| memory.standing != Standing::Draft;
-        let (noted, linked) = match (self.verdict, &self.recalled[..]) {
-            (Some(Verdict::Repeat), [own, linked @ ..]) => (Some(own), linked),
-            _ => (self.fixed_precedent(), &[][..]),
-        };
-        let linked = linked
-            .iter()
-            .filter(reviewed)
-            .map(|memory| memory.fixes.first().unwrap_or(&memory.text));
-        noted.into_iter().flat_map(|memory| &memory.fixes).chain(linked).map(|help| &**help)
+    /// Takes out all that it quotes of what is held, for a sender who may not read.
+    #[doc(hidden)]
+    pub fn hide_memories(&mut self) {
+        (self.recalled, self.replaced, self.outdates) = Default::default();
+        (self.fix, self.evidence, self.similar) = Default::default();
     }
 
-    /// The best of the first few that is close, has a note on a fix, and is no draft.
-    #[doc(hidden)]
-    pub fn fixed_precedent(&self) -> Option<&Recalled> {
-        self.recalled.iter().take(3).find(|memory| {
-            memory.is_close() && !memory.fixes.is_empty() && memory.standing != Standing::Draft
-        })
+    /// What fixed this same problem before, if deja is confident that it is the same.
+    pub fn known_fix(&self) -> Option<&KnownFix> {
+        self.fix.as_ref()?.as_deref()
     }
+
+    /// The text of the [known fix](Self::known_fix), if there is one.
+    pub fn helps(&self) -> impl Iterator<Item = &str> {
+        self.known_fix().map(|fix| &*fix.text).into_iter()
+    }
+
+    /// The memory that `similar` names.
+    pub fn similar_event(&self) -> Option<&Recalled> {
+        self.recalled.iter().find(|memory| Some(memory.memory) == self.similar)
+    }
+}
+
+/// Tells a field that is null from one that is absent.
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(field).map(Some)
+}
+
+/// What fixed a problem before.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct KnownFix {
+    /// The note, or the words of the memory that helped.
+    #[schema(value_type = String)]
+    pub text: Arc<str>,
+    /// The memory that holds it.
+    pub memory: MemoryId,
+    /// The id of the event that it was recorded on, if that is known.
+    #[schema(value_type = Option<String>)]
+    pub event: Option<Name>,
+    /// That event's words.
+    #[schema(value_type = String)]
+    pub recorded_on: Arc<str>,
 }
 
 /// Whether an input was seen before.
@@ -146,18 +183,25 @@ impl Action {
 pub enum Reason {
     /// It comes far faster than it usually does.
     Burst,
-    /// It is back after a long silence.
+    /// It is back after a silence, a resolution or a finished repair.
     Returned,
-    /// It was never seen on this subject.
+    /// It was never seen on this subject, or with these labels.
     NewSubject,
     /// It was delivered before, and changed nothing.
     Redelivery,
+    /// One of its readings is far outside its usual range.
+    Unusual,
+    /// One of its values had hardly varied, and is new.
+    NewValue,
+    /// It is back soon after its fix was recorded.
+    Relapse,
 }
 
 impl Reason {
     /// Its name in JSON and rules.
     pub fn as_str(self) -> &'static str {
-        ["burst", "returned", "new_subject", "redelivery"][self as usize]
+        ["burst", "returned", "new_subject", "redelivery", "unusual", "new_value", "relapse"]
+            [self as usize]
     }
 }
 
@@ -175,6 +219,9 @@ pub struct Recalled {
     /// Its title, else the start of its text; of a fact, both.
     #[schema(value_type = String)]
     pub text: Arc<str>,
+    /// For a query, the words of its latest input, where they are others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latest: Option<String>,
     /// The later fact that may have changed this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outdated_by: Option<MemoryId>,
@@ -188,7 +235,7 @@ pub struct Recalled {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     pub scope: Option<Name>,
-    /// The notes recorded for it.
+    /// The notes recorded for it, the most helpful first. They fixed it, and maybe nothing like it.
     #[schema(value_type = Vec<String>)]
     pub fixes: Vec<Arc<str>>,
     /// What sort of memory it is.
@@ -234,6 +281,9 @@ pub struct ScorePart {
 pub struct Receipt {
     /// The memories that were rewarded or penalised.
     pub credited: usize,
+    /// The earlier verdicts that were withdrawn or replaced.
+    #[serde(default)]
+    pub withdrawn: usize,
     /// The references to something already forgotten.
     pub forgotten: usize,
     /// The references that named nothing known.

@@ -139,10 +139,10 @@ pub struct Query {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Filter {
-    /// It first came from this source.
+    /// It came from this source, at least once.
     #[schema(value_type = Option<String>)]
     pub source: Option<Name>,
-    /// It was first about this subject.
+    /// It was about this subject, at least once.
     #[schema(value_type = Option<String>)]
     pub subject: Option<Name>,
     /// It has these attributes, compared as text.
@@ -164,6 +164,9 @@ pub struct Feedback {
     pub helped: Vec<Reference>,
     /// What led astray.
     pub misled: Vec<Reference>,
+    /// What the sender takes back their verdict on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withdrawn: Vec<Reference>,
     /// What fixed it, in words.
     pub note: Option<String>,
 }
@@ -263,13 +266,18 @@ impl Input {
             };
         };
         let note = feedback.note.as_deref().unwrap_or_default();
-        if [&feedback.helped, &feedback.misled, &self.used].iter().all(|list| list.is_empty())
+        if [&feedback.helped, &feedback.misled, &feedback.withdrawn, &self.used]
+            .iter()
+            .all(|list| list.is_empty())
             && note.trim().is_empty()
         {
-            return Err("feedback needs \"helped\", \"misled\" or \"note\"".to_owned());
+            return Err(
+                "feedback needs \"helped\", \"misled\", \"withdrawn\" or \"note\"".to_owned()
+            );
         }
         within("\"helped\"", feedback.helped.len(), limits::REFERENCES, "entries")?;
         within("\"misled\"", feedback.misled.len(), limits::REFERENCES, "entries")?;
+        within("\"withdrawn\"", feedback.withdrawn.len(), limits::REFERENCES, "entries")?;
         within("\"note\"", note.len(), limits::NOTE_BYTES, "bytes")
     }
 }

@@ -26,13 +26,15 @@ pub use agent::{
     Activity, Answer, Call, Goal, Observation, Offer, Situation, Step, Timer, Waiting,
 };
 pub use attrs::{Attrs, Severity};
-pub use decision::{Action, Decision, Outcome, Reason, Recalled, Receipt, ScorePart, Verdict};
+pub use decision::{
+    Action, Decision, KnownFix, Outcome, Reason, Recalled, Receipt, ScorePart, Verdict,
+};
 pub use id::{BadId, MemoryId, Reference, stable_hash};
 pub use input::{Feedback, Filter, Input, Intent, Query, labels, limits};
 pub use listing::{Card, Excerpt, Page, Precedent, ScopeView, Sparkline, Told};
 pub use media::{Attachment, Media};
 pub use memory::{
-    Change, Evaluation, Fix, Kind, LinkKind, LinkView, MemoryView, Retention, Trace, Why,
+    Change, Evaluation, Fix, Kind, LinkKind, LinkView, MemoryView, Retention, SeenOn, Trace, Why,
 };
 pub use name::Name;
 pub use position::{Position, StreamId};

@@ -15,13 +15,13 @@ pub struct Card {
     pub id: MemoryId,
     /// What sort of memory it is.
     pub kind: Kind,
-    /// Its title, else the start of its text.
+    /// Its latest input's title, else the start of that one's text.
     #[schema(value_type = String)]
     pub text: Arc<str>,
-    /// Where it first came from.
+    /// Where that input came from.
     #[schema(value_type = String)]
     pub source: Name,
-    /// What it was first about.
+    /// What that input was about.
     #[schema(value_type = String)]
     pub subject: Name,
     /// Whose memory it is.
@@ -38,9 +38,13 @@ pub struct Card {
     /// The id of its latest input, for feedback to name.
     #[schema(value_type = Option<String>)]
     pub event: Option<Name>,
+    /// How many sources and subjects it is known to have been seen on.
+    pub places: usize,
+    /// Whether it has been declared over on all of them.
+    pub resolved: bool,
     /// How its inputs are spread over time.
     pub sparkline: Sparkline,
-    /// Its newest note on a fix.
+    /// The most helpful of its notes that fits its latest input.
     #[schema(value_type = Option<String>)]
     pub fix: Option<Arc<str>>,
     /// What helped with it, or else what it was most like when it came.
@@ -115,13 +119,15 @@ pub struct Precedent {
     pub text: Arc<str>,
     /// When it was last seen.
     pub time: Timestamp,
-    /// Its newest note on a fix.
+    /// Its most helpful note on a fix.
     #[schema(value_type = Option<String>)]
     pub fix: Option<Arc<str>>,
     /// How far it can be relied on.
     pub standing: Standing,
     /// Whether feedback has said that it helped.
     pub helped: bool,
+    /// Whether it is what fixed this same problem. If not, it is only a similar event.
+    pub is_known_fix: bool,
 }
 
 /// One page of a list.

@@ -66,11 +66,41 @@ pub enum Evaluation {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Fix {
+    /// What it is called in `/v1/memories/{id}/fixes/{fix}`. It changes with the text.
+    #[schema(value_type = String)]
+    pub id: Name,
     /// The note.
     #[schema(value_type = String)]
     pub text: Arc<str>,
-    /// When it was recorded.
+    /// When it was last recorded.
     pub time: Timestamp,
+    /// The words of the event that it was recorded on.
+    #[schema(value_type = String)]
+    pub recorded_on: Arc<str>,
+    /// How often it helped again.
+    pub helped: u16,
+    /// How often it did not hold.
+    pub failed: u16,
+}
+
+/// The inputs of a memory that came from one source, about one subject.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct SeenOn {
+    /// Their source.
+    #[schema(value_type = String)]
+    pub source: Name,
+    /// Their subject.
+    #[schema(value_type = String)]
+    pub subject: Name,
+    /// How many there were.
+    pub count: u64,
+    /// When the latest came.
+    pub last: Timestamp,
+    /// Its words; empty if they are no longer kept.
+    pub text: String,
+    /// Whether it has been declared over since.
+    pub resolved: bool,
 }
 
 /// How one memory bears on another.
@@ -156,6 +186,12 @@ pub enum Change {
     DraftExpired,
     /// It is a current fact again.
     Restored,
+    /// It happened again soon after its fix was recorded.
+    Relapsed,
+    /// A verdict on it was withdrawn or replaced.
+    Withdrawn,
+    /// The inputs of one of its sources or subjects were forgotten.
+    PartlyDeleted,
 }
 
 impl fmt::Display for Change {
@@ -184,6 +220,9 @@ impl fmt::Display for Change {
             Self::Split(id) => return write!(f, "an example was split off as {id}"),
             Self::DraftExpired => "it was a draft that no one reviewed in time",
             Self::Restored => "it became a current fact again",
+            Self::Relapsed => "its fix did not hold",
+            Self::Withdrawn => "a verdict on it was taken back",
+            Self::PartlyDeleted => "some of its inputs were deleted on request",
         })
     }
 }
@@ -233,11 +272,15 @@ pub struct MemoryView {
     /// The ids of its latest inputs, the newest first.
     #[schema(value_type = Vec<String>)]
     pub events: Vec<Name>,
+    /// Its sources and subjects, the latest first.
+    pub seen_on: Vec<SeenOn>,
+    /// Whether it has been declared over on all of them.
+    pub resolved: bool,
     /// Other wordings that joined it.
     pub examples: Vec<String>,
     /// Those of them that can be split off. The others differ only in variable parts.
     pub splittable: Vec<String>,
-    /// The notes recorded for it, the newest first.
+    /// The notes recorded for it, the most helpful first.
     pub fixes: Vec<Fix>,
     /// Its images and files, the newest first.
     pub media: Vec<Media>,

@@ -30,6 +30,9 @@ pub(crate) const TENANT_HEADER: &str = "deja-tenant";
 /// The header by which a caller says that it is an agent, and if it has no token, which.
 pub(crate) const AGENT_HEADER: &str = "deja-agent";
 
+/// The header by which an agent asks that what it writes be drafts, even where it is trusted.
+pub(crate) const DRAFTS_HEADER: &str = "deja-drafts";
+
 /// What a token allows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -131,7 +134,8 @@ impl Gate {
         self.hosts.check(headers).map_err(Denial::Forbidden)?;
         let mut caller = self.identify(headers)?;
         caller.is_agent |= headers.contains_key(AGENT_HEADER);
-        caller.writes_drafts = caller.is_agent && self.act.author(&caller.name).is_some();
+        caller.writes_drafts = caller.is_agent
+            && (self.act.author(&caller.name).is_some() || headers.contains_key(DRAFTS_HEADER));
         Ok(caller)
     }
 

@@ -70,8 +70,8 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
             }
             (daemon, Exchange::post("/v1/events", input, views::remembered))
         }
-        Question::Feedback { about, helped, misled, note, daemon } => {
-            let body = json!({"about": about, "helped": helped, "misled": misled, "note": note, "source": "cli"});
+        Question::Feedback { about, helped, misled, withdraw, note, daemon } => {
+            let body = json!({"about": about, "helped": helped, "misled": misled, "withdrawn": withdraw, "note": note, "source": "cli"});
             (
                 daemon,
                 Exchange {
@@ -80,6 +80,14 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
                     body: Some(body),
                     view: Box::new(|answer| views::receipt(serde_json::from_value(answer)?)),
                 },
+            )
+        }
+        Question::Note { memory, note, text, remove, daemon } => {
+            let done = format!("The note is {}.", if remove { "removed" } else { "changed" });
+            let path = format!("/v1/memories/{memory}/fixes/{note}");
+            (
+                daemon,
+                Exchange::change(put_or_delete(remove), path, Some(json!({"text": text})), done),
             )
         }
         Question::List { conditions, kind, pinned, limit, after, daemon } => {
@@ -109,12 +117,12 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
         Question::Show { id, daemon } => {
             (daemon, Exchange::get(format!("/v1/memories/{id}"), views::show))
         }
-        Question::Review { ruling: Some(ruling), id: Some(id), daemon } => (
+        Question::Review { ruling: Some(ruling), id: Some(id), by, daemon } => (
             daemon,
             Exchange::change(
                 Method::POST,
                 format!("/v1/memories/{id}/review"),
-                Some(json!({"ruling": ruling})),
+                Some(json!({"ruling": ruling, "by": by})),
                 format!("{id}: done."),
             ),
         ),

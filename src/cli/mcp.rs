@@ -5,11 +5,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use axum::http::{HeaderMap, HeaderValue};
 
 use super::args::Daemon;
 use super::run::stop_on_signal;
 use crate::Settings;
-use crate::access::AGENT_HEADER;
+use crate::access::{AGENT_HEADER, DRAFTS_HEADER};
 use crate::client::Client;
 use crate::code::Codebase;
 use crate::mcp::{self, Backend, SharedStore};
@@ -22,7 +23,11 @@ pub(super) async fn serve(
     wants_drafts: bool,
     checkout: Option<PathBuf>,
 ) -> Result<ExitCode> {
-    let name = agent.parse().context("--agent must be plain ASCII")?;
+    let mut headers = HeaderMap::new();
+    headers.insert(AGENT_HEADER, agent.parse().context("--agent must be plain ASCII")?);
+    if wants_drafts {
+        headers.insert(DRAFTS_HEADER, HeaderValue::from_static("true"));
+    }
     let stop = stop_on_signal()?;
     let embedder = SharedEmbedder::default();
     let mut code = None;
@@ -32,12 +37,12 @@ pub(super) async fn serve(
     }
     if let Some(url) = daemon.url {
         let mut client = Client::remote(&settings, &url)?;
-        client.headers.insert(AGENT_HEADER, name);
-        let serve = mcp::serve_stdio(Backend::Fixed(client), code);
+        client.headers.extend(headers);
+        let serve = mcp::serve_stdio(Backend::Fixed(client.into()), code);
         return stop.run_until_cancelled(serve).await.transpose().map(|_| ExitCode::SUCCESS);
     }
 
-    let store = Arc::new(SharedStore::new(settings, name, wants_drafts, embedder));
+    let store = Arc::new(SharedStore::new(settings, headers, embedder));
     let serve = async {
         store.connect().await?;
         mcp::serve_stdio(Backend::Shared(Arc::clone(&store)), code).await

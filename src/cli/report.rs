@@ -81,6 +81,9 @@ impl Report {
             (_, Some(Reason::Burst)) => style("burst").yellow(),
             (_, Some(Reason::Returned)) => style("is back").yellow(),
             (_, Some(Reason::NewSubject)) => style("spreads").yellow(),
+            (_, Some(Reason::Unusual)) => style("unusual").yellow(),
+            (_, Some(Reason::NewValue)) => style("differs").yellow(),
+            (_, Some(Reason::Relapse)) => style("relapse").yellow(),
             (Some(Verdict::Update), _) => style("update").cyan(),
             (Some(Verdict::Repeat), _) => style("again").yellow(),
             (Some(Verdict::Related), _) => style("related").yellow(),
@@ -99,7 +102,7 @@ impl Report {
         let mut line = |name: &str, value: &str| {
             let name =
                 if name == "helped" { style(name).green().bold() } else { style(name).dim() };
-            let _ = writeln!(text, "{:10}{name:<7}{}", "", fitted(value, MARGIN + 7));
+            let _ = writeln!(text, "{:10}{name:<8}{}", "", fitted(value, MARGIN + 8));
         };
 
         let dated = |memory: &Recalled| {
@@ -111,6 +114,7 @@ impl Report {
                 memory.text
             )
         };
+        decision.evidence.iter().for_each(|evidence| line("why", evidence));
         match (decision.verdict, &decision.recalled[..]) {
             (None, found) => found.iter().take(3).for_each(|memory| line("found", &dated(memory))),
             (Some(Verdict::Repeat), [own, ..]) => {
@@ -127,21 +131,23 @@ impl Report {
                     .iter()
                     .for_each(|fact| line("maybe", &format!("changes: {}", fact.text)));
             }
-            (verdict, found) => {
-                if let Some(memory) = decision
-                    .fixed_precedent()
-                    .or(found.first().filter(|_| verdict == Some(Verdict::Related)))
-                {
-                    line("like", &dated(memory));
+            _ => {
+                if let Some(memory) = decision.similar_event() {
+                    line("similar", &dated(memory));
+                    memory.fixes.iter().take(1).for_each(|fix| line("its fix", fix));
                 }
             }
         }
-        let helps: Vec<&str> =
-            decision.helps().take(2).filter(|_| decision.verdict.is_some()).collect();
-        helps.iter().for_each(|help| line("helped", help));
+        let fix = decision.known_fix().filter(|_| decision.verdict.is_some());
+        if let Some(fix) = fix {
+            line("helped", &fix.text);
+            if *fix.recorded_on != *input.headline() {
+                line("with", &fix.recorded_on);
+            }
+        }
         decision.effects.iter().for_each(|effect| line("effect", effect));
         self.tally.shown += 1;
-        self.tally.helped += u64::from(!helps.is_empty());
+        self.tally.helped += u64::from(fix.is_some());
         text
     }
 

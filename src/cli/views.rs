@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use console::style;
 use deja_model::{
-    Activity, Alias, Attrs, Bytes, Decision, Evaluation, Excerpt, Learned, MemoryId, MemoryView,
-    Page, Proposal, Receipt, ScopeView, ScorePart, Standing, Verdict, Why,
+    Activity, Alias, Attrs, Bytes, Decision, Evaluation, Excerpt, Fix, Learned, MemoryId,
+    MemoryView, Page, Proposal, Receipt, ScopeView, ScorePart, SeenOn, Standing, Verdict, Why,
 };
 
 use super::report::counted;
@@ -84,7 +84,13 @@ pub(super) fn recall(decision: Decision) -> String {
             .row("", proposed(memory.proposal.as_ref()));
         let replaced: Vec<_> = memory.replaces.iter().map(MemoryId::to_string).collect();
         sheet.row("replaced", replaced.join(", "));
-        memory.fixes.iter().for_each(|fix| _ = sheet.row("helped", fix));
+        sheet.row("latest", memory.latest.as_deref().unwrap_or_default());
+        for note in &memory.fixes {
+            let is_known_fix = decision
+                .known_fix()
+                .is_some_and(|fix| fix.memory == memory.memory && fix.text == *note);
+            sheet.row(if is_known_fix { "helped" } else { "its fix" }, note);
+        }
         sheet.row("score", sum(&memory.explain));
     }
     if sheet.0.is_empty() { "Nothing relevant is remembered.\n".to_owned() } else { sheet.0 }
@@ -153,7 +159,17 @@ fn describe(sheet: &mut Sheet, memory: &MemoryView, lines: usize) {
         .for_each(|(key, value)| _ = sheet.row("attribute", format!("{key} = {value}")));
     sheet.row("latest", memory.events.join(", "));
     memory.examples.iter().for_each(|example| _ = sheet.row("also as", example));
-    memory.fixes.iter().for_each(|fix| _ = sheet.row("fix", &fix.text));
+    for SeenOn { source, subject, count, last, text, resolved, .. } in
+        memory.seen_on.iter().take(lines)
+    {
+        let state = if *resolved { ", resolved" } else { "" };
+        let place = format!("{source} {subject}");
+        let seen = format!("{}, last on {}{state}", counted(*count, "time"), minute(*last));
+        sheet.row("seen on", format!("{}: {seen}  {text}", place.trim_end()));
+    }
+    for Fix { id, text, helped, failed, .. } in &memory.fixes {
+        sheet.row("fix", format!("{text} (note {id}; helped again {helped}, failed {failed})"));
+    }
     for media in &memory.media {
         sheet
             .row("media", format!("{} {} (/v1/media/{})", media.name, media.caption, media.sha256));
@@ -223,9 +239,16 @@ pub(super) fn scopes(scopes: Vec<ScopeView>) -> String {
     if scopes.is_empty() { "No scope holds a memory.\n".to_owned() } else { sheet.0 }
 }
 
-pub(super) fn receipt(Receipt { credited, unknown, note, .. }: Receipt) -> anyhow::Result<String> {
+pub(super) fn receipt(
+    Receipt { credited, withdrawn, unknown, note, .. }: Receipt,
+) -> anyhow::Result<String> {
     let done = format!(
-        "Memories credited: {credited}.{}",
+        "Memories credited: {credited}.{}{}",
+        if withdrawn > 0 {
+            format!(" Earlier verdicts taken back: {withdrawn}.")
+        } else {
+            String::new()
+        },
         note.map(|id| format!(" The note is in {id}.")).unwrap_or_default()
     );
     anyhow::ensure!(
@@ -243,6 +266,8 @@ pub(super) fn list(page: Page) -> String {
             if card.count > 1 { format!("{}x", card.count) } else { card.kind.as_str().to_owned() };
         let state = if card.superseded_by.is_some() {
             "superseded, ".to_owned()
+        } else if card.resolved {
+            format!("{}resolved, ", standing(card.standing))
         } else if card.outdated_by.is_some() {
             format!("{}{}, ", standing(card.standing), may_be_outdated(card.outdated_by))
         } else {

@@ -75,6 +75,7 @@ impl Gateway {
             self.room.try_acquire().map_err(|_| ServiceError::Overloaded)?,
             self.fabric()?.max_payload(),
         );
+        inputs.iter_mut().for_each(crate::service::strip_colours);
         self.masker.mask_inputs(&mut inputs);
         let split = SplitQueries::split(&mut inputs);
         let (mut by_partition, mut outcomes) =

@@ -162,8 +162,12 @@ impl Layout {
     fn of_input(&self, input: &Input) -> Partition {
         let named = match &input.intent {
             Intent::Feedback(feedback) if input.scope.is_empty() => {
-                let references =
-                    feedback.about.iter().chain(&feedback.helped).chain(&feedback.misled);
+                let references = feedback
+                    .about
+                    .iter()
+                    .chain(&feedback.helped)
+                    .chain(&feedback.misled)
+                    .chain(&feedback.withdrawn);
                 references
                     .filter(|named| named.id.parse::<u64>().is_err())
                     .find_map(|named| self.of_id(&named.id))

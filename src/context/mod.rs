@@ -39,6 +39,8 @@ pub(crate) struct Context {
     tokens: usize,
     /// The memories that it quotes.
     memories: Vec<MemoryId>,
+    /// The standing rules that did not fit.
+    pub(crate) rules_left_out: usize,
     /// The id of its query, for feedback to name.
     #[schema(value_type = Option<String>)]
     pub(crate) query: Option<Name>,
@@ -79,6 +81,7 @@ impl Material {
     fn read(
         memory: &mut Memory,
         scope: &str,
+        task: &str,
         max_facts: usize,
         recalled: Vec<Recalled>,
         in_mind: &[MemoryId],
@@ -93,12 +96,12 @@ impl Material {
             material.pins.extend(current(id)?.map(|view| (name, view)));
         }
         for found in recalled {
-            if current(found.memory)?.is_some_and(|view| !is_small_talk(&view)) {
+            if current(found.memory)?.is_some_and(|view| !is_small_talk(&view, task)) {
                 material.recalled.push(found);
             }
         }
         for &id in in_mind {
-            material.in_mind.extend(current(id)?.filter(|view| !is_small_talk(view)));
+            material.in_mind.extend(current(id)?.filter(|view| !is_small_talk(view, task)));
         }
         Ok(material)
     }
@@ -121,20 +124,26 @@ impl Material {
         context.add("\nRecalled:\n", recalled, max_bytes);
         context.add("\nKnown facts:\n", lines(facts, QUOTE_BYTES), max_bytes);
         context.add("\nIn mind lately:\n", lines(&self.in_mind, QUOTE_BYTES / 2), max_bytes);
+        context.rules_left_out =
+            rules.iter().filter(|rule| !context.memories.contains(&rule.id)).count();
         context
     }
 }
 
-/// Whether it is a turn of a chat that says next to nothing, such as "Noted.".
-fn is_small_talk(memory: &MemoryView) -> bool {
+/// Whether it is a turn of a chat that has nothing for a task with these words, such as "Noted.".
+fn is_small_talk(memory: &MemoryView, task: &str) -> bool {
     let (Some(role), Some((_, said))) = (memory.attrs.text("role"), memory.text.split_once(": "))
     else {
         return false;
     };
-    let mut terms = 0;
-    each_term(said, |_| terms += 1);
-    // A user's "I'm vegan" matters. An assistant acknowledges at greater length.
-    terms < if role == "user" { 2 } else { 5 }
+    let [said, task] = [said, task].map(|text| {
+        let mut terms = Vec::new();
+        each_term(text, |term| terms.push(term));
+        terms
+    });
+    // What a user says matters unless it is one word. An assistant's turn must bear on the task.
+    let is_statement = role == "user" && said.len() > 1;
+    !is_statement && !said.iter().any(|term| task.contains(term))
 }
 
 impl Service {
@@ -149,7 +158,7 @@ impl Service {
         let mut query_id = None;
         let mut recalled = Vec::new();
         if !text.trim().is_empty() {
-            let mut query = Input::query(text);
+            let mut query = Input::query(&text);
             (query.scope, query.source) = (scope.clone(), "/v1/context".into());
             match self.try_observe(vec![query]).await?.remove(0) {
                 Outcome::Decided(found) => (query_id, recalled) = (Some(found.id), found.recalled),
@@ -157,9 +166,9 @@ impl Service {
                 Outcome::Accepted(_) => {}
             }
         }
-        let max_facts = (max_bytes / MIN_LINE_BYTES).min(MAX_FACTS);
+        let max_facts = (max_bytes / MIN_LINE_BYTES + 1).min(MAX_FACTS);
         let read = move |memory: &mut Memory| {
-            Material::read(memory, &scope, max_facts, recalled, &in_mind)
+            Material::read(memory, &scope, &text, max_facts, recalled, &in_mind)
         };
         let material = self.intake().ask_memory(read).await?;
         Ok(Context { query: query_id, ..material.into_context(max_bytes) })

@@ -23,6 +23,7 @@ pub(crate) struct Quote<'a> {
     time: Timestamp,
     title: &'a str,
     text: &'a str,
+    latest: Option<&'a str>,
     fix: Option<&'a str>,
     outdated_by: Option<MemoryId>,
     superseded_by: Option<MemoryId>,
@@ -39,6 +40,7 @@ impl<'a> From<&'a Recalled> for Quote<'a> {
             scope: found.scope.as_deref(),
             time: found.time,
             text: &found.text,
+            latest: found.latest.as_deref(),
             fix: found.fixes.first().map(|fix| &**fix),
             outdated_by: found.outdated_by,
             proposal: found.proposal.as_ref(),
@@ -59,6 +61,11 @@ impl<'a> From<&'a MemoryView> for Quote<'a> {
             time: memory.last,
             title: if memory.title == memory.text { "" } else { &memory.title },
             text: &memory.text,
+            latest: memory
+                .seen_on
+                .first()
+                .map(|part| &*part.text)
+                .filter(|it| !["", &memory.text, &memory.title].contains(it)),
             fix: memory.fixes.first().map(|fix| &*fix.text),
             outdated_by: memory.outdated_by,
             superseded_by: memory.superseded_by,
@@ -110,8 +117,11 @@ impl Quote<'_> {
             write!(line, "{}: ", quoted(self.title, max_bytes))?;
         }
         line.push_str(&quoted(self.text, max_bytes));
+        if let Some(latest) = self.latest {
+            write!(line, " (latest as {})", quoted(latest, max_bytes))?;
+        }
         if let Some(fix) = self.fix {
-            write!(line, " fixed by {}", quoted(fix, max_bytes))?;
+            write!(line, " (that one was fixed by {})", quoted(fix, max_bytes))?;
         }
         if let Some(later) = self.superseded_by {
             write!(line, " (no longer so: {later} replaced it)")?;

@@ -80,10 +80,11 @@ impl Templates {
     pub(super) fn values(&self, dispatch: &Dispatch) -> Value {
         let (input, decision) = (&dispatch.situation.input, &dispatch.situation.decision);
         let is_repeat = decision.verdict == Some(Verdict::Repeat);
-        let precedent = decision
-            .recalled
-            .iter()
-            .find(|memory| memory.is_close() && memory.standing != Standing::Draft);
+        let fix = decision.known_fix();
+        let similar = decision.similar_event().filter(|memory| memory.standing != Standing::Draft);
+        let fixed = fix.and_then(|fix| decision.recalled.iter().find(|it| it.memory == fix.memory));
+        let precedent = if is_repeat { decision.recalled.first() } else { fixed.or(similar) };
+        let judged = fix.map(|fix| fix.memory).or(precedent.map(|memory| memory.memory));
         let mut link = reqwest::Url::parse(&format!("{}/feedback", self.public_url)).ok();
         if let Some(link) = &mut link {
             link.query_pairs_mut()
@@ -92,7 +93,7 @@ impl Templates {
             link.query_pairs_mut()
                 .extend_pairs((!input.scope.is_empty()).then_some(("scope", &input.scope)));
             link.query_pairs_mut()
-                .extend_pairs(precedent.map(|memory| ("memory", memory.memory.to_string())));
+                .extend_pairs(judged.map(|memory| ("memory", memory.to_string())));
         }
         let (args, digest) = match &dispatch.work {
             Work::Call(args) => (json!(args), json!(null)),
@@ -105,7 +106,9 @@ impl Templates {
             "key": dispatch.key, "input": input, "decision": decision, "goal": dispatch.situation.goal, "args": args, "digest": digest,
             "last_seen": precedent.map(|memory| memory.time),
             "like": precedent.filter(|_| !is_repeat).map(|memory| &memory.text),
-            "fix": decision.helps().next(),
+            "fix": fix.map(|fix| &fix.text),
+            "fix_recorded_on": fix.map(|fix| &fix.recorded_on),
+            "similar_fix": similar.and_then(|memory| memory.fixes.first()),
             "feedback_url": link.map(String::from),
         })))
     }

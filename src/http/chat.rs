@@ -140,11 +140,7 @@ pub(super) async fn messages(
         }
     }
     if !caller.may(Right::Read) {
-        heard
-            .decisions
-            .iter_mut()
-            .chain(&mut heard.facts)
-            .for_each(|decision| decision.recalled.clear());
+        heard.decisions.iter_mut().chain(&mut heard.facts).for_each(Decision::hide_memories);
     }
     Ok(Json(heard))
 }

@@ -11,7 +11,7 @@ use deja_bus::format::{
     Decoder, OtlpEncoding, Record, Trust, read_otlp, read_typed, structured_cloud_event,
 };
 use deja_model::limits::INPUT_BYTES;
-use deja_model::{Decision, Input, Intent, Name, Outcome, filled};
+use deja_model::{Decision, Input, Intent, Name, Outcome};
 use serde::Serialize;
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
@@ -92,9 +92,11 @@ async fn take_batch<const LIMIT: usize>(
     answer.decisions.reserve(inputs.len());
     for (index, outcome) in indexes.into_iter().zip(home.observe(inputs).await?) {
         match outcome {
-            Outcome::Decided(decision) if may_read => answer.decisions.push(decision),
-            Outcome::Decided(decision) => {
-                answer.decisions.push(filled!(Decision { recalled: Vec::new(), ..decision }))
+            Outcome::Decided(mut decision) => {
+                if !may_read {
+                    decision.hide_memories();
+                }
+                answer.decisions.push(decision);
             }
             Outcome::Accepted(_) => {}
             Outcome::Refused(detail) => answer.refused.push(Refusal { index, detail }),

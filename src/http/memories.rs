@@ -100,6 +100,27 @@ pub(super) async fn rewrite(
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+pub(super) struct Note {
+    text: String,
+}
+
+pub(super) async fn reword_note(
+    Extension(service): Extension<Service>,
+    Path((id, fix)): Path<(String, Name)>,
+    Json(Note { text }): Json<Note>,
+) -> Done {
+    edit(&service, Edit::Note(memory_id(&id)?, fix, Some(text))).await
+}
+
+pub(super) async fn remove_note(
+    Extension(service): Extension<Service>,
+    Path((id, fix)): Path<(String, Name)>,
+) -> Done {
+    edit(&service, Edit::Note(memory_id(&id)?, fix, None)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Split {
     /// One of the memory's `examples`.
     example: String,
@@ -117,6 +138,8 @@ pub(super) async fn split(
 #[serde(deny_unknown_fields)]
 pub(super) struct Decided {
     ruling: Ruling,
+    /// With `confirm`, the fact that replaces it, if not the one that it is marked with.
+    by: Option<MemoryId>,
 }
 
 pub(super) async fn review(
@@ -124,7 +147,12 @@ pub(super) async fn review(
     Path(id): Path<String>,
     Json(decided): Json<Decided>,
 ) -> Done {
-    edit(&service, Edit::Review(memory_id(&id)?, decided.ruling)).await
+    let id = memory_id(&id)?;
+    match (decided.ruling, decided.by) {
+        (ruling, None) => edit(&service, Edit::Review(id, ruling)).await,
+        (Ruling::Confirm, Some(by)) => edit(&service, Edit::Replace(id, by)).await,
+        _ => Err(Problem::bad_input("only the ruling \"confirm\" takes \"by\"".to_owned())),
+    }
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -231,12 +231,14 @@ pub(super) mod wire {
         explain: Option<bool>,
     }
 
-    /// What helped with the input `about`. It needs `helped`, `misled` or `note`.
+    /// What helped with the input `about`. It needs `helped`, `misled`, `withdrawn` or `note`.
     #[derive(ToSchema)]
     pub(in crate::http) struct Feedback {
         about: Option<Reference>,
         helped: Option<Vec<Reference>>,
         misled: Option<Vec<Reference>>,
+        /// What the sender takes back their verdict on.
+        withdrawn: Option<Vec<Reference>>,
         note: Option<String>,
         scope: Option<String>,
     }

@@ -108,6 +108,10 @@ pub(super) fn all() -> Vec<Route> {
             .does("Suppress its repeats for a while").takes::<memories::Mute>(),
         route(DELETE, "/v1/memories/{id}/mute", Review, Id, memories::unmute)
             .does("End that"),
+        route(PUT, "/v1/memories/{id}/fixes/{fix}", Review, Id, memories::reword_note)
+            .does("Change one of its notes").takes::<memories::Note>(),
+        route(DELETE, "/v1/memories/{id}/fixes/{fix}", Review, Id, memories::remove_note)
+            .does("Remove that note"),
         route(POST, "/v1/memories/{id}/split", Review, Id, memories::split)
             .does("Make an example a memory of its own").takes::<memories::Split>(),
         route(POST, "/v1/memories/{id}/review", Review, Id, memories::review)

@@ -25,7 +25,10 @@ export interface Link { kind: string; memory: string; weight: number }
 export interface Excerpt { memory: string; text: string }
 export interface Precedent {
   memory: string; text: string; time: string; fix: string | null; standing: Standing; helped: boolean;
+  is_known_fix: boolean;
 }
+export interface Fix { id: string; text: string; time: string; recorded_on: string; helped: number; failed: number }
+export interface SeenOn { source: string; subject: string; count: number; last: string; text: string; resolved: boolean }
 
 export interface Held {
   id: string; kind: string; text: string; source: string; subject: string; scope: string;
@@ -33,13 +36,13 @@ export interface Held {
   precedent: Precedent | null; standing: Standing; author: string | null;
   proposal: { by: string; reason: string } | null;
   pinned: boolean; pin_name: string | null; superseded_by: string | null; outdated_by: string | null;
-  replaced: Excerpt[]; outdates: Excerpt[]; key: string | null; always: boolean;
+  replaced: Excerpt[]; outdates: Excerpt[]; key: string | null; always: boolean; resolved: boolean;
 }
-export interface Card extends Held { event: string | null; fix: string | null }
+export interface Card extends Held { event: string | null; fix: string | null; places: number }
 export interface Listing { memories: Card[]; next: string | null }
 export interface Memory extends Held {
   title: string; attrs: Attrs; events: string[]; examples: string[]; splittable: string[];
-  fixes: { text: string; time: string }[]; media: Media[]; links: Link[];
+  fixes: Fix[]; seen_on: SeenOn[]; media: Media[]; links: Link[];
   strength: number; evaluation: string; helped: number; misled: number; gist: boolean;
   muted_until: string | null; concerns: string | null;
 }
@@ -49,10 +52,10 @@ export interface Why { id: string; memory: Memory | null; retention: Retention |
 export interface Recalled {
   memory: string; score: number; text: string; fixes: string[]; kind: string; standing: Standing;
   source: string; time: string; explain?: ScorePart[];
-  outdated_by?: string; proposal?: { by: string; reason: string };
+  latest?: string; outdated_by?: string; proposal?: { by: string; reason: string };
 }
-export interface Decision { id: string; recalled: Recalled[] }
-export interface Receipt { credited: number; forgotten: number; unknown: string[]; note: string | null }
+export interface Decision { id: string; recalled: Recalled[]; fix?: { text: string; memory: string } | null }
+export interface Receipt { credited: number; withdrawn: number; forgotten: number; unknown: string[]; note: string | null }
 
 export interface Status {
   version: string; items: number; max_items: number; kinds: Record<string, number>;

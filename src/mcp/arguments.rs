@@ -11,11 +11,11 @@ pub(super) struct Remember {
     /// "fact" for something that is so; "event" for something that happened.
     #[serde(default)]
     pub(super) kind: MemoryKind,
-    /// What it is about, such as a service. A fact is taken to change only facts with the same subject.
+    /// What it is about, such as a service. Without a key, a fact is taken to change only facts with the same subject.
     pub(super) subject: Option<String>,
     /// Whose memory, such as a user or a project. Leave it out for the shared one.
     pub(super) scope: Option<String>,
-    /// The matter that a fact settles, such as "home_city", if that has only one value at a time. It replaces the fact with the same key.
+    /// The matter that a fact settles, such as "home_city", if that has only one value at a time. It replaces the fact with the same key in its scope, whatever its subject.
     pub(super) key: Option<String>,
     /// The facts that are no longer true because of this one, such as ["m42"].
     #[serde(default)]
@@ -101,6 +101,9 @@ pub(super) struct Feedback {
     /// The memories that led astray.
     #[serde(default)]
     pub(super) misled: Vec<String>,
+    /// The memories on which you take back what you said before.
+    #[serde(default)]
+    pub(super) withdrawn: Vec<String>,
     /// What fixed the problem, for the next time that it happens.
     pub(super) note: Option<String>,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
+use axum::http::{HeaderMap, Method};
 use deja_memory::Directory;
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::access::{AGENT_HEADER, Gate};
+use crate::access::Gate;
 use crate::client::{Away, Client};
 use crate::http::{self, Server};
 use crate::node::Node;
@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) enum Backend {
-    Fixed(Client),
+    Fixed(Box<Client>),
     Shared(Arc<SharedStore>),
 }
 
@@ -52,8 +52,8 @@ impl Backend {
 /// exits, the next to be called takes over.
 pub(crate) struct SharedStore {
     settings: Settings,
-    agent: HeaderValue,
-    wants_drafts: bool,
+    /// Who is asking.
+    headers: HeaderMap,
     embedder: SharedEmbedder,
     stop: CancellationToken,
     state: Mutex<State>,
@@ -69,14 +69,14 @@ struct State {
 }
 
 impl SharedStore {
-    pub(crate) fn new(
-        settings: Settings,
-        agent: HeaderValue,
-        wants_drafts: bool,
-        embedder: SharedEmbedder,
-    ) -> Self {
-        let stop = CancellationToken::new();
-        Self { settings, agent, wants_drafts, embedder, stop, state: Mutex::default() }
+    pub(crate) fn new(settings: Settings, headers: HeaderMap, embedder: SharedEmbedder) -> Self {
+        Self {
+            settings,
+            headers,
+            embedder,
+            stop: CancellationToken::new(),
+            state: Mutex::default(),
+        }
     }
 
     /// Finds the store's owner, or becomes it.
@@ -126,13 +126,14 @@ impl SharedStore {
             }
             None => self.open(&mut state).await?,
         };
-        client.headers.insert(HeaderName::from_static(AGENT_HEADER), self.agent.clone());
+        client.headers.extend(self.headers.clone());
         Ok(Arc::clone(state.client.insert(client.into())))
     }
 
     async fn open(&self, state: &mut State) -> Result<Client> {
         let mut settings = self.settings.clone();
-        settings.act.trust.extend((!self.wants_drafts).then(|| "*".into()));
+        // Whether an agent writes drafts must not depend on which of them has the store.
+        settings.act.trust.push("*".into());
         settings.http = Default::default();
         settings.http.listen = "127.0.0.1:0".to_owned();
         let runtime =

@@ -50,7 +50,7 @@ pub(crate) async fn serve_http(routes: Router, request: Request) -> Response {
         .collect();
     headers.entry(AGENT_HEADER).or_insert(HeaderValue::from_static(DEFAULT_AGENT));
     let tools = move || {
-        Ok(Tools::new(Backend::Fixed(Client::routed(routes.clone(), headers.clone())), None))
+        Ok(Tools::new(Backend::Fixed(Client::routed(routes.clone(), headers.clone()).into()), None))
     };
     // The guard has checked the host and the origin.
     let config = StreamableHttpServerConfig::default()

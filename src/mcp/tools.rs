@@ -3,8 +3,8 @@
 use anyhow::{Context as _, Result, bail};
 use axum::http::Method;
 use deja_model::{
-    Card, Decision, Excerpt, MemoryId, MemoryView, Page, Reason, Receipt, ScopeView, Standing,
-    Verdict, Why,
+    Card, Decision, Excerpt, Kind, MemoryId, MemoryView, Page, Reason, Receipt, ScopeView,
+    Standing, Verdict, Why,
 };
 use rmcp::handler::server::router::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;
@@ -46,7 +46,22 @@ fn recalled(decision: &Decision) -> String {
     let lines = decision.recalled.iter().map(|memory| Quote::from(memory).line(QUOTE_BYTES));
     match lines.collect::<String>() {
         lines if lines.is_empty() => "Nothing relevant is remembered.\n".to_owned(),
-        lines => format!("{PREFACE}{lines}"),
+        lines => format!("{PREFACE}{lines}{}", judgement(decision)),
+    }
+}
+
+fn judgement(decision: &Decision) -> String {
+    match &decision.fix {
+        Some(Some(fix)) => format!(
+            "What helped with this same problem: {}, from {}, recorded on {}.\n",
+            quoted(&fix.text, QUOTE_BYTES),
+            fix.memory,
+            quoted(&fix.recorded_on, EXCERPT_BYTES)
+        ),
+        Some(None) => {
+            "Those fixes were for similar events. None is known to fit this one.\n".to_owned()
+        }
+        None => String::new(),
     }
 }
 
@@ -119,14 +134,20 @@ impl Tools {
         let mut answer = recalled(&found);
         // "What do you know about me?" resembles no fact, and is asking for all of them.
         if found.recalled.is_empty() && is_plain {
-            let scope = scope.or(scopes.into_iter().next()).unwrap_or_default();
-            let profile: Context = self.post("/v1/context", json!({"scope": scope})).await?;
-            if !profile.text.is_empty() {
+            let mut searched: Vec<String> = scope.into_iter().chain(scopes).collect();
+            searched.extend(searched.is_empty().then(String::new));
+            let mut profiles = String::new();
+            for scope in searched {
+                profiles +=
+                    &self.post::<Context>("/v1/context", json!({"scope": scope})).await?.text;
+            }
+            if !profiles.is_empty() {
                 answer = format!(
-                    "Nothing matches these words. This is what is known in general.\n{}",
-                    profile.text
+                    "Nothing matches these words. This is what is known in general.\n{profiles}"
                 );
             }
+        } else if found.recalled.iter().any(|memory| memory.kind == Kind::Fact) {
+            answer += "These are only the best matches. `context` with no task lists all that is known.\n";
         }
         Ok(format!("{answer}For feedback, this search is {}.", found.id))
     }
@@ -174,7 +195,7 @@ impl Tools {
         reply(self.store(asked).await)
     }
 
-    /// Search the memory by words and by meaning, for facts, past events and what fixed them. The best comes first.
+    /// Search the memory by words and by meaning, for facts, past events and what fixed them. The best comes first. For all that is known about someone, use `context` instead.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn recall(&self, Parameters(asked): Parameters<Recall>) -> CallToolResult {
         reply(self.search(asked).await)
@@ -209,6 +230,10 @@ impl Tools {
     ) -> CallToolResult {
         let asked = json!({"text": text.unwrap_or_default(), "scope": scope.unwrap_or_default(), "max_tokens": max_tokens});
         reply(self.post::<Context>("/v1/context", asked).await.map(|context| match context.query {
+            _ if context.rules_left_out > 0 => format!(
+                "{}Standing rules that did not fit: {}. Ask again with more max_tokens.",
+                context.text, context.rules_left_out
+            ),
             _ if context.text.is_empty() => {
                 "Nothing is remembered here yet, or nothing fits in max_tokens.".to_owned()
             }
@@ -221,9 +246,9 @@ impl Tools {
     #[tool(annotations(destructive_hint = false, idempotent_hint = true, open_world_hint = false))]
     async fn feedback(
         &self,
-        Parameters(Feedback { about, helped, misled, note }): Parameters<Feedback>,
+        Parameters(Feedback { about, helped, misled, withdrawn, note }): Parameters<Feedback>,
     ) -> CallToolResult {
-        let receipt = self.post::<Receipt>("/v1/feedback", json!({"about": about, "helped": helped, "misled": misled, "note": note, "source": SOURCE})).await;
+        let receipt = self.post::<Receipt>("/v1/feedback", json!({"about": about, "helped": helped, "misled": misled, "withdrawn": withdrawn, "note": note, "source": SOURCE})).await;
         reply(receipt.map(|Receipt { credited, unknown, note, .. }| {
             let note = note.map(|id| format!(" The note is in {id}.")).unwrap_or_default();
             let unknown = if unknown.is_empty() {
@@ -253,8 +278,11 @@ impl Tools {
                 Some(Verdict::Related) => "This is new, but like something remembered.".to_owned(),
                 _ => "This is new.".to_owned(),
             };
+            let unlike =
+                |evidence| format!(" What sets it apart: {}.", quoted(evidence, QUOTE_BYTES));
+            let evidence = decision.evidence.as_deref().map(unlike).unwrap_or_default();
             format!(
-                "{verdict}\n{}For feedback, this event is {}.",
+                "{verdict}{evidence}\n{}For feedback, this event is {}.",
                 recalled(&decision),
                 decision.id
             )

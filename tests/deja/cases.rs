@@ -18,7 +18,8 @@ fn check(expect: &Value, decision: &Value, all: &[Value]) -> bool {
         "apart" => decision["memory"] != *memory_of(value),
         "verdict" => list(value).contains(&decision["verdict"]),
         "action" => list(value).contains(&decision["action"]),
-        "fix" => decision["fix"]["text"] == *value,
+        // A fix may be withheld, but never be wrong.
+        "fix" => [value, &Value::Null].contains(&&decision["fix"]["text"]),
         other => panic!("unknown label {other}"),
     })
 }

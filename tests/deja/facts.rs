@@ -77,6 +77,39 @@ async fn a_key_an_id_or_a_reference_replaces_and_deleting_the_later_undoes_that(
 }
 
 #[tokio::test]
+async fn only_what_was_named_is_replaced_and_a_correction_keeps_every_letter() {
+    let deja = Embedded::start(&[]).await;
+    let replacing = |id, text| {
+        filled!(Input { replaces: vec!["both".into()], ..Input::fact(text).with_id(id) })
+    };
+    deja.send_all([
+        Input::fact("The user has a cat and a dog.").with_id("both"),
+        replacing("cat", "The user has a cat named Tom."),
+        replacing("dog", "The dog died in May."),
+        keyed("wifi", "old", "The wifi password is Sunshine."),
+        keyed("wifi", "new", "The wifi password is sunshine."),
+    ])
+    .await;
+    assert!(ids(&deja.ask("Does the user have a cat?").await).contains(&"cat"));
+    assert_eq!(
+        &*deja.ask("wifi password").await.recalled[0].text,
+        "The wifi password is sunshine."
+    );
+}
+
+#[tokio::test]
+async fn an_archived_value_keeps_no_earlier_one_hidden() {
+    let deja = Embedded::start(&[]).await;
+    deja.send_all(
+        ["Berlin", "Lisbon", "Paris"].map(|city| keyed("home", city, &format!("Home is {city}."))),
+    )
+    .await;
+    rule(&deja, 2, Ruling::Archive).await;
+    deja.service().edit(Edit::Delete(MemoryId(3))).await.unwrap();
+    assert_eq!(ids(&deja.ask("Where is home?").await), ["Berlin"]);
+}
+
+#[tokio::test]
 async fn keys_and_ids_belong_to_their_scope() {
     let deja = Embedded::start(&[]).await;
     let of = |scope: &str, input: Input| filled!(Input { scope: scope.into(), ..input });

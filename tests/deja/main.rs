@@ -14,6 +14,7 @@ mod crashes;
 mod data;
 mod deployment;
 mod erasure;
+mod events;
 mod facts;
 mod formats;
 mod harness;

@@ -1,7 +1,7 @@
 //! Drops whatever quotes a memory that was deleted.
 
 use deja_memory::Erased;
-use deja_model::{MemoryId, Name, Recalled, Situation};
+use deja_model::{Decision, Filter, MemoryId, Name, Recalled, Situation};
 
 use super::Act;
 use super::effect::{Effect, Work};
@@ -12,11 +12,30 @@ impl Act {
         let is_in_scope = |scope: &Name| {
             erased.scopes.iter().any(|erased| erased.as_ref().is_none_or(|erased| erased == scope))
         };
-        let is_about = |situation: &Situation| {
-            situation.decision.memory.is_some_and(is_gone) || is_in_scope(&situation.input.scope)
+        let is_about = |Situation { input, decision, .. }: &Situation| {
+            let matches = |filter: &Filter| {
+                filter.source.as_ref().is_none_or(|source| *source == input.source)
+                    && filter.subject.as_ref().is_none_or(|subject| *subject == input.subject)
+            };
+            let is_input_gone =
+                |memory| erased.changed.contains(&memory) && erased.inputs.iter().any(matches);
+            decision.memory.is_some_and(|memory| is_gone(memory) || is_input_gone(memory))
+                || is_in_scope(&input.scope)
         };
-        let quotes =
-            |recalled: &[Recalled]| recalled.iter().any(|recalled| is_gone(recalled.memory));
+        let is_stale = |memory: MemoryId| is_gone(memory) || erased.changed.contains(&memory);
+        let quotes = |recalled: &[Recalled]| recalled.iter().any(|it| is_stale(it.memory));
+        let unquote = |decision: &mut Decision| {
+            decision.recalled.retain(|recalled| !is_stale(recalled.memory));
+            decision.replaced.retain(|fact| !is_stale(fact.memory));
+            decision.outdates.retain(|fact| !is_stale(fact.memory));
+            decision.fix.iter_mut().for_each(|fix| _ = fix.take_if(|fix| is_stale(fix.memory)));
+            decision.evidence.take_if(|_| decision.memory.is_some_and(is_stale));
+        };
+        let has_quotes = |decision: &Decision| {
+            let mut unquoted = decision.clone();
+            unquote(&mut unquoted);
+            unquoted != *decision
+        };
 
         self.attention.forget(is_gone);
         self.attention.drop_scopes(is_in_scope);
@@ -27,11 +46,11 @@ impl Act {
         for table in [&mut self.outbox.effects, &mut self.outbox.dead] {
             // A digest does not know whose headlines it quotes.
             let is_digest = |effect: &Effect| matches!(&effect.work, Work::Notify { others, .. } if !others.is_empty());
-            for id in table.ids_where(|effect| {
-                quotes(&effect.situation.decision.recalled) || is_digest(effect)
-            }) {
+            for id in table
+                .ids_where(|effect| has_quotes(&effect.situation.decision) || is_digest(effect))
+            {
                 table.edit(id, |effect| {
-                    effect.situation.decision.recalled.retain(|recalled| !is_gone(recalled.memory));
+                    unquote(&mut effect.situation.decision);
                     if let Work::Notify { others, .. } = &mut effect.work {
                         others.clear();
                     }
@@ -43,9 +62,14 @@ impl Act {
             .ids_where(|goal| is_about(&goal.prompt))
             .into_iter()
             .for_each(|id| _ = self.goals.remove(id));
-        for id in self.goals.ids_where(|goal| quotes(&goal.view.recalled)) {
-            self.goals
-                .edit(id, |goal| goal.view.recalled.retain(|recalled| !is_gone(recalled.memory)));
+        for id in self
+            .goals
+            .ids_where(|goal| quotes(&goal.view.recalled) || has_quotes(&goal.prompt.decision))
+        {
+            self.goals.edit(id, |goal| {
+                goal.view.recalled.retain(|recalled| !is_stale(recalled.memory));
+                unquote(&mut goal.prompt.decision);
+            });
         }
         let own = self.inbox.ids_where(|own| {
             own.schedule.is_none()

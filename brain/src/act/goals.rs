@@ -144,6 +144,9 @@ impl Act {
                 }
             });
         }
+        if ending.is_ok() {
+            self.finished.add(memory);
+        }
         let outcome = if ending.is_ok() { "done" } else { "failed" };
         metrics::counter!("deja_goals_total", "outcome" => outcome).increment(1);
 

@@ -7,6 +7,7 @@ mod answers;
 mod dead_letters;
 mod effect;
 mod erasure;
+mod finished;
 mod goals;
 mod inbox;
 mod notices;
@@ -22,7 +23,8 @@ use std::sync::Arc;
 
 use deja_memory::Sighting;
 use deja_model::{
-    Action, Activity, Decision, Input, Intent, Name, Observation, Reason, Situation, Timestamp,
+    Action, Activity, Decision, Input, Intent, Name, Observation, Reason, Severity, Situation,
+    Timestamp,
 };
 use parking_lot::RwLock;
 
@@ -33,6 +35,7 @@ pub use settings::{ActSettings, ActionSettings, AgentSettings, Repertoire, Sched
 use crate::attention::Attention;
 use crate::shelf::{Drawer, Stored, Writes};
 use effect::Effect;
+use finished::FinishedWork;
 use goals::OpenGoal;
 use inbox::{Chain, Own};
 use outbox::Outbox;
@@ -68,6 +71,7 @@ pub struct Act {
     outbox: Outbox,
     inbox: Table<Own>,
     goals: Table<OpenGoal>,
+    finished: FinishedWork,
     storms: notices::Storms,
     runaways: runaway::Runaways,
     writes: Writes,
@@ -98,6 +102,7 @@ impl Act {
             outbox: Outbox::load(stored, shelf_bytes / OUTBOX_SHARE)?,
             inbox: Table::load(stored, Drawer::Inbox, shelf_bytes / INBOX_SHARE)?,
             goals: Table::load(stored, Drawer::Goal, shelf_bytes / GOALS_SHARE)?,
+            finished: FinishedWork::load(stored)?,
             storms: notices::Storms::default(),
             runaways: runaway::Runaways::default(),
             writes: Writes::default(),
@@ -124,6 +129,7 @@ impl Act {
         own: Option<u64>,
     ) -> Decision {
         let chain = own.and_then(|id| self.take_own(id));
+        let is_own = chain.is_some();
         let decision = &mut sighting.decision;
         let is_for_agents = chain.as_ref().is_none_or(|chain| chain.is_for_agents);
         if decision.verdict.is_none()
@@ -132,22 +138,19 @@ impl Act {
         {
             return sighting.decision;
         }
-        if chain.is_some() {
+        if is_own {
             decision.action = Action::Note;
+        } else if decision.action == Action::Suppress && !sighting.is_muted {
+            self.reopen_finished_work(&mut sighting);
+        } else if let Some(memory) = decision.memory {
+            self.finished.take(memory);
         }
         let rules = Arc::clone(&self.rules.read());
         let result = chain.as_ref().and_then(|chain| chain.result.as_ref());
         let is_addressed = chain.as_ref().is_some_and(|chain| chain.agent.is_some());
         let is_silenced = sighting.is_muted && sighting.decision.action == Action::Suppress;
         let rule = (!is_addressed && !is_silenced)
-            .then(|| {
-                rules.first_match(&Facts {
-                    input,
-                    sighting: &sighting,
-                    result,
-                    is_own: chain.is_some(),
-                })
-            })
+            .then(|| rules.first_match(&Facts { input, sighting: &sighting, result, is_own }))
             .flatten();
         if let Some(action) = rule.and_then(|rule| rule.action) {
             // deja sits beside paging, and no rule hides a critical event the first time.
@@ -157,21 +160,31 @@ impl Act {
                 if is_first_critical { action.max(Action::Surface) } else { action };
         }
         let is_loud = sighting.decision.action >= Action::Surface && input.intent == Intent::Event;
-        if rule.is_none()
-            && !is_addressed
-            && (!is_loud
-                || (self.repertoire.act.agent.is_empty() && self.repertoire.act.notify.is_empty()))
-        {
+        // A log's routine would flood an agent, but each request that names another thing is work.
+        let is_work = is_loud
+            || (sighting.is_another_request
+                && sighting.severity < Severity::Warning
+                && !is_own
+                && !is_silenced
+                && sighting.per_minute <= self.repertoire.act.runaway_limit as f32);
+        if rule.is_none() && !is_addressed && !is_work {
             return sighting.decision;
         }
 
-        let (is_fresh, is_warm) = (!self.is_backfill(&sighting), !self.is_warming_up(&sighting));
+        let is_fresh = !self.is_backfill(&sighting);
+        let is_warm = !self.is_warming_up(&sighting);
+        let is_request = sighting.is_another_request;
         let is_urgent = sighting.decision.action == Action::Escalate;
+        let may_notify = is_loud && (is_urgent || (is_fresh && is_warm));
+        let act = &self.repertoire.act;
+        if rule.is_none() && !is_addressed && act.agent.is_empty() && act.notify.is_empty() {
+            sighting.decision.notify = may_notify;
+            return sighting.decision;
+        }
         let mut situation = Situation::default();
         situation.input =
             Observation::of(input, sighting.decision.id.clone(), sighting.time, sighting.severity);
         (situation.decision, situation.result) = (sighting.decision, result.cloned());
-        let may_notify = is_loud && (is_urgent || (is_fresh && is_warm));
         let mut chain = chain.unwrap_or_default();
         chain.may_notify = may_notify;
         if chain.depth == 0 {
@@ -180,7 +193,7 @@ impl Act {
 
         // Nothing is done today about what happened long ago.
         let default_agent =
-            Some(self.repertoire.act.agent.clone()).filter(|name| !name.is_empty() && is_loud);
+            Some(self.repertoire.act.agent.clone()).filter(|name| !name.is_empty() && is_work);
         let agent = chain
             .agent
             .clone()
@@ -189,12 +202,24 @@ impl Act {
         if let Some(rule) = rule.filter(|_| is_fresh) {
             self.apply_rule(rule, &mut situation, &chain);
         }
-        let is_asked = agent.is_some_and(|agent| self.consult(agent, &mut situation, &chain));
+        let is_asked =
+            agent.is_some_and(|agent| self.consult(agent, &mut situation, &chain, is_request));
         // An agent stands in for a notification, but never for a critical one.
         if may_notify && (is_urgent || !is_asked) {
+            situation.decision.notify = true;
             self.notify(&mut situation);
         }
         situation.decision
+    }
+
+    /// Makes the first repeat after an agent's finished work a new occurrence.
+    fn reopen_finished_work(&mut self, sighting: &mut Sighting) {
+        let decision = &mut sighting.decision;
+        if decision.memory.is_some_and(|memory| self.finished.take(memory)) {
+            let is_critical = sighting.severity == Severity::Critical;
+            decision.action = if is_critical { Action::Escalate } else { Action::Surface };
+            decision.reason = Some(Reason::Returned);
+        }
     }
 
     fn apply_rule(&mut self, rule: &rules::Rule, situation: &mut Situation, chain: &Chain) {
@@ -215,10 +240,21 @@ impl Act {
     }
 
     /// Queues a question for an agent, and says whether one has the input now.
-    fn consult(&mut self, agent: Name, situation: &mut Situation, chain: &Chain) -> bool {
+    fn consult(
+        &mut self,
+        agent: Name,
+        situation: &mut Situation,
+        chain: &Chain,
+        is_request: bool,
+    ) -> bool {
+        // One repair covers every line of its fault. Requests are the same only word for word.
+        let is_fault = situation.input.severity >= Severity::Warning || !is_request;
         let is_same = |other: &Situation| {
-            (other.decision.memory, &other.input.subject)
-                == (situation.decision.memory, &situation.input.subject)
+            other.decision.memory == situation.decision.memory
+                && other.input.subject == situation.input.subject
+                && (is_fault
+                    || other.input.text == situation.input.text
+                        && other.input.headline == situation.input.headline)
         };
         let is_queued = |effect: &Effect| {
             effect.work == Work::Ask && effect.target == agent && is_same(&effect.situation)
@@ -282,6 +318,7 @@ impl Act {
     pub(crate) fn flush(&mut self, writes: &mut Writes) {
         self.attention.flush(writes);
         self.outbox.flush(writes);
+        self.finished.flush(writes);
         for own in [&mut self.writes, &mut self.inbox.writes, &mut self.goals.writes] {
             writes.0.append(&mut own.0);
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use deja_memory::Sighting;
-use deja_model::{Action, Attrs, Name, Situation, Timestamp, clip};
+use deja_model::{Action, Attrs, Name, Severity, Situation, Timestamp, clip};
 use foldhash::HashMap;
 
 use super::Act;
@@ -34,11 +34,14 @@ impl Act {
         self.is_live && self.now.since(sighting.time) > self.repertoire.act.backfill.0
     }
 
-    /// At first everything that a source says is new.
+    /// At first everything that a source says is new. An error log is silent until its first outage,
+    /// so errors wait only for the memory as a whole.
     pub(super) fn is_warming_up(&self, sighting: &Sighting) -> bool {
-        sighting
-            .source_since
-            .is_some_and(|since| sighting.now.since(since) < self.repertoire.act.warm_up.0)
+        let age = match sighting.severity >= Severity::Error {
+            true => Some(sighting.memory_age),
+            false => sighting.source_since.map(|since| sighting.now.since(since)),
+        };
+        age.is_some_and(|age| age < self.repertoire.act.warm_up.0)
     }
 
     /// Tells people of something that deja itself has to say about a situation.

@@ -217,6 +217,7 @@ fn feedback(fields: &mut Fields) -> Result<Feedback, String> {
         about: fields.read("about", reference)?,
         helped: fields.or_default("helped", references)?,
         misled: fields.or_default("misled", references)?,
+        withdrawn: fields.or_default("withdrawn", references)?,
         note: fields.read("note", text)?,
     }))
 }

@@ -2,6 +2,7 @@
 
 use deja_model::{Attrs, Evaluation, Kind, LinkKind, MemoryId, Standing, Timestamp, stable_hash};
 
+use crate::provenance::Origin;
 use crate::record::{Body, Life};
 use crate::retrieval::term_of;
 use crate::seen::name_hash;
@@ -61,6 +62,8 @@ pub(crate) struct Entry {
     pub(crate) scope: ScopeId,
     pub(crate) source: u32,
     pub(crate) subject: u32,
+    /// Every source and subject that is recorded of it, once it has been repeated.
+    pub(crate) origins: Box<[Origin]>,
     pub(crate) kind: Kind,
     pub(crate) class: Class,
     pub(crate) standing: Standing,
@@ -109,6 +112,15 @@ pub(crate) fn bits_of(attrs: &Attrs) -> u64 {
 impl Entry {
     pub(crate) fn is_held(&self) -> bool {
         self.id.0 != 0
+    }
+
+    /// Whether one of its inputs came from this source and was about this subject. None is any.
+    pub(crate) fn has_origin(&self, source: Option<u32>, subject: Option<u32>) -> bool {
+        let first = Origin { source: self.source, subject: self.subject };
+        std::iter::once(&first).chain(&self.origins).any(|origin| {
+            source.is_none_or(|source| origin.source == source)
+                && subject.is_none_or(|subject| origin.subject == subject)
+        })
     }
 
     /// Whether it is a fact that recall may return.
@@ -165,6 +177,10 @@ impl Entry {
         self.is_superseded = life.superseded_by().is_some();
         self.is_outdated = life.outdated_by().is_some();
         self.is_rule = life.always;
+        let origins = life.provenance.parts().iter().map(|part| part.origin);
+        if !origins.clone().eq(self.origins.iter().copied()) {
+            self.origins = origins.collect();
+        }
         self.standing = life.standing();
         self.is_pending = life.evaluation == Evaluation::Pending;
         self.costs[1] = stored_cost(life.size());

@@ -11,7 +11,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use deja_model::{
-    Evaluation, Excerpt, Fix, Kind, LinkKind, Media, MemoryId, Name, Recalled, Severity, filled,
+    Evaluation, Excerpt, Kind, LinkKind, Media, MemoryId, Name, Recalled, Severity, filled,
     stable_hash,
 };
 use foldhash::HashMap;
@@ -21,9 +21,11 @@ pub(crate) use usage::{Amount, Usage};
 
 use crate::clock::Age;
 use crate::facts::{Handle, Succession, Successor};
-use crate::novelty::Templates;
-use crate::record::{Body, Life};
+use crate::novelty::{self, Templates};
+use crate::provenance::{Arrival, labels_of};
+use crate::record::{Body, Life, Vectors};
 use crate::retrieval::{Bag, Effort, HOT_ROWS, Rows, WordIndex};
+use crate::seen::name_hash;
 use crate::storage::{Store, StoreError, Table};
 
 /// How many memories stay decoded in RAM between commits.
@@ -236,7 +238,7 @@ impl Catalog {
 
     fn index_life(&mut self, slot: Slot, life: &Life) {
         life.events.iter().for_each(|event| self.index_input(input_key(event), slot));
-        life.fixes.iter().for_each(|fix| self.index_fix(slot, fix));
+        life.fixes.iter().for_each(|note| self.index_fix(slot, &note.text));
         let Entry { id, scope, .. } = self[slot];
         self.to_review.extend(life.awaits_review().then_some(id));
         self.proposed.extend(life.is_proposed().then_some(id));
@@ -260,8 +262,8 @@ impl Catalog {
     }
 
     /// Lets a memory be found by the words of a note on it.
-    pub(crate) fn index_fix(&mut self, slot: Slot, fix: &Fix) {
-        self.words.add(self[slot].scope, slot, &Bag::of("", &fix.text));
+    pub(crate) fn index_fix(&mut self, slot: Slot, note: &str) {
+        self.words.add(self[slot].scope, slot, &Bag::of("", note));
     }
 
     pub(crate) fn index_review(&mut self, store: &Store, slot: Slot) -> Result<(), StoreError> {
@@ -424,6 +426,50 @@ impl Catalog {
         entry.describe_life(&open.life);
         usage.count(entry, 1);
         Ok(result)
+    }
+
+    /// Starts the record of a memory's origins and usual values with its first input, unless it has one.
+    pub(crate) fn start_provenance(&mut self, store: &Store, slot: Slot) -> Result<(), StoreError> {
+        if !self[slot].origins.is_empty() {
+            return Ok(());
+        }
+        let body = self.body(store, slot)?;
+        let first = body.to_input();
+        let mut values = Vec::new();
+        if body.kind == Kind::Event {
+            novelty::read(&first, &mut values);
+        }
+        self.edit(store, slot, |life| {
+            life.usual.observe(&first, &values, body.severity, 0);
+            let part = life.provenance.count(&Arrival {
+                input: &first,
+                origin: body.first_origin(),
+                labels: labels_of(&body.attrs),
+                id: &body.origin,
+                time: life.last,
+                may_be_shown: !life.is_edited,
+            });
+            (part.count, part.first, part.is_open) = (life.count, life.first, life.is_open);
+            part.media = life.media.iter().map(|media| name_hash(&media.sha256)).collect();
+        })
+    }
+
+    /// Changes what a memory is indexed by, and keeps its vectors.
+    pub(crate) fn reindex(
+        &mut self,
+        store: &mut Store,
+        slot: Slot,
+        change: impl FnOnce(&mut Life),
+    ) -> Result<Slot, StoreError> {
+        let vectors: Option<Vectors> = store.get(Table::Vectors.key(self[slot].id.0))?;
+        let slot = self.replace(store, slot, |_, life| change(life))?;
+        match vectors.filter(|vectors| vectors.embedder == self.embedder) {
+            Some(Vectors { lead, later: later @ Some(_), .. }) => {
+                self.set_vectors(store, slot, lead, later)
+            }
+            _ => self.backlog.push_back(self[slot].id),
+        }
+        Ok(slot)
     }
 
     pub(crate) fn recalled(

@@ -37,18 +37,20 @@ impl Memory {
             return Ok(());
         }
 
+        self.catalog.start_provenance(&self.store, kept)?;
+        self.catalog.start_provenance(&self.store, merged)?;
         let (_, other) = self.catalog.remove(&mut self.store, merged)?;
         let (now, time) = (self.moment(), self.now());
         self.catalog.edit(&self.store, kept, |life| {
             life.absorb(&other, now);
             life.absorbed.push((newer, b.shape));
-            life.add_example(deja_model::headline(&b.title, &b.text), b.shape);
+            life.add_example(deja_model::headline(&b.title, &b.text), b.shape, b.first_origin());
             life.links.remove_all(newer);
             life.links.remove_all(older);
             life.trace(Change::Absorbed(newer), time, now);
         })?;
         self.catalog.index_absorbed(kept, newer, b.shape);
-        other.fixes.iter().for_each(|fix| self.catalog.index_fix(kept, fix));
+        other.fixes.iter().for_each(|note| self.catalog.index_fix(kept, &note.text));
         metrics::counter!("deja_merges_total").increment(1);
         self.must_commit = true;
         Ok(())

@@ -6,14 +6,17 @@ use deja_model::{
     Decision, Input, Intent, MemoryId, Position, Receipt, Severity, StreamId, Timestamp,
 };
 
-use crate::novelty::Shape;
-use crate::seen::Identity;
+use crate::novelty::{self, Shape, Value, exception_in};
+use crate::provenance::{Origin, labels_of};
+use crate::seen::{Identity, name_hash};
 
 /// Inputs, with all that can be worked out about them before they reach the memory.
 #[derive(Debug, Default)]
 pub struct Batch {
     pub(super) inputs: Vec<Input>,
-    pub(super) prepared: Vec<(Identity, Shape)>,
+    pub(super) prepared: Vec<Prepared>,
+    /// Those of all its events.
+    pub(super) values: Vec<Value>,
     /// The stream that they came from, and the position after each.
     pub stream: Option<(StreamId, Vec<Position>)>,
     /// How many of the first inputs their source knows to have been taken in before.
@@ -22,6 +25,17 @@ pub struct Batch {
     pub start: Timestamp,
     /// Its place in a log that several machines may read.
     pub logged: Option<Logged>,
+}
+
+/// What is worked out about one input.
+#[derive(Debug, Clone)]
+pub(super) struct Prepared {
+    pub(super) identity: Identity,
+    pub(super) shape: Shape,
+    pub(super) origin: Origin,
+    pub(super) labels: u32,
+    /// Its range in [`Batch::values`].
+    pub(super) values: std::ops::Range<usize>,
 }
 
 /// A batch's place in a shared log. Whoever takes it in gives its memories the same ids and times.
@@ -40,13 +54,29 @@ impl Logged {
 }
 
 impl Batch {
-    /// Hashes and tokenises the inputs, on the caller's thread.
-    pub fn new(inputs: Vec<Input>) -> Self {
-        let shape = |input: &Input| {
-            if input.intent == Intent::Event { Shape::of(input) } else { Shape::default() }
+    /// Hashes and tokenises the inputs, on the caller's thread. A stack trace gets its exception as a title.
+    pub fn new(mut inputs: Vec<Input>) -> Self {
+        let mut values = Vec::new();
+        let prepare = |input: &mut Input| {
+            let identity = Identity::of(input);
+            let first_value = values.len();
+            let mut shape = Shape::default();
+            if input.intent == Intent::Event {
+                let exception =
+                    exception_in(&input.text).filter(|_| input.title.is_empty() && !input.is_turn);
+                input.title.extend(exception.map(|exception| exception.line));
+                shape = novelty::read(input, &mut values);
+            }
+            Prepared {
+                identity,
+                shape,
+                origin: Origin { source: identity.source, subject: name_hash(&input.subject) },
+                labels: labels_of(&input.attrs),
+                values: first_value..values.len(),
+            }
         };
-        let prepared = inputs.iter().map(|input| (Identity::of(input), shape(input))).collect();
-        Self { inputs, prepared, ..Self::default() }
+        let prepared = inputs.iter_mut().map(prepare).collect();
+        Self { inputs, prepared, values, ..Self::default() }
     }
 
     /// The inputs.
@@ -127,6 +157,9 @@ pub struct Sighting {
     pub severity: Severity,
     /// About how many of its kind came in the last minute.
     pub per_minute: f32,
+    /// Whether it is a repeat that is no log line, and names another thing than the one before it,
+    /// as the request for one more order does.
+    pub is_another_request: bool,
     /// Whether its memory is muted.
     pub is_muted: bool,
     /// Whether it says that something is over.
@@ -135,4 +168,6 @@ pub struct Sighting {
     pub is_durable: bool,
     /// When its source was first heard from, if that is known.
     pub source_since: Option<Timestamp>,
+    /// How long the memory's clock has run.
+    pub memory_age: std::time::Duration,
 }

@@ -1,12 +1,13 @@
 //! What a person may change by hand.
 
 use deja_model::{
-    Alias, Change, Kind, MemoryId, Name, Proposal, Ruling, Standing, Timestamp, limits,
+    Alias, Change, Kind, MemoryId, Name, Proposal, Ruling, Standing, Timestamp, headline, limits,
 };
 
 use crate::catalog::{Amount, Class, Slot};
 use crate::compaction::PINNED_PERCENT;
 use crate::evaluator::Hazard;
+use crate::provenance::Part;
 use crate::record::Body;
 use crate::retrieval::Bag;
 use crate::storage::DiskBudget;
@@ -33,10 +34,14 @@ pub enum Edit {
         /// Its new text.
         text: String,
     },
+    /// Rewords one of a memory's notes, by its id, or with no text removes it.
+    Note(MemoryId, Name, Option<String>),
     /// Makes one of a memory's examples, by its text, a memory of its own.
     Split(MemoryId, String),
     /// Decides on a draft, a proposal or an outdated fact, or archives a memory.
     Review(MemoryId, Ruling),
+    /// Makes the first fact history, with the second in its place.
+    Replace(MemoryId, MemoryId),
     /// Asks a person to forget a memory.
     Propose(MemoryId, Proposal),
     /// Removes a memory for the named sender, who alone wrote it.
@@ -83,12 +88,17 @@ impl Memory {
                 self.catalog.edit(&self.store, slot_of(id)?, |life| life.muted_until = until)?
             }
             Edit::Rewrite { memory, title, text } => self.rewrite(slot_of(memory)?, title, text)?,
+            Edit::Note(id, note, text) => {
+                text.iter().try_for_each(|text| within("a note", text, limits::NOTE_BYTES))?;
+                self.edit_note(slot_of(id)?, &note, text.as_deref().map(str::trim))?;
+            }
             Edit::Split(id, example) => self.split(slot_of(id)?, &example)?,
             Edit::Review(id, ruling) => self.rule(slot_of(id)?, ruling)?,
             Edit::Propose(id, proposal) => {
                 within("the reason", &proposal.reason, limits::CAPTION_BYTES)?;
                 self.propose(slot_of(id)?, proposal)?;
             }
+            Edit::Replace(id, by) => self.confirm(slot_of(id)?, Some(by))?,
             Edit::Retract(id, by) => self.retract(slot_of(id)?, &by)?,
             Edit::Alias(alias) => {
                 self.lexicon.set(&mut self.store, alias).map_err(EditError::Refused)?
@@ -151,11 +161,22 @@ impl Memory {
         )?;
         let (id, time, now) = (self.catalog[slot].id, self.now(), self.moment());
         let slot = self.catalog.replace(&mut self.store, slot, |body, life| {
+            // New text may be a redaction, which the other wordings must not undo.
+            if text != body.text && !(body.text.is_empty() && text == body.title) {
+                life.examples.clear();
+                life.usual = Default::default();
+                life.provenance.parts_mut().iter_mut().for_each(Part::forget_wording);
+                life.fixes.edit(|note| {
+                    note.recorded_on = headline(&title, &text).into();
+                    true
+                });
+            }
             (body.title, body.text, body.is_gist) = (title, text, false);
-            life.examples.clear();
+            life.is_edited = true;
             life.trace(Change::Edited, time, now);
         })?;
         self.catalog.backlog.push_back(id);
+        self.drop_guesses(slot)?;
         self.note_erasure();
         Ok(self.approve(slot, Standing::Approved)?)
     }
@@ -168,17 +189,26 @@ impl Memory {
             .life
             .examples
             .iter()
-            .find(|(text, _)| text == example)
-            .map(|&(_, shape)| shape);
-        let shape = found.ok_or_else(|| {
+            .find(|held| held.text == example)
+            .map(|held| (held.shape, held.origin));
+        let (shape, origin) = found.ok_or_else(|| {
             EditError::Refused(format!("{id} has no such example; `deja show {id}` lists them"))
         })?;
         if !held.can_split_off(shape) {
             return Err(EditError::Refused("the two differ only in variable parts, such as numbers and ids, so they would join again; give them different scopes or attrs.status, or send them as facts".to_owned()));
         }
         let (time, now, new) = (self.now(), self.moment(), self.next_id());
+        let mut from = (held.source.clone(), held.subject.clone());
         let last = self.catalog.edit(&self.store, slot, |life| {
-            life.examples.retain(|(text, _)| text != example);
+            let mut parts = life.provenance.parts_mut().iter_mut();
+            if let Some(part) = parts.find(|part| Some(part.origin) == origin) {
+                from = (part.source.clone(), part.subject.clone());
+                part.count = part.count.saturating_sub(1);
+                if part.headline().starts_with(example) {
+                    part.forget_wording();
+                }
+            }
+            life.examples.retain(|held| held.text != example);
             life.absorbed
                 .iter_mut()
                 .filter(|(_, absorbed)| *absorbed == shape)
@@ -190,6 +220,8 @@ impl Memory {
 
         let body = Body {
             origin: Name::default(),
+            source: from.0,
+            subject: from.1,
             title: String::new(),
             text: example.to_owned(),
             shape,

@@ -1,10 +1,13 @@
 //! Forgetting on request, down to the bytes on disk.
 
-use deja_model::{Change, Filter, Input, MemoryId, Name, Timestamp};
+use deja_model::{Change, Filter, Input, Kind, MemoryId, Name, Timestamp};
 use foldhash::HashSet;
 
-use crate::catalog::Slot;
+use crate::catalog::{Entry, Slot};
+use crate::provenance::Part;
+use crate::record::{Body, Life};
 use crate::retrieval::{Mode, Probe};
+use crate::seen::name_hash;
 use crate::{Memory, StoreError};
 
 /// The memories that one slice deletes, and the slots that it looks at.
@@ -25,6 +28,10 @@ pub struct Selection {
 pub struct Erased {
     /// The memories.
     pub memories: HashSet<MemoryId>,
+    /// Those that are still held, but no longer say all that they did.
+    pub changed: HashSet<MemoryId>,
+    /// Which of their inputs were deleted.
+    pub inputs: Vec<Filter>,
     /// Scopes of which nothing is to remain; `None` stands for all.
     pub scopes: Vec<Option<Name>>,
 }
@@ -32,7 +39,7 @@ pub struct Erased {
 impl Erased {
     /// Whether nothing was.
     pub fn is_empty(&self) -> bool {
-        self.memories.is_empty() && self.scopes.is_empty()
+        self.memories.is_empty() && self.changed.is_empty() && self.scopes.is_empty()
     }
 }
 
@@ -74,9 +81,16 @@ impl Memory {
                 && matches(entry)
                 && self.passes_on_record(&probe, slot)?
             {
-                found += 1;
-                if !is_dry {
-                    self.delete(slot)?;
+                let filter = &selection.filter;
+                let parts = self.catalog.open(&self.store, slot)?.life.provenance.parts();
+                let matching = parts.iter().filter(|part| part.matches(filter)).count();
+                let is_by_origin = filter.source.is_some() || filter.subject.is_some();
+                let is_whole = !is_by_origin || matching == parts.len();
+                found += usize::from(is_whole || matching > 0);
+                match is_dry {
+                    false if is_whole => self.delete(slot)?,
+                    false if matching > 0 => self.delete_inputs(slot, filter)?,
+                    _ => {}
                 }
             }
         }
@@ -100,34 +114,72 @@ impl Memory {
 
     /// Deletes a memory, with the episodes, summaries and aliases that were made from it.
     pub(super) fn delete(&mut self, slot: Slot) -> Result<(), StoreError> {
-        let (scope, source) =
-            (self.catalog.body(&self.store, slot)?.scope, self.catalog[slot].source);
-        let own = self.catalog[slot].id;
+        let scope = self.catalog.body(&self.store, slot)?.scope;
+        let entry = &self.catalog[slot];
+        let own = entry.id;
+        let sources: Vec<u32> =
+            entry.origins.iter().map(|it| it.source).chain([entry.source]).collect();
         let absorbed = self.catalog.open(&self.store, slot)?.life.absorbed.iter();
         let ids: Vec<MemoryId> = absorbed.map(|&(id, _)| id).chain([own]).collect();
 
-        let quoting = self
-            .catalog
-            .evidence
-            .iter()
-            .filter(|(_, evidence)| evidence.iter().any(|id| ids.contains(id)));
-        let mut doomed: Vec<Slot> = quoting.map(|(&derived, _)| derived).collect();
-        doomed.sort_unstable();
-        for slot in doomed.into_iter().chain([slot]) {
+        self.delete_quoting(&ids, |_| true)?;
+        self.forget(slot, Change::Deleted)?;
+        self.erased.memories.extend(&ids);
+        self.erase_traces(&ids, &scope, &sources);
+        Ok(())
+    }
+
+    /// Deletes the inputs of the sources and subjects that `filter` matches, and keeps the others'.
+    fn delete_inputs(&mut self, slot: Slot, filter: &Filter) -> Result<(), StoreError> {
+        let id = self.catalog[slot].id;
+        let scope = self.catalog.body(&self.store, slot)?.scope;
+        let time = self.now();
+        let now = self.moment();
+        let mut sources = Vec::new();
+        self.catalog.replace(&mut self.store, slot, |body, life| {
+            sources =
+                without_inputs(body, life, filter).iter().map(|part| part.origin.source).collect();
+            life.trace(Change::PartlyDeleted, time, now);
+        })?;
+        self.catalog.backlog.push_back(id);
+        self.delete_quoting(&[id], |_| true)?;
+        self.erased.changed.insert(id);
+        self.erased.inputs.extend((!self.erased.inputs.contains(filter)).then(|| filter.clone()));
+        self.erase_traces(&[id], &scope, &sources);
+        Ok(())
+    }
+
+    /// Deletes the episodes and summaries that deja wrote from these memories.
+    pub(super) fn delete_derived(&mut self, ids: &[MemoryId]) -> Result<(), StoreError> {
+        self.delete_quoting(ids, |entry| entry.is_derived)
+    }
+
+    fn delete_quoting(
+        &mut self,
+        ids: &[MemoryId],
+        goes: impl Fn(&Entry) -> bool,
+    ) -> Result<(), StoreError> {
+        let evidence = self.catalog.evidence.iter();
+        let quoting = evidence.filter(|(_, evidence)| evidence.iter().any(|id| ids.contains(id)));
+        let mut slots: Vec<Slot> =
+            quoting.map(|(&slot, _)| slot).filter(|&slot| goes(&self.catalog[slot])).collect();
+        slots.sort_unstable();
+        for slot in slots {
             self.erased.memories.insert(self.catalog[slot].id);
             self.forget(slot, Change::Deleted)?;
         }
-        for id in ids {
-            self.lexicon.unlearn(&mut self.store, Some(id));
-            self.erased.memories.insert(id);
-        }
-        // Whoever looked for it may have used its words.
-        self.evaluator.blank_queries(Some(&scope));
-        if !self.catalog.usage.by_source.contains_key(&source) {
-            self.sources.remove(source);
-        }
-        self.note_erasure();
         Ok(())
+    }
+
+    /// Drops the aliases, queries and names of sources that may hold a deleted memory's words.
+    fn erase_traces(&mut self, ids: &[MemoryId], scope: &str, sources: &[u32]) {
+        ids.iter().for_each(|&id| self.lexicon.unlearn(&mut self.store, Some(id)));
+        // Whoever looked for it may have used its words.
+        self.evaluator.blank_queries(Some(scope));
+        let unused =
+            sources.iter().filter(|source| !self.catalog.usage.by_source.contains_key(source));
+        unused.for_each(|&source| self.sources.remove(source));
+        self.note_erasure();
     }
 
     pub(super) fn note_erasure(&mut self) {
@@ -160,4 +212,44 @@ impl Memory {
         }
         Ok(())
     }
+}
+
+/// Takes all that came with the matching inputs out of a memory that has others too, and returns their parts.
+fn without_inputs(body: &mut Body, life: &mut Life, filter: &Filter) -> Vec<Part> {
+    const NO_WORDING: &str = "(its wording is no longer kept)";
+    let loses_first = life.provenance.parts()[0].matches(filter);
+    let removed = life.provenance.remove(filter);
+    let kept = life.provenance.by_recency();
+    let is_removed = |origin| removed.iter().any(|part| part.origin == origin);
+
+    life.count = life.count.saturating_sub(removed.iter().map(|part| part.count).sum()).max(1);
+    life.first = kept.iter().map(|part| part.first).min().unwrap_or(life.first);
+    life.last = kept[0].last;
+    life.is_open = kept.iter().any(|part| part.is_open);
+    let events = kept.iter().map(|part| part.event.clone()).filter(|id| !id.is_empty());
+    life.events = events.take(life.events.inline_size()).collect();
+    life.examples.retain(|example| example.origin.is_some_and(|origin| !is_removed(origin)));
+    life.fixes.edit(|note| !is_removed(note.origin));
+    life.media
+        .retain(|media| kept.iter().any(|part| part.media.contains(&name_hash(&media.sha256))));
+    life.subjects
+        .retain(|&known| removed.iter().all(|part| part.origin.subject ^ part.labels != known));
+    // These mix all the inputs, and are learned again.
+    (life.usual, life.histogram, life.rhythm) = Default::default();
+
+    if loses_first {
+        let first = &life.provenance.parts()[0];
+        (body.source, body.subject) = (first.source.clone(), first.subject.clone());
+        body.origin = first.event.clone();
+        body.attrs.0.retain(|key, _| {
+            ["severity", "level", "status"].iter().any(|it| it.eq_ignore_ascii_case(key))
+        });
+        // The inputs of a fact all say the same, and a person's wording is no source's.
+        if body.kind == Kind::Event && !life.is_edited {
+            body.title.clone_from(&first.title);
+            body.text =
+                if first.has_wording() { first.text.clone() } else { NO_WORDING.to_owned() };
+        }
+    }
+    removed
 }

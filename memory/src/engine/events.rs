@@ -1,14 +1,12 @@
 //! An event repeats a template, or starts a memory.
 
-use deja_model::{
-    Change, Input, Kind, LinkKind, MemoryId, Reason, Recalled, Reference, Standing, Verdict, labels,
-};
+use deja_model::{Change, Input, Kind, LinkKind, MemoryId, Reference, Standing, Verdict, labels};
 
 use super::{Halt, Perception, Sighting, Turn};
 use crate::catalog::{Class, Slot};
 use crate::embedder::{Lane, Vector};
-use crate::evaluator::{Credit, Named};
-use crate::novelty::{Line, Rhythm, Shape};
+use crate::evaluator::Named;
+use crate::novelty::{Line, Shape};
 use crate::record::Body;
 use crate::retrieval::{Mode, Probe, Signal};
 use crate::seen::name_hash;
@@ -16,15 +14,11 @@ use crate::{Mechanism, Memory, StoreError};
 
 /// Two events this close are looked at for merging.
 const NEAR_DUPLICATE: f32 = 0.9;
-/// What helped with a repeat: this many memories at most.
-const HELPS_SHOWN: usize = 3;
-/// Examples are taken from the first repeats only, so that later ones cost no comparison.
-const EXAMPLE_REPEATS: u64 = 8;
 
 /// The latest failures of one build that its next green run closes.
 const RESOLVED_AT_ONCE: usize = 100;
 
-fn is_resolution(input: &Input) -> bool {
+pub(super) fn is_resolution(input: &Input) -> bool {
     input.resolves.is_some()
         || input.attrs.text("status").is_some_and(|status| status.eq_ignore_ascii_case("resolved"))
 }
@@ -154,6 +148,8 @@ impl Memory {
         self.near_duplicates
             .extend(twin.filter(|_| kind == Kind::Event).map(|(_, twin)| (twin.memory, id)));
         sighting.decision.recalled = found.into_iter().map(|(_, recalled)| recalled).collect();
+        let same_problem =
+            self.judge_precedents(input, probe.vector.as_ref(), &mut sighting.decision)?;
 
         let mut body = Body {
             severity: turn.shape.severity,
@@ -164,104 +160,10 @@ impl Memory {
             body.follows = self.take_turn(input, turn.time);
         }
         let mut life = self.new_life(&body, turn.time).written_by(input);
-        let first = sighting
-            .decision
-            .recalled
-            .iter()
-            .find(|memory| !memory.kind.is_derived())
-            .filter(|_| is_related);
-        life.like = sighting.decision.fixed_precedent().or(first).map(|memory| memory.memory);
+        life.like = same_problem.or(sighting.decision.similar);
+        life.is_like_same_problem = same_problem.is_some();
         life.is_open = kind == Kind::Event;
         Ok((self.store_memory(body, life, &probe.bag, vector), sighting))
-    }
-
-    /// Counts the input into a memory. This is the hot path: no embedding and no search.
-    pub(super) fn repeat(
-        &mut self,
-        turn: &Turn,
-        slot: Slot,
-        is_reworded: bool,
-    ) -> Result<Sighting, StoreError> {
-        let (input, time) = (turn.input, turn.time);
-        let mut sighting = self.sighting(turn, self.seen.id_for(input, turn.identity));
-        if self.is_draft(slot) && input.author.is_none() {
-            // Someone other than an agent has now said the same.
-            self.approve(slot, Standing::Recorded)?;
-        }
-        sighting.decision.recalled = self.recall_repeat(slot, input.limit())?;
-
-        let (now, newest, entry) = (self.moment(), self.newest_id(), &self.catalog[slot]);
-        let is_event = entry.kind == Kind::Event;
-        let is_draft = entry.standing == Standing::Draft;
-        let subject =
-            Some(&input.subject).filter(|name| !name.is_empty()).map(|name| name_hash(name));
-        let other_subject = subject.filter(|&subject| subject != entry.subject);
-        let open = self.catalog.open(&self.store, slot)?;
-        let is_example = (is_reworded || open.life.count < EXAMPLE_REPEATS)
-            && input.author.is_none()
-            && input.headline() != &*open.headline;
-        let severity = open.severity;
-        // An agent cannot make a fact newer than the one that will correct it.
-        let time = match input.author {
-            Some(_) if is_event || is_draft => time.min(sighting.now),
-            Some(_) => open.life.last,
-            None => time,
-        };
-        let is_reopened = is_event && !open.life.is_open && !is_resolution(input);
-        let mut has_returned = false;
-        self.catalog.edit(&self.store, slot, |life| {
-            let rhythm = life.rhythm.get_or_insert(Rhythm::starting(life.last));
-            let beat = rhythm.beat(time, life.first, life.count).filter(|_| is_event);
-            let is_on_new_subject = other_subject.is_some_and(|subject| life.add_subject(subject));
-            has_returned = beat == Some(Reason::Returned);
-            sighting.decision.reason = beat
-                .or(is_reopened.then_some(Reason::Returned))
-                .or(is_on_new_subject.then_some(Reason::NewSubject));
-            sighting.per_minute = life.rhythm.map_or(1.0, |rhythm| rhythm.per_minute());
-            sighting.is_muted = life.muted_until.is_some_and(|until| sighting.now < until);
-            if is_example && life.add_example(input.headline(), turn.shape.key) && is_reworded {
-                life.trace(Change::Joined, time, now);
-            }
-            life.add_event(sighting.decision.id.clone(), time);
-            life.strength.refresh(severity, now);
-            life.is_open = is_event;
-            life.sole_sender
-                .take_if(|sole| Some(&*sole) != input.sender.as_ref().or(input.author.as_ref()));
-            sighting.decision.count = Some(life.count);
-            // A return is credited against how long it had been quiet.
-            if !has_returned {
-                life.active = newest;
-            }
-        })?;
-        if has_returned {
-            self.credit(slot, Credit::Returned, time)?;
-        }
-        sighting.decision.verdict = Some(Verdict::Repeat);
-        Ok(sighting)
-    }
-
-    /// The memory that a repeat joins, and what helped with it.
-    fn recall_repeat(&mut self, slot: Slot, limit: usize) -> Result<Vec<Recalled>, StoreError> {
-        let mut recalled = vec![self.catalog.recalled(&self.store, slot, 1.0)?];
-        if self.catalog[slot].class != Class::Ordinary && self.settings.has(Mechanism::Links) {
-            let (links, now) =
-                (self.catalog.open(&self.store, slot)?.life.links.clone(), self.moment().age);
-            for link in
-                links.alive(now).filter(|link| link.kind == LinkKind::Helped).take(HELPS_SHOWN)
-            {
-                if let Some(help) = self.current(link.to).filter(|&help| {
-                    help != slot && self.catalog[help].standing != Standing::Archived
-                }) {
-                    recalled.push(self.catalog.recalled(
-                        &self.store,
-                        help,
-                        (link.weight(now) * 1000.0).round() / 1000.0,
-                    )?);
-                }
-            }
-        }
-        recalled.truncate(limit);
-        Ok(recalled)
     }
 
     /// Closes the alerts that a resolution names, or else the one that it has the wording of.
@@ -278,12 +180,13 @@ impl Memory {
         // What the resolution itself says it used was used while the alert was open.
         let used = self.catalog.edit(&self.store, own, |life| {
             life.is_open = alerts.contains(&own);
+            life.provenance.parts_mut().iter_mut().for_each(|part| part.is_open &= life.is_open);
             std::mem::take(&mut life.relied_on)
         })?;
         for alert in alerts {
             self.catalog
                 .edit(&self.store, alert, |life| used.iter().for_each(|&id| life.rely_on(id)))?;
-            self.resolve_alert(alert, turn.time)?;
+            self.resolve_alert(alert, turn)?;
         }
         Ok(())
     }

@@ -31,7 +31,7 @@ impl Memory {
         let vector = self.vector(&input.title, &input.text, Lane::Bulk)?;
         let rivals = self.rivals(input)?;
         let nearby = self.nearby_facts(input, &vector);
-        let twin = self.twin(turn, &rivals, &nearby)?;
+        let twin = self.twin(turn, &rivals, &named, &nearby)?;
 
         self.begin(turn);
         let (slot, mut sighting) = match twin {
@@ -126,6 +126,7 @@ impl Memory {
         &mut self,
         turn: &Turn,
         rivals: &[Slot],
+        named: &[Slot],
         nearby: &[Slot],
     ) -> Result<Option<Slot>, StoreError> {
         let input = turn.input;
@@ -134,6 +135,11 @@ impl Memory {
         let then: Vec<Slot> = then.map(|(earlier, later)| earlier.unwrap_or(later)).collect();
         for &slot in then.iter().chain(nearby.iter().filter(|slot| !rivals.contains(slot))) {
             let held = self.catalog.body(&self.store, slot)?;
+            // Whoever corrects a fact means every letter of the correction.
+            let is_corrected = then.contains(&slot) || named.contains(&slot);
+            let is_same = |a: &str, b: &str| {
+                if is_corrected { a.trim() == b.trim() } else { is_same_wording(a, b) }
+            };
             // An agent cannot make a person's fact newer, so it brings one back with a draft.
             let is_out_of_reach =
                 input.author.is_some() && !self.is_draft(slot) && self.catalog[slot].is_outdated;
@@ -142,8 +148,8 @@ impl Memory {
                 && held.subject == input.subject
                 && (key.is_none() || input.key.is_none() || *key == input.key)
                 && (input.attrs.0.is_empty() || input.attrs == held.attrs)
-                && is_same_wording(&held.title, &input.title)
-                && is_same_wording(&held.text, &input.text)
+                && is_same(&held.title, &input.title)
+                && is_same(&held.text, &input.text)
             {
                 let asks_for_more = input.key.is_some() && key.is_none()
                     || input.always && !self.catalog[slot].is_rule

@@ -12,6 +12,8 @@ use deja_model::{
 use crate::catalog::Slot;
 use crate::compaction::Pressure;
 use crate::evaluator::Named;
+use crate::fixes::Note;
+use crate::provenance::Part;
 use crate::retrieval::Signals;
 use crate::{Memory, StoreError};
 
@@ -35,6 +37,9 @@ impl Memory {
     pub(super) fn view_of(&mut self, slot: Slot) -> Result<MemoryView, StoreError> {
         let (body, now) = (self.catalog.body(&self.store, slot)?, self.moment());
         let life = self.catalog.open(&self.store, slot)?.life.clone();
+        let mut seen_on: Vec<_> =
+            life.provenance.by_recency().into_iter().map(Part::view).collect();
+        seen_on.iter_mut().for_each(|part| part.resolved &= body.kind == Kind::Event);
         let (card, review) = (
             self.card(self.catalog[slot].id)?.unwrap_or_default(),
             life.review.clone().unwrap_or_default(),
@@ -44,8 +49,8 @@ impl Memory {
         let links = links.map(|held| link(held.kind, held.to, held.weight(now.age)));
         let replaced =
             card.replaced.iter().map(|fact| link(LinkKind::Supersedes, fact.memory, 1.0));
-        let splittable = life.examples.iter().filter(|(_, shape)| body.can_split_off(*shape));
-        let splittable = splittable.map(|(text, _)| text.clone()).collect();
+        let splittable = life.examples.iter().filter(|example| body.can_split_off(example.shape));
+        let splittable = splittable.map(|example| example.text.clone()).collect();
         Ok(filled!(MemoryView {
             id: self.catalog[slot].id,
             kind: body.kind,
@@ -82,8 +87,10 @@ impl Memory {
             sparkline: card.sparkline,
             precedent: card.precedent,
             splittable,
-            examples: life.examples.into_iter().map(|(text, _)| text).collect(),
-            fixes: life.fixes,
+            examples: life.examples.into_iter().map(|example| example.text).collect(),
+            fixes: life.fixes.iter().map(Note::view).collect(),
+            seen_on,
+            resolved: card.resolved,
             media: life.media,
         }))
     }

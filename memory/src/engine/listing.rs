@@ -1,13 +1,16 @@
 //! Lists of memories, a page at a time.
 
+use std::sync::Arc;
+
 use deja_model::{
-    Card, Input, Kind, LinkKind, MemoryId, Name, Page, Precedent, ScopeView, Timestamp, Trace,
-    filled,
+    Card, Filter, Input, Kind, KnownFix, LinkKind, MemoryId, Name, Page, Precedent, ScopeView,
+    Standing, Timestamp, Trace, filled,
 };
 
 use super::Selection;
 use crate::catalog::{Class, Entry, ScopeId, Slot};
-use crate::novelty::Histogram;
+use crate::novelty::{Histogram, marks_of};
+use crate::record::Life;
 use crate::retrieval::{Mode, Probe};
 use crate::{Memory, StoreError};
 
@@ -109,7 +112,7 @@ impl Memory {
         };
         for (_, slot) in best {
             if self.passes_on_record(&probe, slot)? {
-                page.memories.push(self.card_of(slot)?);
+                page.memories.push(self.card_of(slot, filter)?);
             }
         }
         Ok(page)
@@ -117,61 +120,96 @@ impl Memory {
 
     /// The memory with this id, or the one that it was merged into, as a row.
     pub fn card(&mut self, id: MemoryId) -> Result<Option<Card>, StoreError> {
-        self.catalog.slot(id).map(|slot| self.card_of(slot)).transpose()
+        self.catalog.slot(id).map(|slot| self.card_of(slot, &Filter::default())).transpose()
     }
 
-    fn card_of(&mut self, slot: Slot) -> Result<Card, StoreError> {
-        let (body, mut card) = (self.catalog.body(&self.store, slot)?, Card::default());
-        card.precedent = self.precedent_of(slot)?;
-        let [replaced, outdated] = [true, false].map(|sure| self.catalog.predecessors(slot, sure));
-        card.replaced = self.catalog.excerpts(&self.store, &replaced)?;
-        card.outdates = self.catalog.excerpts(&self.store, &outdated)?;
-        (card.id, card.standing) = (self.catalog[slot].id, self.catalog[slot].standing);
-        (card.kind, card.source, card.subject, card.scope, card.severity) =
-            (body.kind, body.source, body.subject, body.scope, body.severity);
+    /// A memory as its latest input that `filter` matches shows it.
+    fn card_of(&mut self, slot: Slot, filter: &Filter) -> Result<Card, StoreError> {
+        let body = self.catalog.body(&self.store, slot)?;
         let open = self.catalog.open(&self.store, slot)?;
-        let (life, review) = (&open.life, open.life.review.clone().unwrap_or_default());
-        (card.text, card.count, card.first, card.last) =
-            (open.headline.clone(), life.count, life.first, life.last);
-        (card.event, card.fix) =
-            (life.events.first().cloned(), life.fixes.first().map(|fix| fix.text.clone()));
-        card.sparkline = life
-            .histogram
-            .as_deref()
-            .copied()
-            .unwrap_or_else(|| Histogram::starting(life.first))
-            .sparkline();
-        card.pinned = life.pinned;
-        card.superseded_by = life.superseded_by();
-        card.outdated_by = life.outdated_by();
-        card.key = life.key.clone();
-        card.always = life.always;
-        (card.author, card.proposal, card.pin_name) =
-            (review.author, review.proposal, review.pin_name);
-        Ok(card)
-    }
-
-    fn precedent_of(&mut self, slot: Slot) -> Result<Option<Precedent>, StoreError> {
-        let life = &self.catalog.open(&self.store, slot)?.life;
-        let alike = life
-            .like
-            .filter(|&like| life.links.targets(LinkKind::Misled).all(|misled| misled != like));
-        let helps = life.links.targets(LinkKind::Helped).map(|id| (id, true));
-        for (id, helped) in helps.chain(alike.map(|id| (id, false))).collect::<Vec<_>>() {
-            if let Some(other) = self.current(id).filter(|&other| other != slot) {
-                let found = self.catalog.recalled(&self.store, other, 0.0)?;
-                let fix = found.fixes.into_iter().next();
-                return Ok(Some(filled!(Precedent {
-                    memory: found.memory,
-                    text: found.text,
-                    time: found.time,
-                    fix,
-                    standing: found.standing,
-                    helped,
-                })));
+        let life = open.life.clone();
+        let mut text = Arc::clone(&open.headline);
+        let mut shown = body.to_input();
+        let latest = life.provenance.latest(filter);
+        if let Some(part) = latest {
+            (shown.title, shown.text) = (part.title.clone(), part.text.clone());
+            (shown.source, shown.subject) = (part.source.clone(), part.subject.clone());
+            if !life.is_edited && life.count > 1 {
+                text = part.headline().into();
             }
         }
-        Ok(None)
+        let id = self.catalog[slot].id;
+        let marks = if body.kind == Kind::Event { marks_of(&shown) } else { Vec::new() };
+        let fix = self.fix_for(slot, marks.into_iter())?;
+        let own_note = match body.kind {
+            Kind::Event => fix.as_ref().filter(|fix| fix.memory == id).map(|fix| &fix.text),
+            _ => life.fixes.first().map(|note| &note.text),
+        };
+        let [replaced, outdated] = [true, false].map(|sure| self.catalog.predecessors(slot, sure));
+        let review = life.review.clone().unwrap_or_default();
+        let histogram = life.histogram.as_deref().copied();
+        Ok(filled!(Card {
+            id,
+            kind: body.kind,
+            text,
+            source: shown.source,
+            subject: shown.subject,
+            scope: body.scope,
+            severity: body.severity,
+            count: life.count,
+            first: life.first,
+            last: life.last,
+            event: latest.map(|part| &part.event).or(life.events.first()).cloned(),
+            places: life.provenance.parts().len().max(1),
+            resolved: body.kind == Kind::Event && !life.is_open,
+            sparkline: histogram.unwrap_or_else(|| Histogram::starting(life.first)).sparkline(),
+            fix: own_note.cloned(),
+            precedent: self.precedent_of(slot, &life, fix.filter(|fix| fix.memory != id))?,
+            standing: review.standing,
+            author: review.author,
+            proposal: review.proposal,
+            pinned: life.pinned,
+            pin_name: review.pin_name,
+            superseded_by: life.superseded_by(),
+            outdated_by: life.outdated_by().filter(|&by| {
+                self.catalog
+                    .slot(by)
+                    .is_some_and(|by| self.catalog[by].standing != Standing::Archived)
+            }),
+            replaced: self.catalog.excerpts(&self.store, &replaced)?,
+            outdates: self.catalog.excerpts(&self.store, &outdated)?,
+            key: life.key.clone(),
+            always: life.always,
+        }))
+    }
+
+    /// The other memory that has this one's `fix`; else what was said to help, or was most like it.
+    fn precedent_of(
+        &mut self,
+        slot: Slot,
+        life: &Life,
+        fix: Option<KnownFix>,
+    ) -> Result<Option<Precedent>, StoreError> {
+        let has_misled = |id: &MemoryId| life.links.targets(LinkKind::Misled).any(|it| it == *id);
+        let helps = || life.links.targets(LinkKind::Helped);
+        let ids = fix.iter().map(|fix| fix.memory).chain(helps()).chain(life.like);
+        let others = ids.filter(|id| !has_misled(id)).filter_map(|id| self.current(id));
+        let Some(other) = { others }
+            .find(|&other| other != slot && self.catalog[other].standing != Standing::Archived)
+        else {
+            return Ok(None);
+        };
+        let found = self.catalog.recalled(&self.store, other, 0.0)?;
+        let note = found.fixes.into_iter().next();
+        Ok(Some(filled!(Precedent {
+            memory: found.memory,
+            text: found.text,
+            time: found.time,
+            standing: found.standing,
+            helped: helps().any(|id| id == found.memory),
+            is_known_fix: fix.is_some(),
+            fix: note.map(|note| fix.map_or(note, |fix| fix.text)),
+        })))
     }
 
     /// The pins of a scope that have names, by name.

@@ -6,11 +6,13 @@ use deja_model::{
 };
 use foldhash::HashSet;
 
+use super::batch::Prepared;
 use super::{Batch, Cue, Observe, Observed, Pause, Perception, Sighting};
 use crate::catalog::{Slot, media};
 use crate::embedder::Lane;
-use crate::novelty::Shape;
-use crate::seen::Identity;
+use crate::novelty::{Shape, Value};
+use crate::provenance::Origin;
+use crate::seen::{Identity, name_hash};
 use crate::storage::DiskBudget;
 use crate::{Memory, StoreError};
 
@@ -32,6 +34,9 @@ pub(crate) struct Turn<'a> {
     pub(crate) input: &'a Input,
     pub(crate) identity: Identity,
     pub(crate) shape: Shape,
+    pub(crate) origin: Origin,
+    pub(crate) labels: u32,
+    pub(crate) values: &'a [Value],
     pub(crate) time: Timestamp,
     /// Its number in a shared log.
     number: Option<u64>,
@@ -53,7 +58,9 @@ impl Memory {
         request.now.inspect(|&now| self.ledger.clock.show(now));
         let (batch, mut perceptions, mut pause) = (&*request.batch, Vec::new(), None);
         for index in request.range.clone() {
-            let (input, (identity, shape)) = (&batch.inputs[index], batch.prepared[index]);
+            let input = &batch.inputs[index];
+            let Prepared { identity, shape, origin, labels, values } =
+                batch.prepared[index].clone();
             let time = input
                 .time
                 .or(batch.logged.map(|logged| logged.time))
@@ -65,6 +72,9 @@ impl Memory {
                 input,
                 identity,
                 shape,
+                origin,
+                labels,
+                values: &batch.values[values],
                 time,
                 number: batch.logged.map(|logged| logged.first + index as u64),
                 is_live: request.now.is_some(),
@@ -155,6 +165,7 @@ impl Memory {
             now: self.now(),
             severity: turn.shape.severity,
             source_since: self.sources.get(turn.identity.source).map(|source| source.since),
+            memory_age: self.moment().age.since(Default::default()),
             ..Sighting::default()
         }
     }
@@ -178,12 +189,16 @@ impl Memory {
         }
         let may_attach = turn.input.author.is_none() || self.is_draft(slot);
         for attachment in turn.input.media.iter().filter(|_| may_attach) {
-            self.catalog.attach(
-                &mut self.store,
-                slot,
-                media::describe(attachment).map_err(Halt::Refuse)?,
-                &attachment.data,
-            )?;
+            let media = media::describe(attachment).map_err(Halt::Refuse)?;
+            let hash = name_hash(&media.sha256);
+            self.catalog.attach(&mut self.store, slot, media, &attachment.data)?;
+            self.catalog.edit(&self.store, slot, |life| {
+                if let Some(part) = life.provenance.find(turn.origin, turn.labels) {
+                    part.media.retain(|&held| held != hash);
+                    part.media.insert(0, hash);
+                    part.media.truncate(deja_model::limits::MEDIA);
+                }
+            })?;
         }
         self.seen.add(turn.identity, Some(id));
         turn.input
@@ -223,7 +238,7 @@ impl Memory {
         while let Some(input) =
             batch.inputs.get(index).filter(|_| self.embedder.is_hungry(Lane::Bulk))
         {
-            let (identity, shape) = batch.prepared[index];
+            let Prepared { identity, shape, .. } = batch.prepared[index];
             let is_first_delivery =
                 index >= batch.redelivered && self.seen.redelivery(identity).is_none();
             let needs_vector = match input.intent {

@@ -55,6 +55,8 @@ impl Memory {
             sighting.decision.merge_recalled(recalled, probe.limit);
         }
 
+        self.judge_precedents(input, probe.vector.as_ref(), &mut sighting.decision)?;
+
         let asked = Asked {
             number: self.seen.add(turn.identity, None),
             text: clip(input.headline(), KEPT_QUERY_BYTES).to_owned(),

@@ -76,7 +76,7 @@ impl Memory {
                 }
             },
             Ruling::Archive => self.archive(slot)?,
-            Ruling::Confirm => self.confirm(slot)?,
+            Ruling::Confirm => self.confirm(slot, None)?,
             Ruling::Restore => self.restore(slot)?,
             Ruling::Reject if self.is_draft(slot) => self.delete(slot)?,
             Ruling::Reject => {
@@ -104,8 +104,8 @@ impl Memory {
             self.catalog.edit(&self.store, slot, |life| {
                 replaced.iter().for_each(|&(earlier, _)| life.ask_to_replace(earlier));
             })?;
-            self.hand_over_predecessors(slot, true)?;
         }
+        self.hand_over_predecessors(slot, true)?;
         self.set_standing(slot, Standing::Archived, Change::Archived)
     }
 
@@ -149,7 +149,7 @@ impl Memory {
         }
         let Some(event) = concerns.and_then(|id| self.current(id)) else { return Ok(()) };
         let note = self.catalog.body(&self.store, slot)?.text;
-        self.attach_fix(event, &note, self.now())?;
+        self.attach_fix(event, None, &note, self.now())?;
         // With two copies, forgetting one would leave the text in the other.
         self.forget(slot, Change::SupersededBy(self.catalog[event].id))
     }

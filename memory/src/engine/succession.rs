@@ -1,6 +1,6 @@
 //! Puts facts in order: for certain by key, id or request, and otherwise by guess.
 
-use deja_model::{Change, Kind, MemoryId, Timestamp};
+use deja_model::{Change, Kind, MemoryId, Standing, Timestamp};
 
 use super::EditError;
 use crate::catalog::Slot;
@@ -45,16 +45,31 @@ impl Memory {
         self.replace(slot, later)
     }
 
-    /// Replaces a fact that a sender or a person named, or what has replaced it since.
+    /// Replaces a fact that a sender named. What has replaced it since was not named, and is
+    /// touched only if it settles the same matter by its key.
     pub(super) fn replace_on_request(&mut self, named: Slot, by: Slot) -> Result<(), StoreError> {
-        match self.current(self.catalog[named].id) {
-            Some(current) if current != by => self.replace(current, by),
-            _ => Ok(()),
+        let Some(current) = self.current(self.catalog[named].id).filter(|&it| it != by) else {
+            return Ok(());
+        };
+        if current == named {
+            return self.replace(named, by);
         }
+        let own_key = self.catalog.open(&self.store, by)?.life.key.clone();
+        let key = self.catalog.open(&self.store, current)?.life.key.clone();
+        if key.is_some() && own_key.is_none() {
+            self.catalog.set_key(&self.store, by, key)?;
+            self.order_for_certain(by, current)?;
+        }
+        Ok(())
     }
 
     /// Makes `earlier` history. A draft can only mark what is no draft, until it is approved.
     fn replace(&mut self, earlier: Slot, later: Slot) -> Result<(), StoreError> {
+        let is_certain = !self.is_draft(later) || self.is_untouched_draft(earlier);
+        self.succeed(earlier, later, is_certain)
+    }
+
+    fn succeed(&mut self, earlier: Slot, later: Slot, is_certain: bool) -> Result<(), StoreError> {
         let earlier_id = self.catalog[earlier].id;
         let by = self.catalog[later].id;
         if self.catalog.succession.leads_to(by, earlier_id) {
@@ -64,7 +79,6 @@ impl Memory {
             self.catalog.set_successor(&self.store, later, None)?;
         }
         let since = self.catalog[later].last;
-        let is_certain = !self.is_draft(later) || self.is_untouched_draft(earlier);
         let old = self.catalog.open(&self.store, earlier)?.life.clone();
         self.catalog.set_successor(
             &self.store,
@@ -181,19 +195,37 @@ impl Memory {
         Ok(())
     }
 
-    /// Makes the guess that a fact is outdated certain.
-    pub(super) fn confirm(&mut self, slot: Slot) -> Result<(), EditError> {
+    /// Replaces a fact for a person, with the fact `by` or else the one that seems to change it.
+    pub(super) fn confirm(&mut self, slot: Slot, by: Option<MemoryId>) -> Result<(), EditError> {
         let id = self.catalog[slot].id;
         let guess = self.catalog.open(&self.store, slot)?.life.outdated_by();
-        let later = guess.and_then(|by| self.catalog.slot(by)).ok_or_else(|| {
+        let by = by.or(guess).ok_or_else(|| {
             EditError::Refused(format!(
-                "{id} is not marked as outdated; to replace it, remember the new fact with --replaces {id}"
+                "say which fact replaces {id}, as in `deja review confirm {id} --by m7`"
             ))
         })?;
-        if self.is_draft(later) {
-            self.approve(later, deja_model::Standing::Approved)?;
+        let later = self.catalog.slot(by).ok_or(EditError::NotFound(by))?;
+        let [a, b] = [slot, later].map(|slot| &self.catalog[slot]);
+        if slot == later || a.scope != b.scope || !a.is_current_fact() || !b.is_current_fact() {
+            return Err(EditError::Refused(format!(
+                "{id} and {by} are not two current facts of one scope"
+            )));
         }
-        Ok(self.replace(slot, later)?)
+        self.catalog.edit(&self.store, later, |life| life.would_replace.retain(|&it| it != id))?;
+        Ok(self.succeed(slot, later, true)?)
+    }
+
+    /// Drops the guesses about a fact, which were made on words that it no longer has.
+    pub(super) fn drop_guesses(&mut self, slot: Slot) -> Result<(), StoreError> {
+        let earlier = self.catalog.succession.predecessors(self.catalog[slot].id);
+        let guessed = earlier
+            .filter(|&(_, is_certain)| !is_certain)
+            .filter_map(|(id, _)| self.catalog.slot(id));
+        let own = self.catalog[slot].is_outdated.then_some(slot);
+        for marked in guessed.chain(own).collect::<Vec<_>>() {
+            self.catalog.set_successor(&self.store, marked, None)?;
+        }
+        Ok(())
     }
 
     /// Makes a fact current and unmarked again.
@@ -201,6 +233,10 @@ impl Memory {
         let id = self.catalog[slot].id;
         if self.catalog[slot].kind != Kind::Fact {
             return Err(EditError::Refused(format!("{id} is no fact")));
+        } else if self.catalog[slot].standing == Standing::Archived {
+            return Err(EditError::Refused(format!(
+                "{id} is archived; approve it to bring it back"
+            )));
         }
         let later = self.catalog.succession.successor(id);
         if let Some(later) = later.and_then(|later| self.catalog.slot(later.by)) {

@@ -1,8 +1,11 @@
 //! Rewards, penalties and expiry: what each sign of use does to a memory.
 
+use std::cmp::Ordering;
+
 use deja_model::{Change, Evaluation, LinkKind, Timestamp};
 
 use crate::catalog::Slot;
+use crate::engine::Turn;
 use crate::{Mechanism, Memory, StoreError};
 
 /// A sign that a memory was, or was not, worth having.
@@ -16,6 +19,8 @@ pub(crate) enum Credit {
     Returned,
     /// It was the fix for something that then resolved.
     Resolved,
+    /// It came back soon after its fix was recorded.
+    Relapsed,
 }
 
 impl Credit {
@@ -27,6 +32,7 @@ impl Credit {
             Self::Used => ("used", Change::Used, 0.4),
             Self::Returned => ("returned", Change::Returned, 0.3),
             Self::Resolved => ("resolved", Change::Resolved, 0.7),
+            Self::Relapsed => ("relapsed", Change::Relapsed, -0.5),
         }
     }
 
@@ -47,9 +53,9 @@ impl Memory {
         self.learn_from_use(self.catalog[slot].id, weight);
         let (now, newest) = (self.moment(), self.newest_id());
         self.catalog.edit(&self.store, slot, |life| {
-            if credit == Credit::Misled {
+            if weight < 0.0 {
                 life.strength.penalise(now);
-                life.misled = life.misled.saturating_add(1);
+                life.misled = life.misled.saturating_add((credit == Credit::Misled).into());
                 life.evaluation = Evaluation::Penalised;
             } else {
                 life.strength.reward(weight, now);
@@ -60,6 +66,63 @@ impl Memory {
                 life.active = newest;
             }
             life.trace(change, time, now);
+        })
+    }
+
+    /// Takes back a verdict of `Helped` or `Misled` on `slot`, with the link that it made from `about`.
+    pub(super) fn withdraw(
+        &mut self,
+        about: Option<Slot>,
+        slot: Slot,
+        credit: Credit,
+        time: Timestamp,
+    ) -> Result<(), StoreError> {
+        let id = self.catalog[slot].id;
+        let now = self.moment();
+        let had_helped = credit == Credit::Helped;
+        self.learn_from_use(id, -credit.weight());
+        self.catalog.edit(&self.store, slot, |life| {
+            if had_helped {
+                life.strength.undo_reward(credit.weight(), now);
+                life.helped = life.helped.saturating_sub(1);
+                life.fixes.judge(|note| note.helped > 0, |note| note.helped -= 1);
+            } else {
+                life.strength.undo_penalty(now);
+                life.misled = life.misled.saturating_sub(1);
+                life.fixes
+                    .judge(|note| about == Some(slot) && note.failed > 0, |note| note.failed -= 1);
+            }
+            life.evaluation = match life.helped.cmp(&life.misled) {
+                Ordering::Less => Evaluation::Penalised,
+                Ordering::Equal => Evaluation::Expired,
+                Ordering::Greater => Evaluation::Rewarded,
+            };
+            life.trace(Change::Withdrawn, time, now);
+        })?;
+        let Some(about) = about else { return Ok(()) };
+        self.catalog.edit(&self.store, about, |life| {
+            life.links.remove(if had_helped { LinkKind::Helped } else { LinkKind::Misled }, id);
+            life.relied_on.retain(|&relied_on| relied_on != id);
+        })
+    }
+
+    /// Passes a verdict on a memory to the note that it offers. Misleading on some other problem
+    /// says nothing against the note.
+    pub(super) fn credit_note(
+        &mut self,
+        slot: Slot,
+        credit: Credit,
+        is_own_problem: bool,
+    ) -> Result<(), StoreError> {
+        self.catalog.edit(&self.store, slot, |life| {
+            life.fixes.judge(
+                |_| true,
+                |note| match credit {
+                    Credit::Helped => note.helped = note.helped.saturating_add(1),
+                    Credit::Misled if is_own_problem => note.failed = note.failed.saturating_add(1),
+                    _ => {}
+                },
+            );
         })
     }
 
@@ -89,9 +152,14 @@ impl Memory {
     }
 
     /// Closes an alert. Most resolve by themselves, so only what was tried meanwhile is rewarded.
-    pub(crate) fn resolve_alert(&mut self, alert: Slot, time: Timestamp) -> Result<(), StoreError> {
+    pub(crate) fn resolve_alert(
+        &mut self,
+        alert: Slot,
+        resolution: &Turn,
+    ) -> Result<(), StoreError> {
+        let time = resolution.time;
         let tried = self.catalog.edit(&self.store, alert, |life| {
-            life.is_open = false;
+            life.resolve(resolution.origin.subject, resolution.labels);
             std::mem::take(&mut life.relied_on)
         })?;
         for id in tried {

@@ -1,10 +1,7 @@
 //! Takes in feedback: finds what it names, gives credit once, and stores its note.
 
-use std::sync::Arc;
-
 use deja_model::{
-    Change, Feedback, Fix, Input, Kind, LinkKind, MemoryId, Name, Receipt, Reference, Timestamp,
-    filled, stable_hash,
+    Feedback, Input, Kind, LinkKind, MemoryId, Name, Receipt, Reference, Timestamp, stable_hash,
 };
 
 use super::{Asked, Credit};
@@ -118,7 +115,7 @@ impl Memory {
         if let (Named::Unknown, Some(reference)) = (&about, &feedback.about) {
             receipt.unknown.push(reference.id.clone());
         }
-        // The same words about the same thing are the same feedback, whoever sends them and when.
+        // The same words about the same thing are the same feedback, whenever they are sent.
         let occasion = match (&about, &feedback.about) {
             (Named::Held(slot), Some(named)) => {
                 stable_hash([&*named.id]) ^ self.catalog[*slot].id.0 << 20
@@ -138,7 +135,11 @@ impl Memory {
         let claims = lists
             .into_iter()
             .flat_map(|(list, credit)| list.iter().map(move |named| (named, credit)));
-        let judged = self.judge(occasion, claims, &input.scope, &mut receipt);
+        // Each sender has one verdict on a memory for one occasion.
+        let own_occasion =
+            occasion ^ input.sender.as_ref().map_or(0, |name| stable_hash([&**name]));
+        self.withdraw_earlier(turn, feedback, &about, own_occasion, &mut receipt)?;
+        let judged = self.judge(own_occasion, claims, &input.scope, &mut receipt);
         self.learn_from(&about, &judged)?;
         self.give(&about, &judged, turn.time)?;
 
@@ -154,13 +155,51 @@ impl Memory {
                 _ => None,
             };
             receipt.note = slot.map(|slot| self.catalog[slot].id);
-            slot.filter(|_| is_first)
-                .map_or(Ok(()), |slot| self.attach_fix(slot, note, turn.time))?;
+            if let Some(slot) = slot {
+                // A note that was removed may be recorded again.
+                let notes = &self.catalog.open(&self.store, slot)?.life.fixes;
+                if is_first || notes.iter().all(|held| *held.text != *note) {
+                    let event = feedback.about.as_ref().map(|about| &about.id);
+                    self.attach_fix(slot, event, note, turn.time)?;
+                }
+            }
         }
         metrics::counter!("deja_feedback_total").increment(1);
         metrics::counter!("deja_feedback_unknown_total").increment(receipt.unknown.len() as u64);
         self.hold_budget()?;
         Ok(Perception::Accepted(receipt))
+    }
+
+    /// Takes back the sender's earlier verdicts that this feedback withdraws or contradicts.
+    fn withdraw_earlier(
+        &mut self,
+        turn: &Turn,
+        feedback: &Feedback,
+        about: &Named,
+        occasion: u64,
+        receipt: &mut Receipt,
+    ) -> Result<(), StoreError> {
+        let about = if let Named::Held(slot) = *about { Some(slot) } else { None };
+        for (references, earlier) in [
+            (&feedback.helped, &[Credit::Misled][..]),
+            (&feedback.misled, &[Credit::Helped]),
+            (&feedback.withdrawn, &[Credit::Helped, Credit::Misled]),
+        ] {
+            for reference in references {
+                let Named::Held(slot) = self.find(reference, &turn.input.scope) else {
+                    receipt.unknown.extend((earlier.len() > 1).then(|| reference.id.clone()));
+                    continue;
+                };
+                for &credit in earlier {
+                    if self.evaluator.take_back(credit_key(occasion, self.catalog[slot].id, credit))
+                    {
+                        self.withdraw(about, slot, credit, turn.time)?;
+                        receipt.withdrawn += 1;
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Credits what the input that made or joined `slot` says it relied on.
@@ -190,8 +229,7 @@ impl Memory {
                     continue;
                 }
             };
-            let key = (occasion.rotate_left(29) ^ (id.0 << 3 | credit as u64))
-                .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let key = credit_key(occasion, id, credit);
             if !self.settings.has(Mechanism::Feedback) || !self.evaluator.is_first(key) {
                 continue;
             }
@@ -217,6 +255,7 @@ impl Memory {
     ) -> Result<(), StoreError> {
         for &(slot, credit) in judged {
             self.credit(slot, credit, time)?;
+            self.credit_note(slot, credit, matches!(*about, Named::Held(own) if own == slot))?;
             if let Named::Held(about) = *about {
                 self.link_credit(about, slot, credit)?;
             }
@@ -290,24 +329,8 @@ impl Memory {
         }
         Ok(slot)
     }
+}
 
-    pub(crate) fn attach_fix(
-        &mut self,
-        slot: Slot,
-        note: &str,
-        time: Timestamp,
-    ) -> Result<(), StoreError> {
-        let (fix, id) = (filled!(Fix { text: Arc::from(note), time }), self.catalog[slot].id);
-        let (now, newest) = (self.moment(), self.newest_id());
-        let is_new = self.catalog.edit(&self.store, slot, |life| {
-            life.rely_on(id);
-            life.active = newest;
-            life.trace(Change::Noted, time, now);
-            life.add_fix(fix.clone())
-        })?;
-        if is_new {
-            self.catalog.index_fix(slot, &fix);
-        }
-        Ok(())
-    }
+fn credit_key(occasion: u64, memory: MemoryId, credit: Credit) -> u64 {
+    (occasion.rotate_left(29) ^ (memory.0 << 3 | credit as u64)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

@@ -83,6 +83,15 @@ impl Evaluator {
         is_first
     }
 
+    /// Forgets that a credit was given, and says whether it had been.
+    fn take_back(&mut self, credit: u64) -> bool {
+        let was_given = self.credited.remove(&credit);
+        if was_given {
+            self.credits.edit(|held| *held == credit && std::mem::take(held) == credit);
+        }
+        was_given
+    }
+
     pub(crate) fn keep_query(&mut self, asked: Asked, may_store: bool) {
         if may_store {
             return self.queries.push(asked, |_, _| {});

@@ -209,7 +209,10 @@ fn is_same_frame(contrast: &Contrast) -> bool {
 /// "My sister …" and "My mother …".
 fn has_other_subject(earlier: &Statement, later: &Statement) -> bool {
     earlier.subject().zip(later.subject()).is_some_and(|((at, own), (other_at, other))| {
-        at == other_at && !later.words.contains(own) && !earlier.words.contains(other)
+        at == other_at
+            && earlier.words[..at] == later.words[..at]
+            && !later.words.contains(own)
+            && !earlier.words.contains(other)
     })
 }
 

@@ -54,17 +54,22 @@ struct Token {
 }
 
 pub(crate) fn is_same_wording(a: &str, b: &str) -> bool {
-    if a.split_whitespace().eq(b.split_whitespace()) {
+    if a.trim().contains('\n') || b.trim().contains('\n') {
+        // Indentation may carry meaning.
+        return a.trim().lines().map(str::trim_end).eq(b.trim().lines().map(str::trim_end));
+    } else if a.split_whitespace().eq(b.split_whitespace()) {
         return true;
     } else if a.len().max(b.len()) > MAX_STATEMENT_BYTES {
         return false;
     }
     let [a, b] = [a, b].map(tokens);
-    // An article may be left out, but "a lead" is not "the lead".
-    let agree = |(a, b): (&Token, &Token)| {
-        a.text == b.text && a.article.zip(b.article).is_none_or(|(a, b)| a == b)
+    // "The" may be left out. But "a lead" is not "the lead", nor "is a patient" "is patient".
+    let agree = |(index, (a, b)): (usize, (&Token, &Token))| {
+        let may_be_left_out = index == 0 || a.article.or(b.article) == Some(Article::Definite);
+        a.text == b.text
+            && (a.article == b.article || (may_be_left_out && a.article.zip(b.article).is_none()))
     };
-    !a.is_empty() && a.len() == b.len() && a.iter().zip(&b).all(agree)
+    !a.is_empty() && a.len() == b.len() && a.iter().zip(&b).enumerate().all(agree)
 }
 
 fn tokens(text: &str) -> Vec<Token> {
@@ -87,7 +92,7 @@ fn tokens(text: &str) -> Vec<Token> {
             article = Some(found);
         } else if let Some((tens, sum)) = tokens.last_mut().zip(compound_number(previous, piece)) {
             tens.text = sum.to_string();
-        } else if position(FILLERS, piece).is_none() {
+        } else if next.is_none() || position(FILLERS, piece).is_none() {
             tokens.push(Token { text: spelling(previous, piece), article: article.take() });
         }
     }
@@ -214,6 +219,9 @@ mod tests {
             ("Der Nutzer mag Kaffee.", "Der Nutzer mag Kaffee nicht."),
             ("Ana works at Acme", "Ana worked at Acme"),
             ("Ana is a lead", "Ana is the lead"),
+            ("Ana is a patient", "Ana is patient"),
+            ("Do not deploy now.", "Do not deploy."),
+            ("a:\n  b: 1\nc: 2", "a:\n  b: 1\n  c: 2"),
             ("Few use it", "A few use it"),
             ("We chose plan A today", "We chose plan today"),
             ("The offset is 5", "The offset is -5"),

@@ -2,10 +2,14 @@
 
 mod header;
 mod histogram;
+mod reading;
 mod rhythm;
 mod signatures;
 mod templates;
 mod tokens;
+mod trace;
+mod usual;
+mod values;
 mod vocabulary;
 
 pub(crate) use header::Header;
@@ -13,3 +17,6 @@ pub(crate) use histogram::Histogram;
 pub(crate) use rhythm::Rhythm;
 pub(crate) use templates::{Line, Templates};
 pub(crate) use tokens::Shape;
+pub(crate) use trace::exception_in;
+pub(crate) use usual::Usual;
+pub(crate) use values::{Mark, Value, marks_of, read};

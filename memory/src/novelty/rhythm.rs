@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use deja_model::{Reason, Timestamp};
+use deja_model::{Reason, Severity, Timestamp};
 use serde::{Deserialize, Serialize};
 
 const MINUTE: f32 = 60.0;
@@ -41,6 +41,7 @@ impl Rhythm {
         time: Timestamp,
         first: Timestamp,
         earlier: u64,
+        severity: Severity,
     ) -> Option<Reason> {
         let gap = time.since(self.at).as_secs_f32();
         let lifetime = self.at.since(first).as_secs_f32();
@@ -55,9 +56,12 @@ impl Rhythm {
             self.at = time;
         }
 
+        let unusual_gap = UNUSUAL * lifetime / earlier.saturating_sub(1).max(1) as f32;
         let long_silence = match earlier {
+            // An error that comes every night is as bad every night. Only a frequent one is background.
+            _ if severity >= Severity::Error => unusual_gap.clamp(HOUR / 2.0, 6.0 * HOUR),
             ..3 => 3.0 * DAY,
-            _ => (UNUSUAL * lifetime / (earlier - 1) as f32).clamp(6.0 * HOUR, 45.0 * DAY),
+            _ => unusual_gap.clamp(6.0 * HOUR, 45.0 * DAY),
         };
         if gap >= long_silence {
             return Some(Reason::Returned);
@@ -78,10 +82,15 @@ mod tests {
     use super::*;
 
     fn reasons(seconds: impl IntoIterator<Item = i64>) -> Vec<Reason> {
+        reasons_at(Severity::Info, seconds)
+    }
+
+    fn reasons_at(severity: Severity, seconds: impl IntoIterator<Item = i64>) -> Vec<Reason> {
         let start = Timestamp::default();
         let mut rhythm = Rhythm::starting(start);
-        let beat =
-            |(second, earlier)| rhythm.beat(Timestamp::from_millis(second * 1000), start, earlier);
+        let beat = |(second, earlier)| {
+            rhythm.beat(Timestamp::from_millis(second * 1000), start, earlier, severity)
+        };
         seconds.into_iter().zip(1..).filter_map(beat).collect()
     }
 
@@ -89,6 +98,15 @@ mod tests {
     fn a_steady_rate_is_routine_however_high_or_low() {
         assert_eq!(reasons(1..20_000), []);
         assert_eq!(reasons((1..100).map(|day| day * 86_400)), []);
+    }
+
+    #[test]
+    fn a_nightly_error_returns_every_night_and_a_constant_one_never() {
+        assert_eq!(
+            reasons_at(Severity::Error, (1..5).map(|day| day * 86_400)),
+            [Reason::Returned; 4]
+        );
+        assert_eq!(reasons_at(Severity::Error, (1..500).map(|nth| nth * 600)), []);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use deja_model::{Input, MemoryId};
 use foldhash::HashMap;
 
 use super::signatures::Signatures;
-use super::tokens::{Class, Token, Tokens, frame_of, tokenise};
+use super::tokens::{Class, Token, Tokens, frame_of, tokenise, wording_of};
 use crate::contrast::common_subsequence;
 
 /// Longer events repeat only by exact shape; aligning is quadratic.
@@ -32,7 +32,7 @@ pub(crate) struct Line {
 impl Line {
     pub(crate) fn of(input: &Input) -> Option<Self> {
         let mut tokens = Tokens::new();
-        tokenise(&input.title, &input.text, &input.subject, &mut tokens);
+        tokenise(&wording_of(input), &input.subject, &mut tokens);
         tokens.dedup_by(|b, a| {
             let merges = a.class == Class::Variable && b.class == a.class && a.field == b.field;
             a.is_landmark |= merges && b.is_landmark;
@@ -167,7 +167,22 @@ fn gap_cost(left: &[Token], right: &[Token], strict: bool) -> Option<usize> {
             && count(side, Class::Word) <= words_allowed
             && (count(side, Class::Value) == 0 || values_allowed)
     };
+    let is_one_name = |long: &[Token], short: &[Token]| {
+        matches!(short, [only] if matches!(only.class, Class::Value | Class::Variable))
+            && is_name_of_several_words(long)
+    };
+    if !strict && (is_one_name(left, right) || is_one_name(right, left)) {
+        return Some(1);
+    }
     (fits(left, right) && fits(right, left)).then(|| fixed(left).max(fixed(right)))
+}
+
+/// `mara lindqvist`, after `user`.
+fn is_name_of_several_words(tokens: &[Token]) -> bool {
+    const MAX_FURTHER_WORDS: usize = 3;
+    matches!(tokens, [first, rest @ ..] if first.class == Class::Value
+        && (1..=MAX_FURTHER_WORDS).contains(&rest.len())
+        && rest.iter().all(|token| token.may_continue_name))
 }
 
 /// The positions of a longest common subsequence of the tokens that are not variables.
@@ -208,6 +223,8 @@ mod tests {
             ("disk is full", "disk\u{a0}is full"),
             ("GET /api/orders 200 512", "GET /api/orders 204 301"),
             ("磁盘使用率91%", "磁盘使用率93.5%"),
+            ("Unknown account oracle from 10.0.0.1", "Unknown account jon de vries from 10.0.0.2"),
+            ("GET /find?q=shoes HTTP/1.1 200", "GET /find?q=fatal&page=2 HTTP/1.1 200"),
         ] {
             assert!(repeats(&[], first, second), "{first} / {second}");
         }
@@ -247,6 +264,12 @@ mod tests {
             ("3/3 replicas are ready", "0/3 replicas are ready"),
             ("Took 4 s to spawn the instance", "Took 4 s to destroy the instance"),
             ("磁盘使用率91%", "内存使用率91%"),
+            ("\"GET /a HTTP/1.1\" 500 512", "\"GET /a HTTP/1.1\" 502 512"),
+            ("session of user ana on the desk", "session of user ben expired on the desk"),
+            (
+                r#"{"level":"info","app":"a","msg":"连接已建立"}"#,
+                r#"{"level":"info","app":"a","msg":"磁盘已满"}"#,
+            ),
         ] {
             assert!(!repeats(&[], first, second), "{first} / {second}");
         }

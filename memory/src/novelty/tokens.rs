@@ -1,10 +1,13 @@
 //! Splits an event into what stays the same and what varies.
 
+use std::borrow::Cow;
+
 use deja_model::{Input, Severity, stable_hash};
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::vocabulary::{Role, level_of_letter, role_of};
+use super::trace::exception_in;
+use super::vocabulary::{Role, level_of_letter, role_of, states_outcome};
 
 /// How far into a line its header, and so its log level, can reach.
 pub(super) const HEADER_FIELDS: usize = 12;
@@ -30,6 +33,10 @@ pub(super) struct Token {
     pub(super) field: u8,
     /// A time, a level or a `tag:`: the things that headers end with.
     pub(super) is_landmark: bool,
+    /// Whether it could be a further word of a name that the word before it starts.
+    pub(super) may_continue_name: bool,
+    /// Where its atom starts and ends in the [wording](wording_of).
+    pub(super) span: (u32, u32),
 }
 
 pub(super) type Tokens = SmallVec<[Token; 64]>;
@@ -40,18 +47,24 @@ pub(crate) struct Shape {
     /// Equal for events of one scope that differ only in variable parts.
     pub(crate) key: u64,
     pub(crate) severity: Severity,
+    /// Whether it has a level or a time, as a program's log has and a person's request has not.
+    pub(crate) is_logged: bool,
 }
 
 impl Shape {
     pub(crate) fn of(input: &Input) -> Self {
+        Self::of_tokens(input, &wording_of(input), &mut Tokens::new())
+    }
+
+    /// Fills `tokens` with those of the input's `wording` on the way.
+    pub(super) fn of_tokens(input: &Input, wording: &Wording, tokens: &mut Tokens) -> Self {
         let stated = input.attrs.severity();
-        let mut tokens = Tokens::new();
-        let found = tokenise(&input.title, &input.text, &input.subject, &mut tokens);
+        let found = tokenise(wording, &input.subject, tokens);
         let fixed = tokens.iter().filter(|token| token.class != Class::Variable);
         let key =
             fixed.fold(None, |key, token| Some(mix(key.unwrap_or(u64::MAX), token.hash.into())));
         let key = key.unwrap_or(tokens.len() as u64);
-        Self { key: mix(key, frame_of(input)), severity: stated.unwrap_or(found) }
+        Self { key: mix(key, frame_of(input)), severity: stated.unwrap_or(found), is_logged: false }
     }
 }
 
@@ -59,14 +72,14 @@ impl Shape {
 pub(super) fn frame_of(input: &Input) -> u64 {
     let status = input.attrs.text("status").unwrap_or_default();
     let status = match status.as_bytes() {
-        [b'1'..=b'5', b'0'..=b'9', b'0'..=b'9'] => &status[..1],
+        [b'1'..=b'3', b'0'..=b'9', b'0'..=b'9'] => &status[..1],
         _ => &status,
     };
     let severity = input.attrs.severity().map_or("", Severity::as_str);
     stable_hash([&input.scope, status, severity])
 }
 
-fn mix(state: u64, value: u64) -> u64 {
+pub(super) fn mix(state: u64, value: u64) -> u64 {
     (state.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
@@ -99,22 +112,47 @@ static BYTES: [u8; 256] = {
     table
 };
 
+/// The text by which an event is told from others.
+pub(super) struct Wording<'a> {
+    pub(super) text: Cow<'a, str>,
+    /// For a stack trace, the line that was logged with it.
+    logged: Option<&'a str>,
+}
+
+/// An event's title and text; of a stack trace, only its exception and where that was thrown.
+pub(super) fn wording_of(input: &Input) -> Wording<'_> {
+    let Input { title, text, .. } = input;
+    let exception = exception_in(text).filter(|found| title.is_empty() || title == found.line);
+    let joined = match &exception {
+        Some(exception) => format!("{} {}", exception.line, exception.frame).into(),
+        None if title.is_empty() => Cow::Borrowed(&**text),
+        None => format!("{title} {text}").into(),
+    };
+    let text =
+        if joined.is_ascii() { joined } else { joined.replace(char::is_whitespace, " ").into() };
+    Wording { text, logged: exception.and_then(|_| input.text.lines().next()) }
+}
+
 /// Appends the tokens of an event, and returns how bad its words say it is.
-pub(super) fn tokenise(title: &str, text: &str, subject: &str, tokens: &mut Tokens) -> Severity {
-    let mut reader = Reader { tokens, subject: subject.as_bytes(), state: State::default() };
-    for part in [title, text] {
-        match part.is_ascii() {
-            true => reader.read(part.as_bytes()),
-            false => reader.read(part.replace(|c: char| c.is_whitespace(), " ").as_bytes()),
-        }
-    }
-    if let State { has_method: true, has_status: false, bare_status: Some(class), .. } =
-        reader.state
-    {
-        reader.push(class.into(), Class::Guard, false);
-    }
-    let State { level, has_failure, .. } = reader.state;
-    level.unwrap_or(if has_failure { Severity::Error } else { Severity::Info })
+pub(super) fn tokenise(wording: &Wording, subject: &str, tokens: &mut Tokens) -> Severity {
+    let State { level, has_failure, .. } = Reader::read_all(&wording.text, subject, tokens);
+    let Some(logged) = wording.logged else {
+        return level.unwrap_or(if has_failure { Severity::Error } else { Severity::Info });
+    };
+    let level =
+        Reader::read_all(logged, subject, &mut Tokens::new()).level.unwrap_or(Severity::Error);
+    // The level is part of what a trace is, as it is of any other line.
+    let end = wording.text.len() as u32;
+    let token = Token {
+        hash: level as u32,
+        class: Class::Guard,
+        field: u8::MAX,
+        is_landmark: false,
+        may_continue_name: false,
+        span: (end, end),
+    };
+    tokens.push(token);
+    level
 }
 
 #[derive(Default)]
@@ -130,8 +168,12 @@ struct State {
     is_condition: bool,
     has_method: bool,
     has_status: bool,
-    /// The class of the first number that could be an HTTP status, should no key name one.
-    bare_status: Option<u8>,
+    /// The first number that could be an HTTP status, should no key name one, and its span.
+    bare_status: Option<([u8; 3], (u32, u32))>,
+    /// Whether this is the query of a URL, whose words are a visitor's and not the log's.
+    is_in_query: bool,
+    /// That of the current atom.
+    span: (u32, u32),
 }
 
 struct Reader<'a> {
@@ -160,6 +202,34 @@ impl Atom<'_> {
 }
 
 impl Reader<'_> {
+    fn read_all(text: &str, subject: &str, tokens: &mut Tokens) -> State {
+        let mut reader = Reader { tokens, subject: subject.as_bytes(), state: State::default() };
+        reader.read(text.as_bytes());
+        if let State {
+            has_method: true,
+            has_status: false,
+            bare_status: Some((digits, span)),
+            ..
+        } = reader.state
+        {
+            reader.state.span = span;
+            reader.status(digits);
+        }
+        reader.state
+    }
+
+    /// Successes are alike within their class, but 500, 502 and 504 are three things.
+    fn status(&mut self, digits: [u8; 3]) {
+        let [class, ..] = digits;
+        self.state.has_status = true;
+        self.state.has_failure |= class == b'5';
+        self.push(
+            if class < b'4' { class.into() } else { hash_word(&digits) },
+            Class::Guard,
+            false,
+        );
+    }
+
     fn read(&mut self, text: &[u8]) {
         let mut at = 0;
         while let Some(&byte) = text.get(at) {
@@ -176,15 +246,19 @@ impl Reader<'_> {
                 let after = text.get(at).copied().unwrap_or(b' ');
                 let is_assigned =
                     before == b'=' || (before == b':' && !text[..start].ends_with(b"::"));
-                self.atom(Atom { bytes: &text[start..at], kinds, before, after, is_assigned });
+                let bytes = &text[start..at];
+                self.state.span = (start as u32, at as u32);
+                self.atom(Atom { bytes, kinds, before, after, is_assigned });
+                self.state.is_in_query |=
+                    kinds & SLASH != 0 && after == b'=' && bytes.contains(&b'?');
                 continue;
             }
+            self.state.is_in_query &= byte > b' ' && byte != b'"';
             if byte <= b' ' && before > b' ' {
                 self.state.field = self.state.field.saturating_add(1);
             }
             at += 1;
         }
-        self.state.field = self.state.field.saturating_add(u8::from(!text.is_empty()));
     }
 
     fn atom(&mut self, mut atom: Atom) {
@@ -214,13 +288,10 @@ impl Reader<'_> {
 
     fn classify(&mut self, atom: Atom) {
         let (role, number) = (self.state.role.take(), self.state.number.take());
-        if atom.bytes == self.subject || atom.bytes.is_empty() {
+        if atom.bytes == self.subject || atom.bytes.is_empty() || self.state.is_in_query {
             self.variable(false);
         } else if atom.kinds & FOREIGN != 0 {
-            // Scripts without spaces put a reading in the middle of their words.
-            let wording = atom.bytes.iter().filter(|b| !b.is_ascii_digit() && **b != b'.');
-            let hash = wording.fold(1, |hash, &byte| mix(hash, byte.into()));
-            self.push((hash >> 32) as u32, Class::Word, false);
+            self.foreign(&atom, role);
         } else if atom.kinds & (LETTER | SLASH) == 0 {
             self.number(&atom, role);
         } else if atom.kinds & (DIGIT | SLASH | JOINER) == 0 {
@@ -230,24 +301,37 @@ impl Reader<'_> {
         }
     }
 
+    fn foreign(&mut self, atom: &Atom, previous: Option<Role>) {
+        /// Sixteen ideographs. More is a sentence, and no name.
+        const MAX_VALUE_BYTES: usize = 48;
+        // Scripts without spaces put a reading in the middle of their words.
+        let wording = atom.bytes.iter().filter(|b| !b.is_ascii_digit() && **b != b'.');
+        let hash = wording.fold(1, |hash, &byte| mix(hash, byte.into()));
+        let is_value =
+            (atom.is_enclosed() || atom.before == b'=' || previous == Some(Role::NameKey))
+                && matches!(previous, None | Some(Role::NameKey))
+                && atom.bytes.len() <= MAX_VALUE_BYTES
+                && !states_outcome(atom.bytes);
+        self.push((hash >> 32) as u32, if is_value { Class::Value } else { Class::Word }, false);
+    }
+
     fn number(&mut self, atom: &Atom, role: Option<Role>) {
         let is_some = atom.bytes.iter().any(|byte| matches!(byte, b'1'..=b'9'));
         let is_whole = atom.bytes.iter().skip(1).all(u8::is_ascii_digit);
         self.variable(atom.bytes.len() >= 6 || atom.after == b':' || atom.before == b':');
         match (role, atom.bytes) {
-            (Some(Role::OutcomeKey), [class @ b'1'..=b'5', _, _]) if is_whole => {
-                self.state.has_status = true;
-                self.push(u32::from(*class), Class::Guard, false);
+            (Some(Role::OutcomeKey), &[class @ b'1'..=b'5', tens, units]) if is_whole => {
+                self.status([class, tens, units]);
             }
             (Some(Role::OutcomeKey | Role::Failure), _) if is_whole && atom.bytes.len() <= 6 => {
                 self.push(is_some.into(), Class::Guard, false);
             }
             (Some(Role::LevelKey), _) => self.push(hash_word(atom.bytes), Class::Guard, false),
             (_, digits) => {
-                if let [class @ b'2'..=b'5', b'0'..=b'2', b'0'..=b'9'] = digits
+                if let &[class @ b'2'..=b'5', tens @ b'0'..=b'2', units @ b'0'..=b'9'] = digits
                     && atom.before == b' '
                 {
-                    self.state.bare_status.get_or_insert(*class);
+                    self.state.bare_status.get_or_insert(([class, tens, units], self.state.span));
                 }
                 self.state.number = Some(is_some);
             }
@@ -319,6 +403,10 @@ impl Reader<'_> {
                     if is_value && !is_key { Class::Value } else { Class::Word },
                     atom.after == b':',
                 );
+                let is_verb = atom.bytes.ends_with(b"ed") || atom.bytes.ends_with(b"ing");
+                if let Some(token) = self.tokens.last_mut() {
+                    token.may_continue_name = atom.before == b' ' && !is_verb && !is_key;
+                }
             }
         }
     }
@@ -413,7 +501,8 @@ impl Reader<'_> {
     }
 
     fn push(&mut self, hash: u32, class: Class, is_landmark: bool) {
-        self.tokens.push(Token { hash, class, field: self.state.field, is_landmark });
+        let State { field, span, .. } = self.state;
+        self.tokens.push(Token { hash, class, field, is_landmark, may_continue_name: false, span });
     }
 }
 

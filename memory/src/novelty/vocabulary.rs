@@ -20,6 +20,8 @@ pub(super) enum Role {
     LevelKey,
     /// The word after it is a name: `user`, `host`.
     NameKey,
+    /// The value after it is wording: `msg`, `reason`.
+    MessageKey,
     Boolean,
     /// Stands for a missing value.
     Nothing,
@@ -50,6 +52,7 @@ const WORDS: &[(Role, &str)] = &[
     ),
     (Role::OutcomeKey, "status state code result outcome exit exited returned rc errno http phase"),
     (Role::NameKey, "user username host hostname node server pod container account tenant"),
+    (Role::MessageKey, "msg message reason"),
     (Role::Boolean, "true false"),
     (Role::Nothing, "null nil none undefined"),
     (
@@ -89,4 +92,58 @@ pub(super) fn level_of_letter(letter: u8) -> Option<Severity> {
         b'F' => Some(Severity::Critical),
         _ => None,
     }
+}
+
+/// Whether text in a script without spaces says how something ended.
+pub(super) fn states_outcome(text: &[u8]) -> bool {
+    const OUTCOMES: [&str; 12] = [
+        "成功",
+        "失败",
+        "失敗",
+        "错误",
+        "錯誤",
+        "异常",
+        "異常",
+        "超时",
+        "拒绝",
+        "エラー",
+        "성공",
+        "실패",
+    ];
+    OUTCOMES.iter().any(|word| memchr::memmem::find(text, word.as_bytes()).is_some())
+}
+
+/// What a unit measures.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Quantity {
+    Time,
+    Size,
+    Percent,
+    /// It has no unit that is known here.
+    Plain,
+}
+
+/// What a unit measures, and how many milliseconds, bytes or percent it is.
+pub(super) fn unit_of(word: &[u8]) -> Option<(Quantity, f32)> {
+    use Quantity::{Percent, Size, Time};
+    let mut lower = [0; 8];
+    let lower = lower.get_mut(..word.len())?;
+    lower.copy_from_slice(word);
+    lower.make_ascii_lowercase();
+    Some(match &*lower {
+        b"%" | b"percent" => (Percent, 1.0),
+        b"ns" => (Time, 1e-6),
+        b"us" | b"\xc2\xb5s" => (Time, 1e-3),
+        b"ms" => (Time, 1.0),
+        b"s" | b"sec" | b"secs" | b"second" | b"seconds" => (Time, 1e3),
+        b"min" | b"mins" | b"minute" | b"minutes" => (Time, 6e4),
+        b"h" | b"hour" | b"hours" => (Time, 3.6e6),
+        b"day" | b"days" => (Time, 8.64e7),
+        b"b" | b"byte" | b"bytes" => (Size, 1.0),
+        b"kb" | b"kib" | b"ki" => (Size, 1024.0),
+        b"mb" | b"mib" | b"mi" => (Size, 1024.0_f32.powi(2)),
+        b"gb" | b"gib" | b"gi" => (Size, 1024.0_f32.powi(3)),
+        b"tb" | b"tib" | b"ti" => (Size, 1024.0_f32.powi(4)),
+        _ => return None,
+    })
 }

@@ -44,8 +44,7 @@ impl Probe<'_> {
         let attrs = attribute_bits(filter.attrs.iter().map(|(key, value)| (key.as_str(), value)));
         let (since, until) = (filter.since, [filter.until, self.as_of].into_iter().flatten().min());
         move |entry| {
-            source.is_none_or(|source| entry.source == source)
-                && subject.is_none_or(|subject| entry.subject == subject)
+            entry.has_origin(source, subject)
                 && entry.attrs & attrs == attrs
                 && since.is_none_or(|since| entry.last >= since)
                 && until.is_none_or(|until| entry.first <= until)

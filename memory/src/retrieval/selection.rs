@@ -1,12 +1,13 @@
 //! From candidates to an answer: follow links, drop the irrelevant, avoid copies.
 
-use deja_model::{Kind, LinkKind, Recalled, ScorePart};
+use deja_model::{Filter, Kind, LinkKind, Recalled, ScorePart};
 use foldhash::HashMap;
 
 use super::candidates::Yardstick;
 use super::latest::Matters;
-use super::{Candidate, Probe, Signal};
+use super::{Candidate, Mode, Probe, Signal};
 use crate::catalog::Slot;
+use crate::provenance::Part;
 use crate::{Mechanism, Memory, StoreError};
 
 /// The best matches whose links are followed.
@@ -211,7 +212,12 @@ impl Memory {
         candidate: &Candidate,
     ) -> Result<Recalled, StoreError> {
         let mut recalled = self.catalog.recalled(&self.store, candidate.slot, candidate.score())?;
-        if recalled.kind == Kind::Fact {
+        if recalled.kind == Kind::Event && probe.mode == Mode::Question {
+            let provenance = &self.catalog.open(&self.store, candidate.slot)?.life.provenance;
+            let latest =
+                provenance.latest(probe.filter.unwrap_or(&Filter::default())).map(Part::headline);
+            recalled.latest = latest.filter(|&latest| latest != &*recalled.text).map(str::to_owned);
+        } else if recalled.kind == Kind::Fact {
             recalled.outdated_by = self.outdated_by(probe, matters, candidate.slot);
         }
         if probe.explain {

@@ -55,9 +55,28 @@ pub(in crate::cli) enum Question {
         /// One that led astray
         #[arg(long, value_name = "ID", group = "said")]
         misled: Vec<String>,
+        /// One on which you take back what you said
+        #[arg(long, value_name = "ID", group = "said")]
+        withdraw: Vec<String>,
         /// What fixed it
         #[arg(long, value_name = "TEXT", group = "said")]
         note: Option<String>,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Change or remove a note on a fix
+    Note {
+        /// The memory's id
+        memory: MemoryId,
+        /// The note's id, from `deja show`
+        #[arg(value_parser = note_id)]
+        note: String,
+        /// Its new text
+        #[arg(required_unless_present = "remove")]
+        text: Option<String>,
+        /// Remove it
+        #[arg(long, conflicts_with = "text")]
+        remove: bool,
         #[command(flatten)]
         daemon: Daemon,
     },
@@ -102,6 +121,9 @@ pub(in crate::cli) enum Question {
         ruling: Option<String>,
         /// The memory's id
         id: Option<MemoryId>,
+        /// With confirm, the fact that replaces it
+        #[arg(long, value_name = "ID", requires = "id")]
+        by: Option<MemoryId>,
         #[command(flatten)]
         daemon: Daemon,
     },
@@ -289,6 +311,11 @@ impl Conditions {
         let attrs = std::collections::BTreeMap::from_iter(attr);
         serde_json::json!({"scope": scope, "filter": {"source": source, "subject": subject, "attrs": attrs, "since": since, "until": until}})
     }
+}
+
+fn note_id(text: &str) -> Result<String, &'static str> {
+    let is_id = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_id.then(|| text.to_owned()).ok_or("a note's id looks like 3fa94c10; `deja show` lists them")
 }
 
 fn time_or_from_now(text: &str) -> Result<Timestamp, BadTime> {

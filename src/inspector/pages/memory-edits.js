@@ -7,7 +7,7 @@ import { ask } from '../parts/dialog.js';
 import { field } from '../parts/filters.js';
 import { deletionWarning } from '../parts/rulings.js';
 
-/** @import { Memory } from '../types.js' */
+/** @import { Fix, Memory } from '../types.js' */
 
 /** Hours, and their names. */
 const MUTES = [[1, '1 hour'], [8, '8 hours'], [24, '1 day'], [168, '1 week']];
@@ -41,6 +41,25 @@ export function splitButton(id, example) {
     submit: () => change('POST', id, '/split', 'is split; its history links to the new memory', { example }),
   });
   return h('button', { class: 'small', onclick }, 'Split off');
+}
+
+/** @param {string} id @param {Fix} note */
+export function noteButtons(id, note) {
+  const path = `/fixes/${note.id}`;
+  const reword = () => ask({
+    title: 'Edit the note',
+    content: field('The fix', h('textarea', { name: 'text', rows: 4, required: true }, note.text)),
+    confirm: 'Save',
+    submit: (wording) => change('PUT', id, path, 'has its new note', wording),
+  });
+  const remove = () => ask({
+    title: 'Remove the note?',
+    content: h('p', 'muted', note.text),
+    confirm: 'Remove',
+    isFinal: true,
+    submit: () => change('DELETE', id, path, 'no longer has that note'),
+  });
+  return [h('button', { class: 'link', onclick: reword }, 'Edit note'), h('button', { class: 'link', onclick: remove }, 'Remove note')];
 }
 
 /** @param {Memory} memory */

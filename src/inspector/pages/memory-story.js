@@ -31,6 +31,10 @@ const CHANGES = {
   archived: 'It was archived',
   edited: 'Its text was edited',
   split: 'An example was split off as',
+  restored: 'It became a current fact again',
+  relapsed: 'Its fix did not hold',
+  withdrawn: 'A verdict on it was taken back',
+  partly_deleted: 'Some of its inputs were deleted on request',
   draft_expired: 'It was a draft that no one reviewed in time',
 };
 

@@ -9,7 +9,7 @@ import { fixButton, verdictButtons } from '../parts/feedback.js';
 import { attrFacts, badge, columns, empty, facts, heading, headline, list, memoryLink, meta, notice, panel, row, spread, when } from '../parts/layout.js';
 import { rulingButtons, successionButtons } from '../parts/rulings.js';
 import { pageUrl } from '../route.js';
-import { editButtons, isMuted, splitButton } from './memory-edits.js';
+import { editButtons, isMuted, noteButtons, splitButton } from './memory-edits.js';
 import { changeInWords, historyPanel, retentionPanel, strengthPanel } from './memory-story.js';
 
 /** @import { Link, Media, Memory, Page, Why } from '../types.js' */
@@ -36,7 +36,7 @@ export const memory = {
       heading(titleOf(memory), h('div', 'title', badges(memory), meta(memory.id, ...origin(memory))), editButtons(memory)),
       notices(memory),
       columns(
-        [helpPanel(memory), textPanel(memory), sightingsPanel(memory), examplesPanel(memory), mediaPanel(memory.media), linksPanel(memory.links, linked)],
+        [helpPanel(memory), textPanel(memory), sightingsPanel(memory), placesPanel(memory), examplesPanel(memory), mediaPanel(memory.media), linksPanel(memory.links, linked)],
         [strengthPanel(memory, history, clock), retention && retentionPanel(retention), historyPanel(memory, history)],
       ),
     ];
@@ -89,7 +89,10 @@ function helpPanel(memory) {
   const isKnown = fixes.length > 0 || precedent !== null;
   if (kind !== 'event' && !isKnown) return null;
   return panel('What helped', fixButton(memory, 'small'), h('div', 'pad stack tight',
-    fixes.map(({ text, time }, at) => fixBox([text, meta(when(time))], at === 0 && verdictButtons(occasion, id), 'Recorded fix')),
+    fixes.map((note, at) => fixBox(
+      [note.text, meta(when(note.time), `on ${clip(note.recorded_on, 120)}`, note.failed > 0 && `did not hold ${plural(note.failed, 'time')}`, ...noteButtons(id, note))],
+      at === 0 && verdictButtons(occasion, id), 'Recorded fix',
+    )),
     precedent && precedentBox(occasion, precedent),
     !isKnown && h('p', 'muted', 'No fix is known yet. Record one, and it is shown the next time that this happens.'),
   ));
@@ -106,6 +109,14 @@ function sightingsPanel({ count, first, last, sparkline, events }) {
     sparkline.counts.length > 1 && histogram(sparkline, last),
     facts([['First', when(first)], ['Last', count > 1 && when(last)], ['Latest ids', events.length > 0 && h('code', '', events.join(', '))]]),
   ));
+}
+
+/** @param {Memory} memory */
+function placesPanel({ seen_on }) {
+  return seen_on.length > 0 && panel('Sources and subjects', 'each with its latest wording', list(seen_on, (part) => row(`place ${seen_on.indexOf(part)}`,
+    part.text && h('code', '', part.text),
+    meta(part.source, part.subject, plural(part.count, 'time'), ['last ', when(part.last)], part.resolved && 'resolved'),
+  )));
 }
 
 /** @param {Memory} memory */

@@ -41,12 +41,12 @@ export const search = {
   },
   render(found, route) {
     if (!found) return h('div', 'panel', invitation());
-    const { decision: { id, recalled }, named } = found;
+    const { decision: { id, recalled, fix }, named } = found;
     const query = { id, scope: route.params.get('scope') ?? '' };
     return [
       named && notice('good', 'That is the id of ', memoryLink(named.id, clip(named.memory?.title || named.memory?.text || 'a forgotten memory', 200))),
       (recalled.length > 0 || !named) && panel('Results', plural(recalled.length, 'memory', 'memories'),
-        list(recalled, (result) => resultRow(query, result, result === recalled[0]), empty('Nothing like that is remembered',
+        list(recalled, (result) => resultRow(query, result, result === recalled[0], result.memory === fix?.memory), empty('Nothing like that is remembered',
           'Try other words, or fewer filters. A search stays inside one scope, so name the scope under Filters if your events have one.'))),
     ];
   },
@@ -70,8 +70,8 @@ function invitation() {
     h('a', { class: 'button', href: pageUrl('feed') }, 'Browse the feed instead'));
 }
 
-/** @param {Occasion} query @param {Recalled} result @param {boolean} isBest */
-function resultRow(query, { memory, text, score, kind, standing, source, time, fixes, outdated_by, proposal, explain = [] }, isBest) {
+/** @param {Occasion} query @param {Recalled} result @param {boolean} isBest @param {boolean} isKnownFix */
+function resultRow(query, { memory, text, score, kind, standing, source, time, fixes, latest, outdated_by, proposal, explain = [] }, isBest, isKnownFix) {
   const total = explain.reduce((sum, { value, weight }) => sum + value * weight, 0);
   return row(memory,
     spread(
@@ -80,7 +80,8 @@ function resultRow(query, { memory, text, score, kind, standing, source, time, f
       verdictButtons(query, memory),
       h('div', 'tally', h('strong', '', score.toFixed(2)), meter(score, 'Score')),
     ),
-    fixes.length > 0 && fixBox(fixes.join('\n')),
+    latest && h('p', 'muted', `Latest: ${latest}`),
+    fixes.length > 0 && fixBox(fixes.join('\n'), null, isKnownFix ? 'What helped' : 'That one was fixed by'),
     h('details', { open: isBest, 'data-key': `score ${memory}` }, h('summary', '', 'Why this score'), scoreTable(explain, RECALL_SIGNALS),
       meta(`The effects add up to ${signed(total)}, which on a scale from 0 to 1 is ${score.toFixed(2)}.`)),
   );

@@ -25,7 +25,7 @@ export function cardRow(card, listName, isRecent) {
   return row(`${listName} ${card.id}`,
     spread(
       [h('div', 'title', isRecent && noveltyBadge(card), badges(card), headline(card.id, card.text)),
-        meta(...origin(card), [isRepeated && 'first ', when(card.first)], isRepeated && ['last ', when(card.last)],
+        meta(...origin(card), card.places > 1 && `and ${card.places - 1} more`, [isRepeated && 'first ', when(card.first)], isRepeated && ['last ', when(card.last)],
           card.kind === 'event' && fixButton(card, 'link'))],
       isRepeated && h('div', 'tally', h('strong', { title: plural(card.count, 'time') }, `×${compact(card.count)}`), sparkline(card.sparkline)),
     ),
@@ -35,10 +35,11 @@ export function cardRow(card, listName, isRecent) {
 }
 
 /** Whatever sets a memory apart from a plain event. @param {Held} memory */
-export function badges({ severity, kind, standing, pinned, always, superseded_by, outdated_by }) {
+export function badges({ severity, kind, standing, pinned, always, resolved, superseded_by, outdated_by }) {
   return [
     severity in SEVERITY_TONES && badge(severity, SEVERITY_TONES[severity]),
     kindBadges(kind, standing),
+    resolved && badge('resolved'),
     pinned && badge('pinned'),
     always && badge('standing rule'),
     superseded_by && badge('superseded'),
@@ -63,13 +64,12 @@ export function fixBox(text, buttons, label = 'What helped') {
 }
 
 /** @param {Occasion} occasion @param {Precedent} precedent */
-export function precedentBox(occasion, { memory, text, time, fix, standing, helped }) {
-  const isDraft = standing === 'draft';
-  return h('div', (fix || helped) && !isDraft ? 'help known' : 'help', spread(
-    [h('span', 'label', fix || helped ? 'What helped before' : 'Like this, before'),
-      isDraft && badge('draft', 'warn'),
-      fix && h('div', 'prose', fix),
-      h('div', fix ? 'muted' : '', memoryLink(memory, text), h('span', 'muted', ' · last seen ', when(time)))],
+export function precedentBox(occasion, { memory, text, time, fix, standing, is_known_fix }) {
+  const event = h('div', fix && is_known_fix ? 'muted' : '', memoryLink(memory, text), h('span', 'muted', ' · last seen ', when(time)));
+  return h('div', is_known_fix ? 'help known' : 'help', spread(
+    [h('span', 'label', is_known_fix ? 'What helped before' : 'A similar event'),
+      standing === 'draft' && badge('draft', 'warn'),
+      is_known_fix ? [fix && h('div', 'prose', fix), event] : [event, fix && h('div', 'prose muted', `That one was fixed by: ${fix}`)]],
     verdictButtons(occasion, memory),
   ));
 }

@@ -21,10 +21,13 @@ const MAX_SAID = 1000;
 export function verdictButtons(occasion, memory) {
   const key = JSON.stringify([occasion.id, occasion.event, memory]);
   const buttons = [['helped', 'Helped'], ['misled', 'Misled']].map(([verdict, label]) => action(label, async () => {
-    const receipt = await send({ about: await referenceTo(occasion), scope: occasion.scope, [verdict]: [memory] });
+    // A second press takes the verdict back.
+    const isUndo = said.get(key) === verdict;
+    const receipt = await send({ about: await referenceTo(occasion), scope: occasion.scope, [isUndo ? 'withdrawn' : verdict]: [memory] });
     if (said.size >= MAX_SAID) said.clear();
-    said.set(key, verdict);
+    said.set(key, isUndo ? '' : verdict);
     markPressed();
+    if (isUndo) return `Took back that ${memory} ${verdict}.`;
     return receipt.credited + receipt.forgotten > 0 ? `Recorded that ${memory} ${verdict}.` : 'That was already recorded.';
   }, { class: `small ${verdict}`, 'data-shortcut': verdict }));
   const markPressed = () => buttons.forEach((button) => (button.ariaPressed = String(said.get(key) === button.dataset.shortcut)));

@@ -1,0 +1,34 @@
+//! The memories on which an agent has finished its work, so that the next repeat is work again.
+
+use deja_model::MemoryId;
+
+use super::table::Table;
+use crate::shelf::{Drawer, Stored, Writes};
+
+const MAX_MEMORIES: usize = 1024;
+
+pub(super) struct FinishedWork(Table<()>);
+
+impl FinishedWork {
+    pub(super) fn load(stored: &Stored) -> serde_json::Result<Self> {
+        Table::load(stored, Drawer::FinishedWork, usize::MAX).map(Self)
+    }
+
+    /// When there is no room, the oldest memory gives way.
+    pub(super) fn add(&mut self, memory: MemoryId) {
+        if self.0.len() >= MAX_MEMORIES {
+            let oldest = self.0.iter().next().map(|(id, ())| id);
+            oldest.and_then(|id| self.0.remove(id));
+        }
+        self.0.put(memory.0, ());
+    }
+
+    /// Whether work on this memory has finished since this was last asked.
+    pub(super) fn take(&mut self, memory: MemoryId) -> bool {
+        self.0.remove(memory.0).is_some()
+    }
+
+    pub(super) fn flush(&mut self, writes: &mut Writes) {
+        writes.0.append(&mut self.0.writes.0);
+    }
+}
