@@ -3,6 +3,7 @@
 mod patterns;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use regex::bytes::{Captures, Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use patterns::{PATTERNS, Pattern, SECRET_KEY};
+use patterns::{LIKELY_KEY, PATTERNS, Pattern, SECRET_KEY};
 
 /// What stands where something was.
 const MASK: &str = "[masked]";
@@ -34,7 +35,33 @@ struct Compiled {
     /// All patterns as one. Nearly every text is passed over after this one scan.
     any: Regex,
     patterns: Vec<(Regex, &'static Pattern)>,
-    secret_key: Option<Regex>,
+    names: Option<Names>,
+}
+
+/// Knows an attribute for a secret by its name.
+struct Names {
+    certain: Regex,
+    likely: Regex,
+}
+
+impl Names {
+    fn hides(&self, name: &str, value: &Value) -> bool {
+        let is_certain = || self.certain.is_match(name.as_bytes());
+        match value {
+            Value::String(text) if is_certain() => {
+                let is_directory = name.to_ascii_lowercase().ends_with("pwd") && text.starts_with('/');
+                !text.is_empty() && !is_directory
+            }
+            Value::String(text) => {
+                self.likely.is_match(name.as_bytes())
+                    && values::is_random_key(text.as_bytes(), 0..text.len())
+            }
+            Value::Number(_) => is_certain(),
+            // Headers come as lists.
+            Value::Array(values) => values.iter().any(|value| self.hides(name, value)),
+            _ => false,
+        }
+    }
 }
 
 /// Masks some kinds of thing. The default masks nothing.
@@ -59,7 +86,7 @@ impl Masker {
                     .join("|"),
             ),
             patterns: chosen.iter().map(|&pattern| (compile(pattern.source), pattern)).collect(),
-            secret_key: kinds.contains(&Sensitive::Secrets).then(|| compile(SECRET_KEY)),
+            names: kinds.contains(&Sensitive::Secrets).then(|| Names { certain: compile(SECRET_KEY), likely: compile(LIKELY_KEY) }),
         };
         Self((!chosen.is_empty()).then(compiled).map(Arc::new))
     }
@@ -99,12 +126,13 @@ impl Masker {
     }
 
     fn mask_fields(&self, fields: &mut serde_json::Map<String, Value>) -> bool {
-        let secret_key = self.0.as_ref().and_then(|compiled| compiled.secret_key.as_ref());
+        let names = self.0.as_ref().and_then(|compiled| compiled.names.as_ref());
+        // An environment is often a list of `{"name": …, "value": …}`.
+        let stated = fields.get("value").and(fields.get("name").or(fields.get("key")));
+        let stated = stated.and_then(Value::as_str).map(str::to_owned);
         fields.iter_mut().fold(false, |any, (key, value)| {
-            let could_be_secret =
-                value.as_str().is_some_and(|text| !text.is_empty()) || value.is_number();
-            let is_secret =
-                could_be_secret && secret_key.is_some_and(|names| names.is_match(key.as_bytes()));
+            let name = stated.as_ref().filter(|_| key == "value").unwrap_or(key);
+            let is_secret = names.is_some_and(|names| names.hides(name, value));
             if is_secret {
                 *value = MASK.into();
             }

@@ -16,6 +16,7 @@ fn check(kinds: &[Sensitive], marked: &[&str]) {
             .map(|(index, part)| if index % 2 == 1 { MASK } else { part })
             .collect();
         assert_eq!(text, expected);
+        assert!(!masker.mask(&mut text), "masking again changes {expected}");
     }
 }
 
@@ -46,6 +47,63 @@ fn secrets_are_masked_and_the_words_around_them_stay() {
 }
 
 #[test]
+fn a_password_is_masked_however_it_is_assigned() {
+    check(
+        &[Sensitive::Secrets],
+        &[
+            "password: «swordfish»",
+            "user: ann, password: «fish», host: db",
+            "login with password: «swordfish» was refused",
+            "db:\n  pass_word: x\n  password: «fish»\n  port: 5",
+            "Server=db;Uid=sa;Pwd=«letters»;Database=shop PWD=«{a;b}»",
+            "DB_PASS=«letters» smtp.pass = «letters» dbPass: «s3cret» ADMIN_PW=«a»",
+            "SECRET_KEY=«letters» aws_secret_access_key = «wJalr/K7MDENG»",
+            "<password>«two words»</password><db:Passwd a=\"1\"><![CDATA[«a<b»]]></db:Passwd>",
+            r#"<add key="DbPassword" value="«a b»"/> <name>fs.secret.key</name> <value>«x1»</value>"#,
+            "- name: DB_PASSWORD\n  value: «letters»",
+            r#"{"name":"API_TOKEN","value":"«letters»"}"#,
+            r#"{:password=>"«a»", "secret" => '«b»'} [password] => «letters»"#,
+            r#"config['password'] = "«a\"b»"; password := `«c»`; setPassword("«d»")"#,
+            "next=%2F%3Fpassword%3D«letters» GET /?user=ann&password=«letters»&page=2",
+            "CREATE ROLE ann WITH PASSWORD '«it''s»'; alter user ann identified by \"«b»\"",
+            "IDENTIFIED WITH caching_sha2_password BY '«a»'; IDENTIFIED BY «tiger»;",
+            "machine example.org login ann password «letters»",
+        ],
+    );
+}
+
+#[test]
+fn secrets_in_headers_addresses_and_command_lines_are_masked() {
+    check(
+        &[Sensitive::Secrets],
+        &[
+            "Cookie: sid=«abc; theme=dark» sent",
+            "Set-Cookie: sid=«abc»; Path=/; HttpOnly",
+            "sent bearer «abcdefghijklmnopqrstuvwx», authorization: bearer «abcdefgh»",
+            "token=«abcdefghijklmnopqrstuvwx» api_key: «a1b2c3d4»",
+            "MAPS_KEY=«0a1b2c3d4e5f6a7b8c9d» {\"auth\":\"«dXNlcjpwYXNzd29yZDEy»\"}",
+            "amqp://shop:«pa/ss+w0rd»@mq/ and smtp://ann@example.org:«letters»@mail",
+            "https://«0a1b2c3d4e5f6a7b8c9d0e1f»@git.example.org/a shop:«letters»@tcp(db:3306)/shop",
+            "mysql -u root -p«letters» shop; mysqldump -p'«a b»'",
+            "sshpass -p «letters» ssh -p 22 web",
+            "docker login -u ann -p «letters» && redis-cli -h a -a «letters» ping",
+            "curl -u ann:«letters» --cookie 'sid=«abc»' https://example.org",
+            "tool --password «letters» --api-key «letters» --db-pass=«letters» -storepass «letters»",
+        ],
+    );
+}
+
+#[test]
+fn a_hostile_line_takes_time_in_proportion_to_its_length() {
+    let masker = Masker::new(&[Sensitive::Secrets]);
+    for piece in ["mysql ", "://a:", "password: a ", " -u a ", "curl ", "<password ", "key=", "login -p 1 "] {
+        let (mut text, started) = (piece.repeat((1 << 20) / piece.len()), std::time::Instant::now());
+        masker.mask(&mut text);
+        assert!(started.elapsed().as_secs() < 10, "{piece}");
+    }
+}
+
+#[test]
 fn what_only_looks_like_a_secret_stays() {
     check(
         &[Sensitive::Secrets],
@@ -54,6 +112,12 @@ fn what_only_looks_like_a_secret_stays() {
             "PWD=/home/ops password=${DB_PASSWORD} secret=false passwd=**** token: unexpected",
             "order 4111111111111112, block blk_-4111111111111111, ratio 0.4111111111111111",
             "http://web-1:8080/a@b, ann@example.org, task-scheduler-for-the-nightly-backup",
+            "Access denied (using password: YES); cannot open /etc/passwd: permission denied",
+            r#"secret "tls" not found; cannot read secret: connection refused; bypass=on pass=3"#,
+            "mkdir -p logs; docker run -u 1000:1000 -p 8080:80 a; psql -U ann -p 5432; mysql -p shop",
+            "max_tokens=100000 token: org.example.security.Token, the bearer of bad news",
+            "cache_key=0a1b2c3d4e5f6a7b8c9d key=orders-2026-03-01-partition sk-learn-model-selection-v2",
+            "login --password-stdin, password=$DB_PASSWORD, http://[::1]:80/a@b",
         ],
     );
 }
@@ -74,7 +138,7 @@ fn addresses_and_phone_numbers_are_masked_only_when_asked_for() {
 
 #[test]
 fn attributes_notes_and_a_key_over_several_lines_of_a_log_are_masked() {
-    let own = json!({"text": "x", "attrs": {"db": {"Password": "a", "tokens": 7}, "urls": ["ftp://a:b@c"], "card": 4111111111111111_u64}});
+    let own = json!({"text": "x", "attrs": {"db": {"Password": "a", "tokens": 7}, "cookie": ["a=b"], "env": [{"name": "DB_PASS", "value": "a"}], "pwd": "/srv", "urls": ["ftp://a:b@c"], "card": 4111111111111111_u64}});
     let stream = format!(
         "{own}\n{}\nloading -----BEGIN PRIVATE KEY-----\nMIIB\n1234+/==\n-----END PRIVATE KEY-----\nnext\n",
         json!({"type": "deja.feedback", "note": "set password=b"})
@@ -85,7 +149,7 @@ fn attributes_notes_and_a_key_over_several_lines_of_a_log_are_masked() {
     Masker::new(&[Sensitive::Secrets]).mask_inputs(&mut inputs);
     assert_eq!(
         json!(inputs[0].attrs),
-        json!({"db": {"Password": MASK, "tokens": 7}, "urls": ["ftp://a:[masked]@c"], "card": MASK})
+        json!({"db": {"Password": MASK, "tokens": 7}, "cookie": MASK, "env": [{"name": "DB_PASS", "value": MASK}], "pwd": "/srv", "urls": ["ftp://a:[masked]@c"], "card": MASK})
     );
     assert!(
         matches!(&inputs[1].intent, Intent::Feedback(feedback) if feedback.note.as_deref() == Some("set password=[masked]"))
