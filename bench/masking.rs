@@ -5,14 +5,14 @@
 
 use std::path::PathBuf;
 
-use deja_bus::format::{Mappings, Trust};
+use deja_bus::format::{Formats, Trust};
 use deja_bus::masking::{Masker, Sensitive};
 use deja_bus::source::file::FileSource;
 
 fn main() -> anyhow::Result<()> {
     let mut texts = Vec::new();
     for path in std::env::args_os().skip(1).map(PathBuf::from) {
-        for source in FileSource::open(&path, Trust::Untrusted, &Mappings::default())? {
+        for source in FileSource::open(&path, Trust::Untrusted, &Formats::default())? {
             for piece in source.read(None, Default::default())? {
                 let inputs = piece?
                     .delivery

@@ -107,7 +107,7 @@ tests:
             exp_annotations:
               summary: The audit log is missing entries.
 
-  - name: a full intake, lasting 429s, or both are one overload each
+  - name: a full intake, lasting refusals, or both are one overload each
     interval: 1m
     input_series:
       - {series: 'deja_intake_bytes{instance="a"}', values: 90x15}

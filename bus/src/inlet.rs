@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use deja_model::{Input, Outcome, Position, StreamId, Timestamp};
+use deja_model::{Input, Name, Outcome, Position, StreamId, Timestamp};
 use parking_lot::Mutex;
 
 /// Inputs that a source hands over together.
@@ -38,8 +38,22 @@ pub trait Inlet: Send + Sync {
         stream: StreamId,
     ) -> impl Future<Output = Result<Option<Position>, Closed>> + Send;
 
-    /// Takes a stream's position back to its start.
-    fn rewind(&self, stream: StreamId) -> impl Future<Output = Result<(), Closed>> + Send;
+    /// Sets a stream's position without any input.
+    fn seek(
+        &self,
+        stream: StreamId,
+        position: Position,
+    ) -> impl Future<Output = Result<(), Closed>> + Send;
+
+    /// The subjects of the facts that are held from `source`.
+    fn subjects(&self, source: &str) -> impl Future<Output = Result<Vec<Name>, Closed>> + Send;
+
+    /// Forgets all that `source` has said of `subject`.
+    fn forget(
+        &self,
+        source: &str,
+        subject: Name,
+    ) -> impl Future<Output = Result<(), Closed>> + Send;
 
     /// Waits for room and hands the inputs over. The inner future ends when they are durable.
     fn submit(

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use deja_model::{decode_text, is_binary};
 
 /// A regular expression that is compiled once.
 macro_rules! regex {
@@ -16,14 +16,10 @@ pub(crate) use regex;
 
 /// A file's text with plain line ends, whichever way it was saved. None if it is binary.
 pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
-    let bytes = &bytes[mark..];
-    if encoding == UTF_8 && bytes.iter().take(8000).any(|&byte| byte == 0) {
+    if is_binary(bytes) {
         return None;
     }
-    let text = encoding
-        .decode_without_bom_handling_and_without_replacement(bytes)
-        .unwrap_or_else(|| WINDOWS_1252.decode_without_bom_handling(bytes).0);
+    let text = decode_text(bytes);
     Some(if text.contains('\r') {
         text.replace("\r\n", "\n").replace('\r', "\n").into()
     } else {
@@ -85,6 +81,6 @@ mod tests {
         for saved in ["é\nb".as_bytes(), "\u{feff}é\r\nb".as_bytes(), b"\xe9\rb", &utf16] {
             assert_eq!(decode(saved).as_deref(), Some("é\nb"));
         }
-        assert_eq!(decode(b"\x7fELF\0"), None);
+        assert_eq!(decode(b"\x7fELF\x02\x01\x01\0"), None);
     }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use deja_bus::format::{self, Decoder, Mappings, OtlpEncoding, Trust, syslog};
+use deja_bus::format::{self, Decoder, Formats, OtlpEncoding, Trust, syslog};
 use deja_bus::masking::{Masker, Sensitive};
 use deja_model::{Input, Intent, Timestamp};
 
@@ -14,8 +14,7 @@ static MASKER: LazyLock<Masker> = LazyLock::new(|| {
 });
 
 fn decode(bytes: &[u8], trust: Trust, piece: usize) -> Vec<format::Record> {
-    let (mut decoder, mut records) =
-        (Decoder::new("fuzz", trust, &Mappings::default()), Vec::new());
+    let (mut decoder, mut records) = (Decoder::new("fuzz", trust, &Formats::default()), Vec::new());
     bytes.chunks(piece).for_each(|piece| decoder.feed(piece, &mut records));
     decoder.finish(&mut records);
     records
@@ -39,11 +38,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         && input.used.is_empty()
         && !input.label.to_lowercase().starts_with("deja.")));
 
-    let trusted = Decoder::new("fuzz.csv", Trust::Trusted, &Mappings::default()).read_all(bytes);
+    let trusted = Decoder::new("fuzz.csv", Trust::Trusted, &Formats::default()).read_all(bytes);
     inputs.extend(trusted.into_iter().filter_map(|record| record.input.ok()));
     inputs.extend(format::read_otlp(OtlpEncoding::Protobuf, bytes).unwrap_or_default());
     inputs.extend(format::read_runbook("fuzz.md", bytes, Timestamp::default()));
-    if let Ok(time) = format::decode_text(bytes).parse::<Timestamp>() {
+    if let Ok(time) = deja_model::decode_text(bytes).parse::<Timestamp>() {
         assert_eq!(time.to_string().parse(), Ok(time));
     }
     MASKER.mask_inputs(&mut inputs);

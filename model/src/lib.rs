@@ -7,6 +7,7 @@
 mod agent;
 mod attrs;
 mod decision;
+mod encoding;
 mod filled;
 mod id;
 mod input;
@@ -27,6 +28,7 @@ pub use agent::{
 };
 pub use attrs::{Attrs, Severity};
 pub use decision::{Action, Decision, Outcome, Reason, Recalled, Receipt, ScorePart, Verdict};
+pub use encoding::{decode_text, is_binary, without_control_codes};
 pub use id::{BadId, MemoryId, Reference, stable_hash};
 pub use input::{Feedback, Filter, Input, Intent, Query, labels, limits};
 pub use listing::{Card, Excerpt, Page, Precedent, ScopeView, Sparkline, Told};
@@ -40,5 +42,5 @@ pub use quantity::{BadPeriod, Bytes, Period};
 pub use review::{Proposal, Ruling, Standing};
 pub use status::{Alias, Learned, LearnedSource, MemoryStatus, SlotView};
 pub use text::{BYTES_PER_TOKEN, clip, headline, printable};
-pub use time::{BadTime, Timestamp};
+pub use time::{BadTime, DateOrder, Timestamp};
 pub use until::{deserialize_until, parse_until};

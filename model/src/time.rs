@@ -53,8 +53,23 @@ pub enum BadTime {
     #[error("cannot read the time {0:?}; write it like 2026-03-01T10:00:00Z, or as Unix time")]
     Unreadable(String),
     /// Day and month could be either way round.
-    #[error("the time {0:?} could be day first or month first; write it like 2026-03-01T10:00:00Z")]
+    #[error(
+        "the time {0:?} could be day first or month first; set date_order, or write it like 2026-03-01T10:00:00Z"
+    )]
     Ambiguous(String),
+}
+
+/// Which way round a date such as `01/02/2026` is written.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DateOrder {
+    /// Such a date is refused.
+    #[default]
+    Unknown,
+    /// The 1st of February.
+    DayFirst,
+    /// The 2nd of January.
+    MonthFirst,
 }
 
 impl Timestamp {
@@ -107,6 +122,24 @@ impl FromStr for Timestamp {
 
     /// Reads RFC 3339 and its usual relatives. A time without a zone is in UTC.
     fn from_str(text: &str) -> Result<Self, BadTime> {
+        Self::read(text, DateOrder::Unknown)
+    }
+}
+
+impl Timestamp {
+    /// Whether a written time says which moment it is, and not only what some clock showed.
+    #[doc(hidden)]
+    pub fn names_zone(text: &str) -> bool {
+        let text = text.trim();
+        text.parse::<f64>().is_ok()
+            || Pieces::parse(text).is_ok_and(|pieces| pieces.offset().is_some())
+            || rfc_2822(text).is_some()
+            || split_zone(text).0 != text
+    }
+
+    /// As [`FromStr`], for a sender whose order of day and month may be known.
+    #[doc(hidden)]
+    pub fn read(text: &str, order: DateOrder) -> Result<Self, BadTime> {
         let text = text.trim();
         if let Ok(number) = text.parse() {
             return compact_date(text).map_or_else(|| Self::from_unix(number), Ok);
@@ -115,7 +148,7 @@ impl FromStr for Timestamp {
             return Ok(time);
         }
         let (local, offset) = split_zone(text);
-        let local = year_first(local)?;
+        let local = year_first(local, order)?;
         LAYOUTS
             .iter()
             .find_map(|layout| {
@@ -168,17 +201,21 @@ fn split_zone(text: &str) -> (&str, Offset) {
 }
 
 /// Rewrites an all-numeric date as `year-month-day`, where that needs no guess.
-fn year_first(text: &str) -> Result<String, BadTime> {
+fn year_first(text: &str, order: DateOrder) -> Result<String, BadTime> {
     let (date, rest) = text.split_at(text.find([' ', 'T', ',']).unwrap_or(text.len()));
     let parts: Option<Vec<u32>> = date.split(['/', '.', '-']).map(|p| p.parse().ok()).collect();
-    let (year, month, day) = match parts.as_deref() {
-        Some(&[year @ (1000..), month, day]) => (year, month, day),
-        Some(&[day, month, year @ (1000..)]) if day > 12 || day == month || date.contains('.') => {
-            (year, month, day)
-        }
-        Some(&[month, day @ (13..), year @ (1000..)]) => (year, month, day),
-        Some(&[_, _, _]) => return Err(BadTime::Ambiguous(text.to_owned())),
-        _ => return Ok(text.to_owned()),
+    let Some(&[first, second, last]) = parts.as_deref() else { return Ok(text.to_owned()) };
+    // Spreadsheets write the year with two digits, and then only the setting tells its place.
+    let year = if last < 100 && order != DateOrder::Unknown { 2000 + last } else { last };
+    let (year, month, day) = match order {
+        _ if first >= 1000 => (first, second, last),
+        _ if year < 1000 => return Err(BadTime::Ambiguous(text.to_owned())),
+        _ if first > 12 || first == second => (year, second, first),
+        _ if second > 12 => (year, first, second),
+        DateOrder::MonthFirst => (year, first, second),
+        DateOrder::DayFirst => (year, second, first),
+        DateOrder::Unknown if date.contains('.') => (year, second, first),
+        DateOrder::Unknown => return Err(BadTime::Ambiguous(text.to_owned())),
     };
     Ok(format!("{year}-{month:02}-{day:02}{}", rest.trim_start_matches(',')))
 }
@@ -245,6 +282,15 @@ mod tests {
             "1774087200000000000",
         ] {
             assert_eq!(read(spelling), "2026-03-21T10:00:00Z", "{spelling}");
+        }
+    }
+
+    #[test]
+    fn a_known_order_settles_a_date_that_could_be_either_way_round() {
+        for date in ["01/02/2026 10:00", "1-2-2026 10:00", "1/2/26 10:00 AM"] {
+            let read = |order| Timestamp::read(date, order).unwrap().to_string();
+            assert_eq!(read(DateOrder::DayFirst), "2026-02-01T10:00:00Z");
+            assert_eq!(read(DateOrder::MonthFirst), "2026-01-02T10:00:00Z");
         }
     }
 

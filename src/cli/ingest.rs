@@ -28,7 +28,7 @@ pub(super) fn open(files: &Files, settings: &Settings) -> Result<Vec<FileSource>
     let mut sources = Vec::new();
     for path in &files.paths {
         sources.extend(
-            FileSource::open(path, files.trust.into(), &settings.mappings)
+            FileSource::open(path, files.trust.into(), &settings.formats())
                 .with_context(|| format!("cannot read {}", path.display()))?,
         );
     }

@@ -76,8 +76,17 @@ impl Inlet for Router {
         Ok(self.lease.record().await.routed)
     }
 
-    async fn rewind(&self, _: StreamId) -> Result<(), Closed> {
-        self.lease.note(|record| record.routed = None).await;
+    async fn seek(&self, _: StreamId, position: Position) -> Result<(), Closed> {
+        self.lease.note(|record| record.routed = Some(position)).await;
+        Ok(())
+    }
+
+    /// The memories are the partitions'. A router holds none.
+    async fn subjects(&self, _: &str) -> Result<Vec<deja_model::Name>, Closed> {
+        Ok(Vec::new())
+    }
+
+    async fn forget(&self, _: &str, _: deja_model::Name) -> Result<(), Closed> {
         Ok(())
     }
 

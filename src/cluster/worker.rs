@@ -322,8 +322,8 @@ impl Worker {
         link.set(None);
         self.inputs.lock().insert(tenant.into(), link.clone());
         nats::run(
-            own.nats,
-            Port { inlet, link, mappings: own.mappings, masker, stop: leave.clone() },
+            own.nats.clone(),
+            Port { inlet, link, formats: own.formats(), masker, stop: leave.clone() },
         )
         .await;
         Ok(())

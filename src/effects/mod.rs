@@ -4,6 +4,7 @@
 mod agent;
 mod command;
 mod completer;
+mod dialect;
 mod extractor;
 mod model;
 mod template;

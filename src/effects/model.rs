@@ -45,9 +45,16 @@ pub(super) async fn post(
     request: &Value,
 ) -> Result<Vec<u8>, Failure> {
     let url = format!("{}/chat/completions", agent.endpoint.trim_end_matches('/'));
-    transport
-        .post(&url, key, authorisation(agent).map_err(Failure::Final)?, request.to_string().into())
-        .await
+    let headers = authorisation(agent).map_err(Failure::Final)?;
+    // Each further round has one parameter fewer that can be blamed.
+    loop {
+        let sent = transport.dialects.adapt(agent, request);
+        match transport.post(&url, key, headers.clone(), sent.to_string().into()).await {
+            Err(Failure::Final(error) | Failure::Passing(error, _))
+                if transport.dialects.learn(agent, &sent, &error) => {}
+            answer => return answer,
+        }
+    }
 }
 
 pub(super) async fn ask(

@@ -2,20 +2,26 @@
 
 use std::time::{Duration, SystemTime};
 
+use async_nats::{ConnectOptions, Event, RequestErrorKind, ServerError};
 use deja_brain::{ActionSettings, Failure};
-use deja_bus::source::nats::NatsSettings;
+use deja_bus::source::nats::{NatsSettings, connect};
 use deja_model::{Timestamp, clip};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{StatusCode, redirect};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, mpsc};
+
+use super::dialect::Dialects;
 
 const MAX_REPLY_BYTES: usize = 256 << 10;
+/// More than one publish and one request can cause.
+const MAX_SERVER_ERRORS: usize = 8;
 
 /// Connections are made when they are first needed.
 pub(super) struct Transport {
     http: OnceCell<reqwest::Client>,
     nats_settings: NatsSettings,
     nats: OnceCell<async_nats::Client>,
+    pub(super) dialects: Dialects,
 }
 
 pub(super) fn headers(action: &ActionSettings) -> Result<HeaderMap, String> {
@@ -36,6 +42,12 @@ fn unreachable(error: reqwest::Error) -> Failure {
     passing(anyhow::Error::from(error.without_url()).root_cause())
 }
 
+fn keyed(key: &str) -> async_nats::HeaderMap {
+    let mut headers = async_nats::HeaderMap::new();
+    headers.insert("Nats-Msg-Id", key);
+    headers
+}
+
 /// Seconds, or a date.
 fn retry_after(value: &str) -> Option<Duration> {
     let at_date = || Some(value.parse::<Timestamp>().ok()?.since(SystemTime::now().into()));
@@ -44,7 +56,12 @@ fn retry_after(value: &str) -> Option<Duration> {
 
 impl Transport {
     pub(super) fn new(nats: &NatsSettings) -> Self {
-        Self { http: OnceCell::new(), nats_settings: nats.clone(), nats: OnceCell::new() }
+        Self {
+            http: OnceCell::new(),
+            nats_settings: nats.clone(),
+            nats: OnceCell::new(),
+            dialects: Dialects::default(),
+        }
     }
 
     /// The body of a successful answer.
@@ -86,38 +103,46 @@ impl Transport {
         }
     }
 
-    async fn nats(
-        &self,
-        key: &str,
-    ) -> Result<(&async_nats::Client, async_nats::HeaderMap), Failure> {
-        let options = async_nats::ConnectOptions::new().request_timeout(None);
-        let client = self
-            .nats
-            .get_or_try_init(|| deja_bus::source::nats::connect(&self.nats_settings, options));
-        let mut headers = async_nats::HeaderMap::new();
-        headers.insert("Nats-Msg-Id", key);
-        Ok((client.await.map_err(passing)?, headers))
-    }
-
-    /// Ends once the server has the message.
+    /// Ends once the server has taken the message.
+    ///
+    /// A server reports a denial apart from the message, so each has a connection to itself.
     pub(super) async fn publish(
         &self,
         subject: &str,
         key: &str,
         body: Vec<u8>,
     ) -> Result<(), Failure> {
-        let (client, headers) = self.nats(key).await?;
+        let (report, mut errors) = mpsc::channel(MAX_SERVER_ERRORS);
+        let options = ConnectOptions::new().event_callback(move |event| {
+            if let Event::ServerError(ServerError::Other(error)) = event {
+                drop(report.try_send(error));
+            }
+            async {}
+        });
+        let client = connect(&self.nats_settings, options).await.map_err(passing)?;
         client
-            .publish_with_headers(subject.to_owned(), headers, body.into())
+            .publish_with_headers(subject.to_owned(), keyed(key), body.into())
             .await
             .map_err(passing)?;
-        // A flush only empties the buffer. The server handles a connection in order, so its refusal
-        // of a request that nobody serves shows that it has had what came before.
-        match client.request(client.new_inbox(), Default::default()).await {
-            Err(error) if error.kind() != async_nats::RequestErrorKind::NoResponders => {
-                Err(passing(error))
-            }
-            _ => Ok(()),
+        // A flush only empties the buffer. The server handles a connection in order, so any answer to
+        // a request that nobody serves, a denial too, comes after its verdict on the message.
+        let inbox = client.new_inbox();
+        let first_error = tokio::select! {
+            Some(error) = errors.recv() => Some(error),
+            answer = client.request(inbox.clone(), Default::default()) => match answer {
+                Err(error) if error.kind() != RequestErrorKind::NoResponders => return Err(passing(error)),
+                _ => {
+                    // Errors are handed on by another task, which ends with the connection.
+                    client.drain().await.map_err(passing)?;
+                    drop(client);
+                    errors.recv().await
+                }
+            },
+        };
+        let prefix = inbox.split('.').next().unwrap_or_default().to_lowercase();
+        match first_error.filter(|error| !error.to_lowercase().contains(&format!("\"{prefix}."))) {
+            Some(error) => Err(Failure::Final(format!("the server refused it: {error}"))),
+            None => Ok(()),
         }
     }
 
@@ -127,9 +152,11 @@ impl Transport {
         key: &str,
         body: Vec<u8>,
     ) -> Result<Vec<u8>, Failure> {
-        let (client, headers) = self.nats(key).await?;
+        let options = ConnectOptions::new().request_timeout(None);
+        let client = self.nats.get_or_try_init(|| connect(&self.nats_settings, options));
+        let client = client.await.map_err(passing)?;
         Ok(client
-            .request_with_headers(subject.to_owned(), headers, body.into())
+            .request_with_headers(subject.to_owned(), keyed(key), body.into())
             .await
             .map_err(passing)?
             .payload

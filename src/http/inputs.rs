@@ -4,7 +4,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use axum::extract::{Path, Request};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use deja_bus::format::{
@@ -18,7 +19,7 @@ use utoipa::ToSchema;
 
 use super::body::Limited;
 use super::guard::count_denial;
-use super::problem::{Problem, Refusal};
+use super::problem::{Detail, Problem, Refusal};
 use crate::access::{AuditEntry, Caller, Right};
 use crate::node::{Home, Node};
 use crate::service::INLINE_BYTES;
@@ -146,7 +147,7 @@ pub(super) async fn events(
     take_events(
         &home,
         Some(&caller),
-        Decoder::new("/v1/events", Trust::Trusted, &node.mappings),
+        Decoder::new("/v1/events", Trust::Trusted, &node.formats),
         body,
     )
     .await
@@ -172,7 +173,7 @@ pub(super) async fn webhook(
     webhook.verify(&headers, &body.bytes).map_err(unsigned)?;
 
     let answer =
-        take_events(home, None, Decoder::new(&name, Trust::Untrusted, &node.mappings), body).await;
+        take_events(home, None, Decoder::new(&name, Trust::Untrusted, &node.formats), body).await;
     let status = answer.as_ref().map_or_else(|problem| problem.status, |_| StatusCode::OK).as_u16();
     home.audit.record(
         &AuditEntry {
@@ -186,6 +187,25 @@ pub(super) async fn webhook(
     answer
 }
 
+fn otlp_encoding(headers: &HeaderMap) -> OtlpEncoding {
+    let content_type = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    OtlpEncoding::of(content_type.unwrap_or_default())
+}
+
+/// Rewrites any error of OTLP's route as the `Status` that its exporters expect.
+pub(super) async fn answer_as_otlp(request: Request, next: Next) -> Response {
+    let encoding = (request.uri().path() == "/v1/logs").then(|| otlp_encoding(request.headers()));
+    let mut response = next.run(request).await;
+    if let (Some(encoding), Some(Detail(detail))) = (encoding, response.extensions_mut().remove()) {
+        *response.body_mut() = encoding.failure(detail).into();
+        response.headers_mut().remove(header::CONTENT_LENGTH);
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static(encoding.content_type()));
+    }
+    response
+}
+
 /// OTLP's export of logs, answered as its exporters expect.
 pub(super) async fn logs(
     Extension(home): Extension<Arc<Home>>,
@@ -193,14 +213,7 @@ pub(super) async fn logs(
     headers: HeaderMap,
     body: Limited<BATCH_BYTES>,
 ) -> Result<Response, Problem> {
-    let is_protobuf = headers
-        .get(header::CONTENT_TYPE)
-        .is_some_and(|kind| kind.to_str().is_ok_and(|kind| kind.contains("protobuf")));
-    let (encoding, content_type) = if is_protobuf {
-        (OtlpEncoding::Protobuf, "application/x-protobuf")
-    } else {
-        (OtlpEncoding::Json, "application/json")
-    };
+    let encoding = otlp_encoding(&headers);
     let read = move |bytes: &[u8]| match read_otlp(encoding, bytes).map_err(Problem::bad_input)? {
         events if events.len() > BATCH_INPUTS => Err(too_many()),
         events => Ok(events.into_iter().map(Ok).enumerate().collect()),
@@ -210,7 +223,7 @@ pub(super) async fn logs(
         .first()
         .map(|Refusal { index, detail }| format!("record {index}: {detail}"))
         .unwrap_or_default();
-    Ok(([(header::CONTENT_TYPE, content_type)], encoding.answer(refused.len(), reason))
+    Ok(([(header::CONTENT_TYPE, encoding.content_type())], encoding.answer(refused.len(), reason))
         .into_response())
 }
 

@@ -47,6 +47,7 @@ pub(crate) fn router(node: Arc<Node>, metrics: Option<PrometheusHandle>) -> Rout
             DefaultBodyLimit::max(SMALL_BODY_BYTES),
             Extension(Arc::clone(&node)),
             Extension(metrics.clone()),
+            middleware::from_fn(inputs::answer_as_otlp),
             middleware::map_response(problem::ensure),
         ))
     };

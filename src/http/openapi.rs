@@ -111,7 +111,7 @@ fn build() -> OpenApi {
         }
         let Doc { mut operation, schemas, .. } = doc.answer(
             "default",
-            "Why not. After 429 and 503 it may be sent again.",
+            "Why not. After 503 it may be sent again.",
             "application/problem+json",
             Some(problem.into()),
         );

@@ -19,6 +19,10 @@ pub(super) struct Refusal {
     pub(super) detail: String,
 }
 
+/// What a problem says, kept with its response for a route that answers in another form.
+#[derive(Clone)]
+pub(super) struct Detail(pub(super) String);
+
 #[derive(Debug)]
 pub(super) struct Problem {
     pub(super) status: StatusCode,
@@ -47,7 +51,11 @@ impl From<ServiceError> for Problem {
         let status = match error {
             ServiceError::NotFound(_) => StatusCode::NOT_FOUND,
             ServiceError::Refused(_) => StatusCode::CONFLICT,
-            ServiceError::Overloaded | ServiceError::OverRate(_) => StatusCode::TOO_MANY_REQUESTS,
+            // Not 429, which Alertmanager and others take as final. Every sender tries again after 503.
+            ServiceError::Overloaded | ServiceError::OverRate(_) => {
+                metrics::counter!("deja_overloads_total").increment(1);
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             ServiceError::Pending => StatusCode::ACCEPTED,
             ServiceError::Unavailable(_) | ServiceError::DiskFull => {
                 StatusCode::SERVICE_UNAVAILABLE
@@ -75,7 +83,7 @@ impl IntoResponse for Problem {
             kind: "about:blank",
             title: status.canonical_reason().unwrap_or_default(),
             status: status.as_u16(),
-            detail,
+            detail: detail.clone(),
             refused,
         };
         let mut response = (
@@ -84,9 +92,8 @@ impl IntoResponse for Problem {
             serde_json::to_string(&document).unwrap_or_default(),
         )
             .into_response();
-        if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
-            metrics::counter!("deja_overloads_total")
-                .increment((status == StatusCode::TOO_MANY_REQUESTS).into());
+        response.extensions_mut().insert(Detail(detail));
+        if status == StatusCode::SERVICE_UNAVAILABLE {
             response.headers_mut().insert(header::RETRY_AFTER, retry_seconds.into());
         } else if status == StatusCode::UNAUTHORIZED {
             // This has a browser ask for the token, as a password.

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use deja_brain::{Lane, Ticket, Unavailable};
 use deja_bus::{Closed, Delivery, Inlet};
-use deja_memory::Memory;
-use deja_model::{Outcome, Position, StreamId};
+use deja_memory::{Listing, Memory, Selection};
+use deja_model::{Kind, Name, Outcome, Position, StreamId};
 
 use super::Rate;
 use crate::Service;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const PAGE_MEMORIES: usize = 500;
 
 pub(crate) struct SourceInlet {
     service: Service,
@@ -41,12 +42,43 @@ impl Inlet for SourceInlet {
             .await
     }
 
-    async fn rewind(&self, stream: StreamId) -> Result<(), Closed> {
-        let rewind = move |memory: &mut Memory| {
-            memory.rewind(stream);
+    async fn seek(&self, stream: StreamId, position: Position) -> Result<(), Closed> {
+        let seek = move |memory: &mut Memory| {
+            memory.set_position(stream, position);
             Ok(())
         };
-        persist(|| self.service.intake().change_memory(rewind)).await
+        persist(|| self.service.intake().change_memory(seek)).await
+    }
+
+    async fn subjects(&self, source: &str) -> Result<Vec<Name>, Closed> {
+        let mut listing =
+            Listing { kind: Some(Kind::Fact), limit: PAGE_MEMORIES, ..Listing::default() };
+        listing.selection.filter.source = Some(source.into());
+        let mut subjects = Vec::new();
+        loop {
+            let page = persist(|| {
+                let listing = listing.clone();
+                self.service.intake().ask_memory(move |memory| memory.list(&listing))
+            });
+            let page = page.await?;
+            subjects.extend(page.memories.into_iter().map(|card| card.subject));
+            listing.after = page.next.as_deref().and_then(Listing::place);
+            if listing.after.is_none() {
+                return Ok(subjects);
+            }
+        }
+    }
+
+    async fn forget(&self, source: &str, subject: Name) -> Result<(), Closed> {
+        let mut selection = Selection::default();
+        (selection.filter.source, selection.filter.subject) = (Some(source.into()), Some(subject));
+        while self.service.forget(selection.clone(), false).await.is_err() {
+            if self.service.intake().is_closed() {
+                return Err(Closed);
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+        Ok(())
     }
 
     async fn submit(

@@ -11,7 +11,7 @@ mod sources;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use deja_bus::format::Mappings;
+use deja_bus::format::Formats;
 use deja_model::Name;
 use tokio_util::sync::CancellationToken;
 
@@ -31,7 +31,7 @@ use crate::{Runtime, RuntimeError, Service, Settings};
 pub(crate) struct Node {
     pub(crate) homes: BTreeMap<Name, Arc<Home>>,
     pub(crate) gate: Gate,
-    pub(crate) mappings: Mappings,
+    pub(crate) formats: Formats,
     worker: Option<Arc<Worker>>,
 }
 
@@ -49,12 +49,7 @@ impl Node {
             Arc::new(Home::new(settings, Place::Here(service))?),
         )]
         .into();
-        Ok(Self {
-            homes,
-            gate: Gate::open(settings),
-            mappings: settings.mappings.clone(),
-            worker: None,
-        })
+        Ok(Self { homes, gate: Gate::open(settings), formats: settings.formats(), worker: None })
     }
 
     pub(crate) fn guarded_by(self, gate: Gate) -> Self {
@@ -83,7 +78,7 @@ impl Node {
             homes.insert(name.into(), Arc::new(Home::new(&own, place)?));
         }
         Ok(Running {
-            node: Arc::new(Self { homes, gate, mappings: settings.mappings.clone(), worker }),
+            node: Arc::new(Self { homes, gate, formats: settings.formats(), worker }),
             runtimes,
         })
     }

@@ -29,7 +29,7 @@ impl Sources {
                 Some(Port {
                     inlet: home.inlet()?,
                     link,
-                    mappings: settings.mappings.clone(),
+                    formats: settings.formats(),
                     masker: masker.clone(),
                     stop: stop.clone(),
                 })

@@ -88,7 +88,7 @@ impl Settings {
 pub(crate) fn read_text(path: &Path) -> Result<String, SettingsError> {
     let bytes = std::fs::read(path)
         .map_err(|error| SettingsError(format!("cannot read {}: {error}", path.display())))?;
-    Ok(deja_bus::format::decode_text(&bytes))
+    Ok(deja_model::decode_text(&bytes).into_owned())
 }
 
 /// A fault at byte `at` of a TOML file, as `file:line: what is wrong`.

@@ -10,14 +10,14 @@ use std::path::PathBuf;
 use deja_brain::{
     ActSettings, ActionSettings, AgentSettings, BrainSettings, Repertoire, Rules, ScheduleSettings,
 };
-use deja_bus::format::Mappings;
+use deja_bus::format::{Formats, Mappings};
 use deja_bus::source::follow::FileSettings;
 use deja_bus::source::kafka::KafkaSettings;
 use deja_bus::source::mqtt::MqttSettings;
 use deja_bus::source::nats::NatsSettings;
 use deja_bus::source::syslog::SyslogSettings;
 use deja_memory::MemorySettings;
-use deja_model::{Name, Period};
+use deja_model::{DateOrder, Name, Period};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use layers::{located, read_text};
@@ -44,6 +44,7 @@ pub struct Settings {
     pub(crate) tenant: Name,
     /// The most inputs a second; 0 for no limit.
     pub(crate) per_second: u32,
+    pub(crate) date_order: DateOrder,
     pub(crate) memory: MemorySettings,
     pub(crate) brain: BrainSettings,
     pub(crate) act: ActSettings,
@@ -214,6 +215,10 @@ impl Settings {
         named.into_iter().try_for_each(|(source, tenant)| {
             self.require_tenant(&format!("{source}.tenant"), tenant)
         })
+    }
+
+    pub(crate) fn formats(&self) -> Formats {
+        Formats { mappings: self.mappings.clone(), date_order: self.date_order }
     }
 
     pub(crate) fn repertoire(&self) -> Repertoire {

@@ -165,7 +165,7 @@ async fn tenants_have_their_own_subjects_ids_budgets_and_rates() {
         json!([flood["decisions"][0]["memory"], flood["decisions"][0]["verdict"]]),
         json!(["m1", "new"])
     );
-    assert_eq!(ask("noisy", Method::POST, "/v1/events", json!({"text": "more"})).await.0, 429);
+    assert_eq!(ask("noisy", Method::POST, "/v1/events", json!({"text": "more"})).await.0, 503);
     let quiet = ask("quiet", Method::POST, "/v1/events", json!({"text": filler(0)})).await.1;
     assert_eq!(
         json!([quiet["decisions"][0]["memory"], quiet["decisions"][0]["count"]]),

@@ -105,3 +105,29 @@ async fn a_note_on_one_alert_reaches_the_webhook_when_a_like_one_fires_on_anothe
     })
     .await;
 }
+
+#[tokio::test]
+async fn alertmanager_sends_again_what_deja_was_too_busy_for() {
+    let folder = TempDir::new().unwrap();
+    let deja = Daemon::start(folder.path(), &["--set", "per_second=1"]).await;
+    // With so long an interval, only a retry brings an alert a second time.
+    let route = json!({"receiver": "deja", "group_by": ["..."], "group_wait": "0s", "group_interval": "1h"});
+    let receiver =
+        json!({"name": "deja", "webhook_configs": [{"url": format!("{}/v1/events", deja.url)}]});
+    let alertmanager = Server::start(
+        "prometheus-alertmanager",
+        &json!({"route": route, "receivers": [receiver]}),
+        &["--cluster.listen-address=", "--storage.path=data"],
+    );
+    let alerts =
+        Vec::from_iter((1..=4).map(
+            |host| json!({"labels": {"alertname": "Down", "instance": format!("web-{host}")}}),
+        ));
+    eventually("Alertmanager has the alerts", async || {
+        let request = deja.http.post(format!("{}/api/v2/alerts", alertmanager.url));
+        request.json(&alerts).send().await.ok()?.error_for_status().ok()
+    })
+    .await;
+    assert_eq!(deja.wait_for_inputs(4).await, 4);
+    assert!(deja.metric("deja_overloads_total").await > 0.0);
+}

@@ -24,5 +24,6 @@ mod notifications;
 mod overload;
 mod recall;
 mod review;
+mod senders;
 mod sources;
 mod working_memory;

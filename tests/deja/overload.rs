@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 use crate::harness::{Daemon, filler, gzip};
 
 #[tokio::test]
-async fn a_flood_is_shed_with_429_while_probes_and_recall_go_on_and_what_was_acknowledged_is_counted()
+async fn a_flood_is_shed_with_503_while_probes_and_recall_go_on_and_what_was_acknowledged_is_counted()
  {
     let folder = TempDir::new().unwrap();
     let daemon = Daemon::start(folder.path(), &[]).await;
@@ -18,7 +18,7 @@ async fn a_flood_is_shed_with_429_while_probes_and_recall_go_on_and_what_was_ack
         let response = daemon.request(Method::POST, "/v1/events").body(body).send().await.unwrap();
         assert!(
             response.status() == 200
-                || (response.status() == 429 && response.headers().contains_key("retry-after")),
+                || (response.status() == 503 && response.headers().contains_key("retry-after")),
             "{response:?}"
         );
         response.status() == 200

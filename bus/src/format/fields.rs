@@ -1,8 +1,8 @@
 //! Reads deja's own JSON input. JSON values stop here.
 
 use deja_model::{
-    Attachment, Feedback, Filter, Input, Intent, Name, Query, Reference, Timestamp, clip, filled,
-    parse_until,
+    Attachment, DateOrder, Feedback, Filter, Input, Intent, Name, Query, Reference, Timestamp,
+    clip, filled, parse_until,
 };
 use serde_json::{Map, Value};
 
@@ -53,7 +53,7 @@ fn is_key(key: &str, name: &str) -> bool {
 }
 
 pub(super) fn has_text(object: &Object) -> bool {
-    object.keys().any(|key| is_key(key, "text") || is_key(key, "title")) || has_deja_type(object)
+    has_any(object, &["text", "title"]) || has_deja_type(object)
 }
 
 pub(super) fn has_deja_type(object: &Object) -> bool {
@@ -62,6 +62,27 @@ pub(super) fn has_deja_type(object: &Object) -> bool {
         .filter(|(key, _)| is_key(key, "type"))
         .filter_map(|(_, value)| value.as_str());
     types.any(|name| name.trim().to_ascii_lowercase().starts_with("deja."))
+}
+
+pub(super) fn has_any(object: &Object, names: &[&str]) -> bool {
+    object.keys().any(|key| names.iter().any(|name| is_key(key, name)))
+}
+
+/// Rewrites the times whose order of day and month only the settings know.
+pub(super) fn settle_dates(object: &mut Object, order: DateOrder) {
+    for (key, value) in object.iter_mut().filter(|_| order != DateOrder::Unknown) {
+        match value {
+            Value::Object(filter) if is_key(key, "filter") => settle_dates(filter, order),
+            Value::String(text)
+                if ["time", "as_of", "since", "until"].iter().any(|name| is_key(key, name)) =>
+            {
+                if let Ok(time) = Timestamp::read(text, order) {
+                    *text = time.to_string();
+                }
+            }
+            _ => {}
+        }
+    }
 }
 
 fn kind_of(value: &Value) -> &'static str {

@@ -1,12 +1,13 @@
 //! Finds where each record ends: a line of text, a stack trace, or a JSON object that may span
 //! lines and may stand in an array.
 
+use std::ops::Range;
+
 use deja_model::limits::{INPUT_BYTES, NESTING};
 
-use super::multiline::continues;
+use super::envelopes::CriLine;
+use super::multiline::Held;
 
-/// A stack trace is cut into a further event after this many lines.
-const MAX_EVENT_LINES: usize = 1000;
 /// How much white space is read after a `[` to see whether an object follows.
 const MAX_LEADING_BYTES: usize = 4096;
 const BOM: &[u8] = "\u{feff}".as_bytes();
@@ -15,6 +16,8 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 pub(super) enum Kind {
     Text,
     Json,
+    /// A line as a container runtime stores it, with its white space.
+    Cri,
     Refused(String),
 }
 
@@ -22,8 +25,9 @@ pub(super) struct Frame<'a> {
     pub(super) kind: Kind,
     pub(super) bytes: &'a [u8],
     pub(super) line: u64,
-    /// The byte at which it starts, unless it stands in an array.
-    pub(super) start: Option<u64>,
+    /// From its first byte to one in its last line.
+    pub(super) span: Range<u64>,
+    pub(super) is_in_array: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -50,21 +54,12 @@ struct Scan {
     is_closed: bool,
 }
 
-/// The last event of plain text, held in case the next line goes on from it.
-#[derive(Default)]
-struct Held {
-    bytes: Vec<u8>,
-    line: u64,
-    start: u64,
-    lines: usize,
-    indent: usize,
-}
-
 #[derive(Default)]
 pub(super) struct Framer {
     state: State,
     scan: Scan,
     in_array: bool,
+    skips_remarks: bool,
     /// The record being read, as far as the limit.
     bytes: Vec<u8>,
     size: usize,
@@ -79,7 +74,7 @@ pub(super) struct Framer {
     held: Held,
 }
 
-type Emit<'a> = &'a mut dyn FnMut(Frame);
+pub(super) type Emit<'a> = &'a mut dyn FnMut(Frame);
 
 fn is_break(byte: u8) -> bool {
     matches!(byte, b'\n' | b'\r')
@@ -114,7 +109,8 @@ impl Framer {
         if std::mem::take(&mut self.in_array) {
             let kind =
                 Kind::Refused("the JSON array has no closing ]; is the rest cut off?".to_owned());
-            emit(Frame { kind, bytes: &[], line: self.breaks + 1, start: None });
+            let span = self.consumed..self.consumed;
+            emit(Frame { kind, bytes: &[], line: self.breaks + 1, span, is_in_array: true });
         }
     }
 
@@ -132,6 +128,20 @@ impl Framer {
 
     pub(super) fn inside_array() -> Self {
         Self { in_array: true, ..Self::default() }
+    }
+
+    /// For JSON Lines, which people annotate with comments and paste with their code fences.
+    pub(super) fn skipping_remarks() -> Self {
+        Self { skips_remarks: true, ..Self::default() }
+    }
+
+    /// The first byte that has not been handed on in a frame or passed over.
+    pub(super) fn settled(&self) -> u64 {
+        match self.state {
+            _ if self.held.is_some() => self.held.start(),
+            State::Between if self.size == 0 => self.consumed,
+            _ => self.start,
+        }
     }
 
     fn count_break(&mut self, byte: u8) {
@@ -169,9 +179,7 @@ impl Framer {
                 self.state = State::Bracket;
             }
             // An object further in than the event before it is part of that event's text.
-            _ if self.in_array
-                || (byte == b'{' && (self.held.lines == 0 || self.size <= self.held.indent)) =>
-            {
+            _ if self.in_array || (byte == b'{' && !self.held.is_left_of(self.size)) => {
                 self.release_text(emit);
                 self.clear();
                 (self.state, self.scan) = (State::Json, Scan::default());
@@ -186,7 +194,7 @@ impl Framer {
     }
 
     fn after_bracket(&mut self, byte: u8, emit: Emit) -> usize {
-        let is_only_content = self.breaks_before == 0 && self.held.lines == 0;
+        let is_only_content = self.breaks_before == 0 && !self.held.is_some();
         if byte == b'{' || (byte == b']' && is_only_content && self.size > 1) {
             self.release_text(emit);
             self.clear();
@@ -213,20 +221,19 @@ impl Framer {
             self.release_text(emit);
             return self.end_record(Kind::Text, emit);
         }
-        let (indent, line) =
-            (self.bytes.len() - self.bytes.trim_ascii_start().len(), self.bytes.trim_ascii());
-        let held = &mut self.held;
-        let has_room = (1..MAX_EVENT_LINES).contains(&held.lines)
-            && held.bytes.len() + self.size < INPUT_BYTES;
-        if has_room && continues(&held.bytes, line, indent > held.indent) {
-            held.bytes.push(b'\n');
-            held.bytes.extend_from_slice(self.bytes.trim_ascii_end());
-            held.lines += 1;
-        } else if !line.is_empty() && line != b"[]" {
-            held.release(emit);
-            held.bytes.extend_from_slice(line);
-            (held.line, held.lines, held.indent) = (self.breaks_before + 1, 1, indent);
-            held.start = self.start;
+        let (line, span) = (self.breaks_before + 1, self.start..self.start + self.size as u64);
+        let said = self.bytes.trim_ascii();
+        let is_remark =
+            || [&b"#"[..], b"//", b"```", b"~~~"].iter().any(|mark| said.starts_with(mark));
+        if CriLine::of(&self.bytes).is_some() {
+            self.held.release(emit);
+            emit(Frame { kind: Kind::Cri, bytes: &self.bytes, line, span, is_in_array: false });
+        } else if !(self.skips_remarks && is_remark())
+            && !self.held.extend(&self.bytes, span.end)
+            && !matches!(said, b"" | b"[]")
+        {
+            self.held.release(emit);
+            self.held.begin(&self.bytes, line, span);
         }
         self.clear();
     }
@@ -305,27 +312,13 @@ impl Framer {
             .strip_suffix(b",")
             .filter(|_| self.scan.is_closed)
             .map_or(bytes, <[u8]>::trim_ascii_end);
-        let start = (!self.in_array).then_some(self.start);
-        emit(Frame { kind, bytes, line: self.breaks_before + 1, start });
+        let span = self.start..self.start + self.size as u64;
+        emit(Frame { kind, bytes, line: self.breaks_before + 1, span, is_in_array: self.in_array });
         self.clear();
     }
 
     fn clear(&mut self) {
         self.bytes.clear();
         (self.size, self.state) = (0, State::Between);
-    }
-}
-
-impl Held {
-    fn release(&mut self, emit: Emit) {
-        if std::mem::take(&mut self.lines) > 0 {
-            emit(Frame {
-                kind: Kind::Text,
-                bytes: &self.bytes,
-                line: self.line,
-                start: Some(self.start),
-            });
-            self.bytes.clear();
-        }
     }
 }

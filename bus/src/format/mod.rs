@@ -1,10 +1,14 @@
-//! From bytes to inputs: the encoding, then where each record ends, then what it says.
+//! From bytes to inputs: the encoding, then where each record ends, then what was shipped inside
+//! it, then what that says.
 
 mod documents;
 mod encoding;
+mod envelopes;
 mod fields;
 mod frames;
-mod logfmt;
+mod headers;
+mod logs;
+mod meaning;
 mod multiline;
 mod payloads;
 mod reader;
@@ -12,11 +16,15 @@ pub mod syslog;
 #[cfg(test)]
 mod tests;
 
-use deja_model::Input;
+use std::path::Path;
 
+use deja_model::{DateOrder, Input, decode_text};
+
+pub(crate) use documents::runbook::SOURCE as RUNBOOKS;
 pub use documents::runbook::read_runbook;
 use documents::{junit, tickets};
 use encoding::Transcoder;
+use envelopes::Pod;
 use frames::Framer;
 pub use payloads::{Mapping, Mappings, OtlpEncoding, read_otlp, structured_cloud_event};
 use reader::Reader;
@@ -39,6 +47,15 @@ impl From<bool> for Trust {
     }
 }
 
+/// What the settings say of how to read input.
+#[derive(Debug, Clone, Default)]
+pub struct Formats {
+    /// How other JSON is read.
+    pub mappings: Mappings,
+    /// How a date such as `01/02/2026` is.
+    pub date_order: DateOrder,
+}
+
 /// One record of a stream.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Record {
@@ -50,6 +67,10 @@ pub struct Record {
     pub resume_at: Option<u64>,
     /// A hash of its bytes.
     pub hash: u64,
+    /// A hash of its first line, which stays the same when a stack trace grows.
+    pub opening: u64,
+    /// Its bytes, if it is made of lines and they were [asked for](Decoder::keeping_bytes).
+    pub bytes: Vec<u8>,
     /// What it says, or why it is refused.
     pub input: Result<Input, String>,
 }
@@ -75,20 +96,47 @@ pub struct Decoder {
 
 impl Decoder {
     /// `source` is given to inputs that name none.
-    pub fn new(source: &str, trust: Trust, mappings: &Mappings) -> Self {
+    pub fn new(source: &str, trust: Trust, formats: &Formats) -> Self {
         Self {
             transcoder: Transcoder::default(),
             layout: Layout::Unknown(Vec::new()),
-            reader: Reader::new(source, trust, mappings),
+            reader: Reader::new(source, trust, formats),
         }
+    }
+
+    /// For the file at `path`, whose name says where its inputs are from.
+    pub fn of_file(path: &Path, trust: Trust, formats: &Formats) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let pod = Pod::of_log(path);
+        let mut decoder =
+            Self::new(&pod.as_ref().map_or(name, |pod| pod.source().into()), trust, formats);
+        decoder.reader.pod = pod;
+        if decoder.is_called(&[".jsonl", ".ndjson"]) {
+            decoder.layout = Layout::Lines(Framer::skipping_remarks());
+        }
+        decoder
+    }
+
+    fn is_called(&self, endings: &[&str]) -> bool {
+        let name = self.reader.source.to_lowercase();
+        endings.iter().any(|end| name.trim_end_matches(".gz").ends_with(end))
+    }
+
+    /// The same decoder, whose records have their [bytes](Record::bytes).
+    #[must_use]
+    pub fn keeping_bytes(mut self) -> Self {
+        self.reader.keeps_bytes = true;
+        self
     }
 
     /// The same decoder, for a stream that goes on from a record's [`resume_at`](Record::resume_at).
     #[must_use]
-    pub fn resumed(self, at: u64) -> Self {
-        let (transcoder, layout) =
-            (Transcoder::Narrow { skipped: at }, Layout::Lines(Framer::default()));
-        Self { transcoder, layout, ..self }
+    pub fn resumed(mut self, at: u64) -> Self {
+        self.transcoder = Transcoder::Narrow { skipped: at };
+        if let Layout::Unknown(_) = self.layout {
+            self.layout = Layout::Lines(Framer::default());
+        }
+        self
     }
 
     /// Every record of a whole message.
@@ -168,21 +216,17 @@ impl Decoder {
         let Some(first) = start.trim_ascii_start().first() else {
             return self.layout = Layout::Unknown(start[..start.len() % SNIFFED_BYTES].to_vec());
         };
-        let text = || encoding::to_text(&start[..start.len().min(SNIFFED_BYTES)]);
-        let name = &self.reader.source;
-        let is_called_csv = || {
-            [".csv", ".tsv"]
-                .iter()
-                .any(|end| name.to_lowercase().trim_end_matches(".gz").ends_with(end))
-        };
+        let text = || decode_text(&start[..sample_end(&start)]);
+        let (name, order) = (&self.reader.source, self.reader.formats.date_order);
+        let is_called_csv = self.is_called(&[".csv", ".tsv"]);
         self.layout = if matches!(first, b'{' | b'[') {
             Layout::Lines(Framer::default())
         } else if junit::starts(&text()) {
             Layout::Report(Vec::new())
-        } else if let Some(table) = tickets::Table::sniff(&text(), is_called_csv()) {
+        } else if let Some(table) = tickets::Table::sniff(&text(), is_called_csv, order) {
             Layout::Tickets(table.into())
         } else {
-            if is_called_csv() {
+            if is_called_csv {
                 tracing::warn!(source = %name, "no column is called summary, title or description, so each line is read as text");
             }
             Layout::Lines(Framer::default())
@@ -195,9 +239,10 @@ impl Decoder {
         self.choose_layout(records);
         match &mut self.layout {
             Layout::Lines(framer) => {
-                framer.release_text(&mut |frame| self.reader.read(frame, records))
+                framer.release_text(&mut |frame| self.reader.read(frame, records));
+                self.reader.pause(records);
             }
-            Layout::Report(report) if junit::read(&encoding::to_text(report)).is_ok() => {
+            Layout::Report(report) if junit::read(&decode_text(report)).is_ok() => {
                 self.end_layout(records)
             }
             _ => {}
@@ -215,13 +260,16 @@ impl Decoder {
     fn end_layout(&mut self, records: &mut Vec<Record>) {
         let reader = &mut self.reader;
         match std::mem::replace(&mut self.layout, Layout::Over) {
-            Layout::Lines(mut framer) => framer.finish(&mut |frame| reader.read(frame, records)),
+            Layout::Lines(mut framer) => {
+                framer.finish(&mut |frame| reader.read(frame, records));
+                reader.finish(records);
+            }
             Layout::Tickets(mut table) => {
                 table.feed(&[], |line, hash, row| reader.add(line, hash, row, records))
             }
             Layout::Report(report) => {
                 let hash = xxhash_rust::xxh3::xxh3_64(&report);
-                match junit::read(&encoding::to_text(&report)) {
+                match junit::read(&decode_text(&report)) {
                     Ok(events) => events
                         .into_iter()
                         .for_each(|(line, event)| reader.add(line, hash, Ok(event), records)),
@@ -233,14 +281,17 @@ impl Decoder {
     }
 }
 
+/// Where the sniffed part of a stream's start ends: after a line, so as not to cut a character.
+fn sample_end(start: &[u8]) -> usize {
+    match start.get(..SNIFFED_BYTES) {
+        Some(sample) => memchr::memrchr2(b'\n', b'\r', sample).unwrap_or(SNIFFED_BYTES),
+        None => start.len(),
+    }
+}
+
 /// Whether bytes start as a gzip file does.
 pub fn is_gzip(start: &[u8]) -> bool {
     start.starts_with(&[0x1f, 0x8b])
-}
-
-/// A whole file's text, whatever its encoding.
-pub fn decode_text(bytes: &[u8]) -> String {
-    encoding::to_text(&Transcoder::default().feed(bytes, true)).into_owned()
 }
 
 /// Reads one JSON object as an input with this `type`, for routes that take only that type.

@@ -1,26 +1,46 @@
-//! What one record says.
+//! Makes records of frames: opens their envelopes, reads what they say, and numbers them.
 
-use deja_model::{Input, Name};
+use deja_model::{Input, Name, decode_text};
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::envelopes::{Envelope, Item, Pod, Unwrapper};
 use super::frames::{Frame, Kind};
-use super::{Mappings, Record, Trust, encoding, fields, logfmt, payloads};
+use super::meaning::{self, Inputs};
+use super::{Formats, Record, Trust, fields};
 
 pub(super) struct Reader {
     pub(super) source: Name,
     pub(super) trust: Trust,
+    pub(super) formats: Formats,
+    /// Whose log it is, if its file's name says.
+    pub(super) pod: Option<Pod>,
     /// The stream's bytes before the framer's first, unless the two do not count alike.
     pub(super) skipped: Option<u64>,
-    mappings: Option<Mappings>,
+    pub(super) keeps_bytes: bool,
+    unwrapper: Unwrapper,
     items: usize,
     has_warned: bool,
 }
 
+enum Content {
+    Bare(Inputs),
+    Wrapped(Box<Envelope>),
+}
+
 impl Reader {
-    pub(super) fn new(source: &str, trust: Trust, mappings: &Mappings) -> Self {
-        let source = deja_model::clip(source, deja_model::limits::NAME_BYTES).into();
-        let mappings = (!mappings.is_empty()).then(|| Mappings::clone(mappings));
-        Self { source, trust, skipped: None, mappings, items: 0, has_warned: false }
+    pub(super) fn new(source: &str, trust: Trust, formats: &Formats) -> Self {
+        Self {
+            source: deja_model::clip(source, deja_model::limits::NAME_BYTES).into(),
+            trust,
+            formats: formats.clone(),
+            pod: None,
+            skipped: None,
+            keeps_bytes: false,
+            unwrapper: Unwrapper::default(),
+            items: 0,
+            has_warned: false,
+        }
     }
 
     /// Appends a record that is an item by itself.
@@ -31,59 +51,95 @@ impl Reader {
         input: Result<Input, String>,
         records: &mut Vec<Record>,
     ) {
-        let input = input.and_then(|input| with_source(input, &self.source));
-        records.push(Record { item: self.items, line, resume_at: None, hash, input });
-        self.items += 1;
+        self.append(
+            Item { line, hash, opening: hash, inputs: vec![input], ..Item::default() },
+            records,
+        );
     }
 
     pub(super) fn read(&mut self, frame: Frame, records: &mut Vec<Record>) {
-        let (text, hash) =
-            (encoding::to_text(frame.bytes), xxhash_rust::xxh3::xxh3_64(frame.bytes));
-        let (source, item, line) = (self.source.clone(), self.items, frame.line);
-        let resume_at = frame.start.zip(self.skipped).map(|(start, skipped)| start + skipped);
-        self.items += 1;
-        let mut add = |input: Result<Input, String>| {
-            let input = input.and_then(|input| with_source(input, &source));
-            records.push(Record { item, line, resume_at, hash, input });
+        let hash = xxh3_64(frame.bytes);
+        let first_break = memchr::memchr(b'\n', frame.bytes);
+        let start = self.skipped.map(|skipped| frame.span.start + skipped);
+        let item = Item {
+            line: frame.line,
+            resume_at: start.filter(|_| !frame.is_in_array),
+            hash,
+            opening: first_break.map_or(hash, |end| xxh3_64(&frame.bytes[..end])),
+            bytes: if self.keeps_bytes { frame.bytes.to_vec() } else { Vec::new() },
+            inputs: Vec::new(),
         };
+        match self.content_of(frame) {
+            Content::Bare(inputs) if self.unwrapper.is_empty() => {
+                self.append(Item { inputs, ..item }, records);
+            }
+            Content::Bare(inputs) => self.unwrapper.pass(Item { inputs, ..item }, &self.formats),
+            Content::Wrapped(envelope) => self.unwrapper.open(*envelope, item, &self.formats),
+        }
+        self.append_ready(records);
+    }
+
+    /// Gives up waiting for more lines of the traces in envelopes.
+    pub(super) fn pause(&mut self, records: &mut Vec<Record>) {
+        self.unwrapper.pause(&self.formats);
+        self.append_ready(records);
+    }
+
+    pub(super) fn finish(&mut self, records: &mut Vec<Record>) {
+        self.unwrapper.finish(&self.formats);
+        self.append_ready(records);
+    }
+
+    fn content_of(&mut self, frame: Frame) -> Content {
         match frame.kind {
-            Kind::Refused(reason) => add(Err(reason)),
-            Kind::Text => add(Ok(logfmt::read(&text).unwrap_or_else(|| Input::event(text)))),
-            Kind::Json => {
-                let parsed = fields::parse_object(&text).map(Value::Object);
-                match parsed.as_ref().ok().and_then(|payload| self.read_foreign(payload)) {
-                    Some(events) => events.into_iter().for_each(add),
-                    None => add(self.read_own(parsed, &text)),
-                }
+            Kind::Refused(reason) => Content::Bare(vec![Err(reason)]),
+            Kind::Json => self.content_of_json(&decode_text(frame.bytes)),
+            Kind::Cri if let Some(envelope) = Envelope::of_cri(frame.bytes) => {
+                Content::Wrapped(envelope.into())
+            }
+            Kind::Cri | Kind::Text => {
+                Content::Bare(meaning::of_text(&decode_text(frame.bytes), &self.formats))
             }
         }
     }
 
-    /// Another tool's payload, by a mapping or else by its shape.
-    fn read_foreign(&self, payload: &Value) -> Option<Vec<Result<Input, String>>> {
-        let mut mappings = self.mappings.iter().flat_map(|mappings| mappings.iter());
-        let mapped = mappings.find_map(|(name, mapping)| mapping.read(name, payload));
-        let mapped = mapped.filter(|_| !payload.as_object().is_some_and(fields::has_deja_type));
-        mapped.or_else(|| Some(payloads::recognise(payload)?.into_iter().map(Ok).collect()))
+    fn content_of_json(&mut self, text: &str) -> Content {
+        let object = match fields::parse_object(text) {
+            Ok(object) => object,
+            Err(reason) if self.trust == Trust::Trusted => return Content::Bare(vec![Err(reason)]),
+            Err(_) => return Content::Bare(vec![Ok(Input::event(text))]),
+        };
+        if self.trust == Trust::Untrusted && !self.has_warned && fields::has_deja_type(&object) {
+            tracing::warn!(source = %self.source, "a line with a deja. type is read as plain text here; pass --trust to honour it");
+            self.has_warned = true;
+        }
+        let payload = Value::Object(object);
+        if let Some(inputs) = meaning::by_mapping(&payload, &self.formats) {
+            return Content::Bare(inputs);
+        }
+        match Envelope::of_json(&payload, self.formats.date_order) {
+            Some(envelope) => Content::Wrapped(envelope.into()),
+            None => Content::Bare(meaning::of_json(payload, text, self.trust, &self.formats)),
+        }
     }
 
-    fn read_own(&mut self, parsed: Result<Value, String>, text: &str) -> Result<Input, String> {
-        match parsed {
-            Ok(Value::Object(object)) if self.trust == Trust::Trusted => {
-                fields::read_input(object, self.trust)
-            }
-            Err(reason) if self.trust == Trust::Trusted => Err(reason),
-            Ok(Value::Object(object)) if fields::has_deja_type(&object) => {
-                if !std::mem::replace(&mut self.has_warned, true) {
-                    tracing::warn!(source = %self.source, "a line with a deja. type is read as plain text here; pass --trust to honour it");
-                }
-                Ok(Input::event(text))
-            }
-            Ok(Value::Object(object)) if fields::has_text(&object) => {
-                fields::read_input(object, self.trust)
-            }
-            _ => Ok(Input::event(text)),
+    fn append_ready(&mut self, records: &mut Vec<Record>) {
+        while let Some(item) = self.unwrapper.next_ready() {
+            self.append(item, records);
         }
+    }
+
+    fn append(&mut self, item: Item, records: &mut Vec<Record>) {
+        let Item { line, resume_at, hash, opening, mut bytes, inputs } = item;
+        for input in inputs {
+            let input = input.and_then(|mut input| {
+                self.pod.iter().for_each(|pod| pod.claim(&mut input));
+                with_source(input, &self.source)
+            });
+            let bytes = std::mem::take(&mut bytes);
+            records.push(Record { item: self.items, line, resume_at, hash, opening, bytes, input });
+        }
+        self.items += 1;
     }
 }
 

@@ -1,35 +1,32 @@
 //! Syslog messages of RFC 3164 and RFC 5424, and their framing over TCP (RFC 6587).
 
-use deja_model::{Input, Severity, Timestamp, clip};
+use deja_model::{Input, Timestamp, clip, decode_text};
 use syslog_loose::{Protocol, Variant};
 
-use super::encoding::to_text;
-use super::payloads::event;
+use super::envelopes::enclose;
+use super::logs::levels::from_syslog;
+use super::meaning;
 
 /// The largest message: what a datagram can hold.
 pub const MAX_BYTES: usize = 64 << 10;
 
 /// A message's event. What has no syslog header is an event of its whole text.
 pub fn read(bytes: &[u8]) -> Result<Input, String> {
-    let text = to_text(bytes);
+    let text = decode_text(bytes);
     let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
     // RFC 3164's time has neither year nor zone, so it is not used, and any leap year will do.
-    let message = syslog_loose::parse_message_with_year(text, |_| 2000, Variant::Either);
-    let severity = match message.severity.map(|severity| severity as u8) {
-        Some(0..=2) => Severity::Critical,
-        Some(3) => Severity::Error,
-        Some(4) => Severity::Warning,
-        Some(7) => Severity::Debug,
-        _ => Severity::Info,
-    };
-    let said = message.msg.trim_start_matches('\u{feff}').trim();
-    let said = match message.appname {
-        _ if said.is_empty() => text.to_owned(),
-        Some(program) => format!("{program}: {said}"),
-        None => said.to_owned(),
-    };
+    let mut message = syslog_loose::parse_message_with_year(text, |_| 2000, Variant::Either);
+    if let (None, Some((priority, rest))) = (message.severity, split_priority(text)) {
+        // Python's handler, among others, sends no time and no host.
+        (message.facility, message.severity) = syslog_loose::decompose_pri(priority);
+        message.msg = rest;
+    }
     let host = clip(message.hostname.unwrap_or_default(), 255);
-    let mut input = event("syslog", String::new(), said, host.to_owned(), severity);
+    let mut input = Input::default();
+    (input.source, input.subject) = ("syslog".into(), host.into());
+    message
+        .severity
+        .inspect(|&level| input.attrs.set("severity", from_syslog(level as u8).as_str()));
     message.facility.inspect(|facility| input.attrs.set("facility", facility.as_str()));
     for (key, value) in message.structured_data.iter().flat_map(|element| element.params()) {
         input.attrs.0.entry(*key).or_insert(value.into());
@@ -40,7 +37,25 @@ pub fn read(bytes: &[u8]) -> Result<Input, String> {
         let is_exact = !time.timestamp_subsec_micros().is_multiple_of(1000);
         input.id = is_exact.then(|| format!("{host}:{}", time.timestamp_micros()).into());
     }
+    let said = message.msg.trim_start_matches('\u{feff}').trim();
+    // rsyslog's mark for a message in JSON.
+    let structured = meaning::of_log_line(said.trim_start_matches("@cee:").trim_start());
+    let inner = match (structured, message.appname) {
+        (Some(inner), program) => {
+            program.inspect(|&program| input.attrs.set("program", program));
+            inner
+        }
+        _ if said.is_empty() => Input::event(text),
+        (None, Some(program)) => Input::event(format!("{program}: {said}")),
+        (None, None) => Input::event(said),
+    };
+    let input = enclose(inner, &input);
     input.check().map(|()| input)
+}
+
+fn split_priority(text: &str) -> Option<(u8, &str)> {
+    let (priority, rest) = text.strip_prefix('<')?.split_once('>')?;
+    Some((priority.parse().ok().filter(|&priority| priority < 192)?, rest))
 }
 
 /// Splits a TCP stream into messages, each either counted (`12 <34>…`) or ended by a line break.
@@ -124,6 +139,8 @@ fn counted(bytes: &[u8]) -> Option<(usize, usize)> {
 
 #[cfg(test)]
 mod tests {
+    use deja_model::Severity;
+
     use super::*;
 
     const OLD: &str = "<34>Oct 11 22:14:15 web-1 su[7]: 'su root' failed";
@@ -145,6 +162,26 @@ mod tests {
         assert_eq!(
             (new.id.unwrap().as_str(), new.time),
             ("db-2:1772359200000123", "2026-03-01T10:00:00Z".parse().ok())
+        );
+    }
+
+    #[test]
+    fn a_message_without_a_time_keeps_its_priority() {
+        for said in
+            ["Disk full", "cart: queue is stuck", "2026-03-01 10:00:00,123 stuck", "1 job failed"]
+        {
+            let event = read(format!("<10>{said}\0").as_bytes()).unwrap();
+            assert_eq!((&*event.text, event.attrs.severity()), (said, Some(Severity::Critical)));
+        }
+    }
+
+    #[test]
+    fn a_structured_line_inside_is_read_as_a_bare_one_is() {
+        let event =
+            read(br#"<14>Oct 11 22:14:15 web-1 cart[7]: {"level":50,"msg":"no stock"}"#).unwrap();
+        assert_eq!(
+            (&*event.subject, &*event.text, event.attrs.severity()),
+            ("web-1", "no stock", Some(Severity::Error))
         );
     }
 

@@ -50,7 +50,6 @@ fn as_people_save_it() -> Vec<Vec<u8>> {
         CLEAN.chars().map(|c| c as u8).collect(),
         utf16("\u{feff}", u16::to_le_bytes),
         utf16("\u{feff}", u16::to_be_bytes),
-        utf16("", u16::to_le_bytes),
         serde_json::to_vec(&values).unwrap(),
         serde_json::to_vec_pretty(&values).unwrap(),
         values.iter().map(|value| format!("{value:#}\n")).collect::<String>().into(),
@@ -189,5 +188,62 @@ fn a_stack_trace_is_one_event() {
         let found = outline(Trust::Untrusted, &format!("before\n{trace}\nNext line (ok)"));
         assert_eq!(found[1], format!("2: {trace}"), "{found:#?}");
         assert_eq!(found.len(), 3);
+    }
+}
+
+#[test]
+fn a_trace_is_one_event_when_each_of_its_lines_has_the_logs_header() {
+    let traces = [
+        "ERROR job died\nTraceback (most recent call last):\n  File \"a.py\", line 1, in f\n    g()\nKeyError: 'x'",
+        "java.io.IOException: closed\n\tat a.B.c(B.java:1)\nCaused by: x.Y\n\t... 3 more",
+        "TypeError: no\n    at f (/a.js:1:2)\n    at /b.js:3:4",
+    ];
+    let headers: [fn(usize) -> String; 2] = [
+        |line| format!("2026-03-01 10:00:00.{line:03} 77 WARN shop.jobs "),
+        |line| format!("Mar  1 10:00:0{line} web-1 shop[77]: "),
+    ];
+    for (trace, header) in
+        traces.into_iter().flat_map(|trace| headers.map(|header| (trace, header)))
+    {
+        let lines = trace.lines().chain(["", "Next job"]).enumerate();
+        let log: String =
+            lines.map(|(number, line)| format!("{}{line}\n", header(number))).collect();
+        for log in [log.replace('\t', "#011"), log] {
+            let found = outline(Trust::Untrusted, &log);
+            assert_eq!(
+                (&found[0], found.len()),
+                (&format!("1: {}{trace}", header(0)), 2),
+                "{found:#?}"
+            );
+        }
+    }
+    let two_writers = "10:00:00 a[7]: ERROR x\n10:00:00 a[8]: Traceback (most recent call last):";
+    assert_eq!(outline(Trust::Untrusted, two_writers).len(), 2);
+}
+
+#[test]
+fn fences_and_comments_in_json_lines_are_no_events() {
+    let annotated = format!("# id, text\n```json\n  // two events\n{CLEAN}```\n");
+    let decoder = Decoder::of_file("test.jsonl".as_ref(), Trust::Trusted, &Default::default());
+    let ids: Vec<_> = decoder
+        .read_all(annotated.as_bytes())
+        .into_iter()
+        .map(|record| record.input.unwrap().id.unwrap())
+        .collect();
+    assert_eq!(ids, ["7", "8"]);
+}
+
+#[test]
+fn the_order_of_day_and_month_is_settled_for_every_format() {
+    let formats = Formats { date_order: DateOrder::DayFirst, ..Formats::default() };
+    for text in [
+        r#"{"text":"a","time":"01/02/2026"}"#,
+        r#"{"msg":"a","time":"01/02/2026"}"#,
+        "time=01/02/2026 msg=a",
+        "summary,created\na,01/02/2026",
+    ] {
+        let record =
+            Decoder::new("test", Trust::Trusted, &formats).read_all(text.as_bytes()).remove(0);
+        assert_eq!(record.input.unwrap().time, "2026-02-01".parse().ok(), "{text}");
     }
 }

@@ -49,7 +49,8 @@ impl Names {
         let is_certain = || self.certain.is_match(name.as_bytes());
         match value {
             Value::String(text) if is_certain() => {
-                let is_directory = name.to_ascii_lowercase().ends_with("pwd") && text.starts_with('/');
+                let is_directory =
+                    name.to_ascii_lowercase().ends_with("pwd") && text.starts_with('/');
                 !text.is_empty() && !is_directory
             }
             Value::String(text) => {
@@ -86,7 +87,9 @@ impl Masker {
                     .join("|"),
             ),
             patterns: chosen.iter().map(|&pattern| (compile(pattern.source), pattern)).collect(),
-            names: kinds.contains(&Sensitive::Secrets).then(|| Names { certain: compile(SECRET_KEY), likely: compile(LIKELY_KEY) }),
+            names: kinds
+                .contains(&Sensitive::Secrets)
+                .then(|| Names { certain: compile(SECRET_KEY), likely: compile(LIKELY_KEY) }),
         };
         Self((!chosen.is_empty()).then(compiled).map(Arc::new))
     }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::format::{Decoder, Mappings, Trust};
+use crate::format::{Decoder, Formats, Trust};
 
 /// `«…»` marks what must be masked; everything else must stay.
 #[track_caller]
@@ -96,8 +96,11 @@ fn secrets_in_headers_addresses_and_command_lines_are_masked() {
 #[test]
 fn a_hostile_line_takes_time_in_proportion_to_its_length() {
     let masker = Masker::new(&[Sensitive::Secrets]);
-    for piece in ["mysql ", "://a:", "password: a ", " -u a ", "curl ", "<password ", "key=", "login -p 1 "] {
-        let (mut text, started) = (piece.repeat((1 << 20) / piece.len()), std::time::Instant::now());
+    for piece in
+        ["mysql ", "://a:", "password: a ", " -u a ", "curl ", "<password ", "key=", "login -p 1 "]
+    {
+        let (mut text, started) =
+            (piece.repeat((1 << 20) / piece.len()), std::time::Instant::now());
         masker.mask(&mut text);
         assert!(started.elapsed().as_secs() < 10, "{piece}");
     }
@@ -144,7 +147,7 @@ fn attributes_notes_and_a_key_over_several_lines_of_a_log_are_masked() {
         json!({"type": "deja.feedback", "note": "set password=b"})
     );
     let records =
-        Decoder::new("test", Trust::Trusted, &Mappings::default()).read_all(stream.as_bytes());
+        Decoder::new("test", Trust::Trusted, &Formats::default()).read_all(stream.as_bytes());
     let mut inputs: Vec<Input> = records.into_iter().map(|record| record.input.unwrap()).collect();
     Masker::new(&[Sensitive::Secrets]).mask_inputs(&mut inputs);
     assert_eq!(

@@ -78,7 +78,8 @@ pub(super) fn is_random(text: &[u8], span: Range<usize>) -> bool {
 /// What follows an issuer's prefix is no run of words, as in `sk-learn-model-selection`.
 pub(super) fn is_issued(text: &[u8], span: Range<usize>) -> bool {
     let mut runs = text[span.clone()].split(|byte| !byte.is_ascii_alphanumeric());
-    has_digit(text, span) && runs.any(|run| run.len() >= 10 && !run.iter().all(u8::is_ascii_lowercase))
+    has_digit(text, span)
+        && runs.any(|run| run.len() >= 10 && !run.iter().all(u8::is_ascii_lowercase))
 }
 
 /// Ids and hashes are random too, but are written in one case. So such a value counts only after
@@ -96,9 +97,14 @@ pub(super) fn is_random_key(text: &[u8], span: Range<usize>) -> bool {
 pub(super) fn is_not_a_port(text: &[u8], span: Range<usize>) -> bool {
     let value = &text[span.clone()];
     let digits = value.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let is_port = digits <= 5 && (digits > 0 || value.starts_with(b"//")) && value.contains(&b'/')
+    let is_port = digits <= 5
+        && (digits > 0 || value.starts_with(b"//"))
+        && value.contains(&b'/')
         && !value.get(digits).is_some_and(u8::is_ascii_alphabetic);
-    let is_in_ipv6 = text[..span.start].rsplit(|&byte| byte == b'/').next().is_some_and(|host| host.starts_with(b"["));
+    let is_in_ipv6 = text[..span.start]
+        .rsplit(|&byte| byte == b'/')
+        .next()
+        .is_some_and(|host| host.starts_with(b"["));
     !is_port && !is_in_ipv6 && !value.starts_with(b"${")
 }
 

@@ -8,17 +8,20 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use deja_model::{Position, StreamId, Timestamp};
+use deja_model::{Position, StreamId, Timestamp, is_binary};
 use flate2::bufread::MultiGzDecoder;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::runbooks::{Runbook, is_markdown, runbooks_in};
 use crate::Delivery;
-use crate::format::{Decoder, Mappings, Record, Trust, is_gzip};
+use crate::format::{Decoder, Formats, Record, Trust, is_gzip};
 
 /// What is read at a time, and so about the size of a delivery.
 const PIECE_BYTES: usize = 256 << 10;
 /// How long a quiet pipe is given to send the rest of a stack trace.
 const QUIET: Duration = Duration::from_millis(100);
+
+pub(super) const BINARY: &str = "it is binary, or UTF-16 without a BOM; save it as UTF-8";
 
 /// The inputs of one piece of a file.
 #[derive(Debug, Default)]
@@ -35,7 +38,7 @@ pub struct Piece {
 pub struct FileSource {
     path: PathBuf,
     trust: Trust,
-    mappings: Mappings,
+    formats: Formats,
     /// The source of its inputs, if not its own name.
     source: Option<String>,
     runbook: Option<Runbook>,
@@ -54,11 +57,11 @@ pub(super) fn trust_of(path: &Path, otherwise: Trust) -> Trust {
 
 impl FileSource {
     /// Looks at `path`: a file, a folder of runbooks, or `-` for standard input.
-    pub fn open(path: &Path, trust: Trust, mappings: &Mappings) -> io::Result<Vec<Self>> {
+    pub fn open(path: &Path, trust: Trust, formats: &Formats) -> io::Result<Vec<Self>> {
         let source = |path: &Path| Self {
             path: path.to_owned(),
             trust: trust_of(path, trust),
-            mappings: Mappings::clone(mappings),
+            formats: Formats::clone(formats),
             source: None,
             runbook: None,
             stream: None,
@@ -146,8 +149,7 @@ impl FileSource {
             sent.map_err(|error| sender.send(Err(error)))
         });
         let name = self.source.clone().unwrap_or_else(|| self.name());
-        let source = Path::new(&name).file_name().unwrap_or_default().to_string_lossy();
-        let decoder = Decoder::new(&source, self.trust, &self.mappings);
+        let decoder = Decoder::of_file(Path::new(&name), self.trust, &self.formats);
         Pieces {
             bytes: Some(bytes),
             decoder,
@@ -162,16 +164,23 @@ impl FileSource {
     /// How many records were taken in before: none if the file has been replaced since.
     fn known_records(&self, durable: Position) -> io::Result<u64> {
         let (mut pieces, mut position) = (self.pieces(Arc::default()), Position::default());
+        pieces.decoder = pieces.decoder.keeping_bytes();
         while let Some(records) = pieces.next_records() {
             for record in records {
-                position = advance(position, &record);
-                if position.offset == durable.offset {
-                    // The last record may have been read while it was still being written.
+                let before = position;
+                position = advance(position, record.hash);
+                if position == durable {
+                    return Ok(durable.offset);
+                } else if position.offset == durable.offset {
                     let all_but_last = position.mark >> 32 == durable.mark >> 32;
-                    return Ok(if position == durable {
-                        durable.offset
+                    // The last record may have been read while it was still being written.
+                    let has_grown = || {
+                        prefix_hashes(&record.bytes).any(|hash| advance(before, hash) == durable)
+                    };
+                    return Ok(if all_but_last {
+                        durable.offset - u64::from(!has_grown())
                     } else {
-                        u64::from(all_but_last) * (durable.offset - 1)
+                        0
                     });
                 }
             }
@@ -181,10 +190,17 @@ impl FileSource {
 }
 
 /// The mark's low half is a hash of every record so far, and its high half of all but the last.
-fn advance(position: Position, record: &Record) -> Position {
+fn advance(position: Position, hash: u64) -> Position {
     let before = position.mark & u64::from(u32::MAX);
-    let all = (before ^ record.hash).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    let all = (before ^ hash).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
     Position { offset: position.offset + 1, mark: before << 32 | all }
+}
+
+fn prefix_hashes(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.iter().scan(Xxh3::new(), |hasher, byte| {
+        hasher.update(&[*byte]);
+        Some(hasher.digest())
+    })
 }
 
 /// Reads the file in pieces until it ends or `send` says to stop.
@@ -198,9 +214,12 @@ fn pump(
     let mut raw = BufReader::new(Counted(raw, progress));
     let mut reader: Box<dyn Read> =
         if is_gzip(raw.fill_buf()?) { Box::new(MultiGzDecoder::new(raw)) } else { Box::new(raw) };
-    let mut buffer = vec![0; PIECE_BYTES];
+    let (mut buffer, mut is_start) = (vec![0; PIECE_BYTES], true);
     loop {
         match reader.read(&mut buffer) {
+            Ok(len) if std::mem::take(&mut is_start) && is_binary(&buffer[..len]) => {
+                return Err(io::Error::other(BINARY));
+            }
             Ok(len) if len > 0 && send(buffer[..len].to_vec()) => {}
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             ended => return ended.map(drop),
@@ -259,7 +278,7 @@ impl Iterator for Pieces {
         let (mut piece, mut positions) = (Piece::default(), Vec::with_capacity(records.len()));
         piece.delivery.inputs.reserve(records.len());
         for record in records {
-            self.position = advance(self.position, &record);
+            self.position = advance(self.position, record.hash);
             match record.input {
                 Ok(input) => {
                     piece.delivery.inputs.push(input);

@@ -88,7 +88,7 @@ impl<'a, I> Gathering<'a, I> {
         if message.payload.trim_ascii().is_empty() {
             self.origins.refused.push((origin, "the message is empty".to_owned()));
         }
-        let decoder = Decoder::new(message.subject, message.trust, &self.port.mappings);
+        let decoder = Decoder::new(message.subject, message.trust, &self.port.formats);
         let Some(records) = decoder.read_up_to(MAX_RECORDS, message.payload) else {
             let reason =
                 format!("the message has more than {MAX_RECORDS} inputs; send it in parts");
@@ -166,7 +166,7 @@ impl Poison {
     ) -> Option<Vec<u8>> {
         port.refuse(&format!("{subject}, message {sequence}"), &self.reason, self.refused);
         let (mut detail, mut payload) =
-            (self.reason.clone(), String::from_utf8_lossy(payload).into_owned());
+            (self.reason.clone(), deja_model::decode_text(payload).into_owned());
         port.masker.mask(&mut detail);
         port.masker.mask(&mut payload);
         longest_within(max_bytes, payload.len().min(QUOTED_BYTES), |quoted| {

@@ -19,7 +19,7 @@ pub type Error = Box<dyn std::error::Error + Send + Sync>;
 fn read_secret(key: &str, path: &std::path::Path) -> Result<String, Error> {
     let bytes = std::fs::read(path)
         .map_err(|error| format!("cannot read {key}, {}: {error}", path.display()))?;
-    Ok(crate::format::decode_text(&bytes).trim().to_owned())
+    Ok(deja_model::decode_text(&bytes).trim().to_owned())
 }
 
 /// A path from the settings, unless it is empty.

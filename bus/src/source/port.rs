@@ -6,7 +6,7 @@ use deja_model::{Outcome, printable};
 use tokio_util::sync::CancellationToken;
 
 use super::Error;
-use crate::format::Mappings;
+use crate::format::Formats;
 use crate::masking::Masker;
 use crate::{Backoff, Closed, Delivery, Inlet, Link};
 
@@ -16,8 +16,8 @@ pub struct Port<I> {
     pub inlet: I,
     /// Where it says whether it is connected.
     pub link: Link,
-    /// How other JSON is read.
-    pub mappings: Mappings,
+    /// How its input is read.
+    pub formats: Formats,
     /// What must not be quoted of a refused message.
     pub masker: Masker,
     /// Tells it to finish what it has begun, and end.

@@ -16,7 +16,7 @@ const MAX_ENTRIES: usize = 50_000;
 pub(super) struct Runbook {
     pub(super) path: PathBuf,
     /// Its path as it was given. Any shorter name could be another runbook's too.
-    name: String,
+    pub(super) name: String,
     /// When its inode last changed. Unlike its modification time, that never goes back.
     pub(super) changed: Timestamp,
 }

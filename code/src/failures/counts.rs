@@ -12,12 +12,24 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
-    /// None unless pytest, unittest, cargo or Jest got as far as its summary.
+    /// None unless pytest, unittest, cargo, Jest or Node got as far as its summary.
     pub(crate) fn of(output: &str) -> Option<Self> {
         let summaries = regex!(
             r"(?m)^(?:=* ?[0-9]+ [a-z]+(?:, [0-9]+ [a-z ]+)* in [0-9.]+ ?s.*|test result: .*|Tests: .*|Ran (?<ran>[0-9]+) tests? in .*\s+(?:OK|FAILED).*)$"
         );
+        let node = regex!(
+            r"(?m)^[#ℹ] pass ([0-9]{1,9})\n[#ℹ] fail ([0-9]{1,9})\n[#ℹ] cancelled ([0-9]{1,9})\n[#ℹ] skipped ([0-9]{1,9})$"
+        );
         let mut total: Option<Self> = None;
+        for summary in node.captures_iter(output) {
+            let [passed, failed, cancelled, skipped] =
+                summary.extract().1.map(|count| count.parse().unwrap_or(0));
+            let total = total.get_or_insert_default();
+            total.passed += passed;
+            total.failed += failed;
+            total.errors += cancelled;
+            total.skipped += skipped;
+        }
         for summary in summaries.captures_iter(output) {
             let count = |words: &[&str]| -> usize {
                 let pairs =

@@ -6,6 +6,7 @@ mod pattern;
 mod reading;
 mod runs;
 mod suggest;
+mod tap;
 
 pub(crate) use counts::Counts;
 pub(crate) use mining::Lead;

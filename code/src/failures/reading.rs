@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use deja_model::{clip, stable_hash};
+use deja_model::{clip, stable_hash, without_control_codes};
 use roxmltree::{Document, ParsingOptions};
 use serde::{Deserialize, Serialize};
 
-use super::Counts;
+use super::{Counts, tap};
 use crate::find::frames;
 use crate::text::{plain_log, regex, tail};
 
@@ -150,6 +150,9 @@ fn read_log(text: &str) -> Vec<Failure> {
     let mut failures: Vec<_> =
         found.iter().zip(ends).filter_map(section).take(MAX_FAILURES).collect();
     if failures.is_empty() {
+        failures.extend(tap::failures(text).take(MAX_FAILURES));
+    }
+    if failures.is_empty() {
         let lines = regex!(r"(?m)^(?:FAILED|ERROR) ([^\s]+::[^\n]+?)(?: - ([^\n]*))?$")
             .captures_iter(text)
             .take(MAX_FAILURES);
@@ -169,8 +172,7 @@ fn read_log(text: &str) -> Vec<Failure> {
 }
 
 fn read_junit(text: &str) -> Reading {
-    // Test runners copy control characters into their reports, and XML allows none.
-    let text = text.trim_start().replace(|c: char| c.is_control() && !c.is_whitespace(), "");
+    let text = without_control_codes(text.trim_start());
     let document = match Document::parse_with_options(
         &text,
         ParsingOptions { nodes_limit: 1_000_000, allow_dtd: true, ..ParsingOptions::default() },

@@ -1,8 +1,8 @@
 //! The one way in for inputs: a batch is taken in order until something must be waited for.
 
 use deja_model::{
-    Action, Decision, Input, Intent, MemoryId, Name, Position, Reason, Receipt, StreamId,
-    Timestamp, Verdict, filled, labels,
+    Action, Decision, Input, Intent, MemoryId, Name, Reason, Receipt, Timestamp, Verdict, filled,
+    labels,
 };
 use foldhash::HashSet;
 
@@ -98,11 +98,6 @@ impl Memory {
         {
             self.set_position(*stream, positions[done - 1]);
         }
-    }
-
-    /// Takes a stream's position back to its start.
-    pub fn rewind(&mut self, stream: StreamId) {
-        self.set_position(stream, Position::default());
     }
 
     fn perceive(&mut self, turn: &Turn, is_redelivery: bool) -> Result<Perception, Halt> {

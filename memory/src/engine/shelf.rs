@@ -34,7 +34,8 @@ impl Shelf {
 }
 
 impl Memory {
-    pub(super) fn set_position(&mut self, stream: StreamId, position: Position) {
+    /// Records how far a stream has been read, as part of the next commit.
+    pub fn set_position(&mut self, stream: StreamId, position: Position) {
         let positions = &mut self.shelf.positions;
         if positions.len() >= self.capacities.positions && !positions.contains_key(&stream) {
             let stalest =

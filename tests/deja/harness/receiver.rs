@@ -13,6 +13,8 @@ pub(crate) enum Reply {
     /// 429, with this `Retry-After`.
     Busy(&'static str),
     Status(u16),
+    /// 400, with this body.
+    Refusal(&'static str),
     Never,
 }
 
@@ -47,6 +49,7 @@ impl Receiver {
                     (StatusCode::TOO_MANY_REQUESTS, [("retry-after", wait)]).into_response()
                 }
                 Reply::Status(status) => StatusCode::from_u16(status).unwrap().into_response(),
+                Reply::Refusal(text) => (StatusCode::BAD_REQUEST, text).into_response(),
                 Reply::Never => std::future::pending().await,
             }
         };

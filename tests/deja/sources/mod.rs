@@ -1,7 +1,10 @@
 //! The one suite that every way in passes. Kafka's is run on librdkafka's mock cluster.
 
 mod follow;
+mod limits;
+mod mqtt;
 mod nats;
+mod rotation;
 mod ways;
 
 use std::time::Duration;

@@ -1,7 +1,7 @@
-//! JUnit XML: an event for each test that failed, or one for a report in which none did.
+//! JUnit XML: an event for each test or suite that failed, or one for a report in which none did.
 
 use deja_model::limits::{NAME_BYTES, NESTING};
-use deja_model::{Input, Reference, Severity, clip, stable_hash};
+use deja_model::{Input, Reference, Severity, Timestamp, clip, stable_hash, without_control_codes};
 use roxmltree::{Document, Node, ParsingOptions};
 
 use crate::format::payloads::event;
@@ -22,8 +22,7 @@ pub(in crate::format) fn starts(start: &str) -> bool {
 
 /// The report's events, each with the line that it starts on.
 pub(in crate::format) fn read(text: &str) -> Result<Vec<(u64, Input)>, String> {
-    // Test runners copy colour codes into their reports, and XML allows no such character.
-    let text = text.trim_start().replace(|c: char| c.is_control() && !c.is_whitespace(), "");
+    let text = without_control_codes(text.trim_start());
     let options = ParsingOptions { nodes_limit: MAX_NODES, ..ParsingOptions::default() };
     let document = Document::parse_with_options(&text, options)
         .map_err(|error| format!("broken XML: {error}"))?;
@@ -35,30 +34,63 @@ pub(in crate::format) fn read(text: &str) -> Result<Vec<(u64, Input)>, String> {
     let name = document.descendants().find_map(|node| node.attribute("name")).unwrap_or("tests");
     let name = clip(name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-'), 200);
     let (report, build) = (stable_hash([&*text]), format!("build:{name}"));
-    let cases: Vec<Node> =
-        document.descendants().filter(|node| node.has_tag_name("testcase")).collect();
+    let named = |names: &'static [&str]| {
+        document.descendants().filter(move |node| names.contains(&node.tag_name().name()))
+    };
+    // A suite comes after its tests here, so that they keep their numbers.
+    let parts = named(&["testcase"]).chain(named(&["testsuite", "testsuites"]));
+    let breaks: Vec<usize> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
 
-    let (mut events, mut line, mut counted) = (Vec::new(), 1, 0);
-    for (number, case) in cases.iter().enumerate() {
-        let Some(mut failure) = read_failure(*case) else { continue };
-        line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..case.range().start]).count()
-            as u64;
-        counted = case.range().start;
+    let mut events = Vec::new();
+    for (number, part) in parts.enumerate() {
+        let Some(mut failure) = read_failure(part) else { continue };
         failure.id = Some(format!("{report:016x}:{number}:failed").into());
         failure.alias = Some(build.as_str().into());
-        events.push((line, failure));
+        events.push((1 + breaks.partition_point(|&at| at < part.range().start) as u64, failure));
     }
-    if let (true, Some(first)) = (events.is_empty(), cases.first()) {
-        let said = format!("{} tests, and none failed", cases.len());
-        let mut passed =
-            event(SOURCE, format!("Tests passed: {name}"), said, name.to_owned(), Severity::Info);
-        (passed.id, passed.time) = (Some(format!("{report:016x}:passed").into()), time_of(*first));
-        passed.resolves = Some(Reference { source: Some(SOURCE.into()), id: build.into() }.into());
-        events.push((1, passed));
+    if !events.is_empty() {
+        return Ok(events);
     }
-    Ok(events)
+
+    let (cases, skipped) =
+        (named(&["testcase"]).count(), named(&["testcase"]).filter(is_skipped).count());
+    // Some runners count a failure that they give no element.
+    let counts_failures = named(&["testsuite", "testsuites"]).any(|suite| {
+        let count = |key| suite.attribute(key).and_then(|count| count.parse::<u64>().ok());
+        ["errors", "failures"].into_iter().any(|key| count(key).is_some_and(|count| count > 0))
+    });
+    let (state, title, said, severity) =
+        if counts_failures && !named(&["flakyFailure", "flakyError"]).any(|_| true) {
+            (
+                "failed",
+                "Tests failed",
+                "The report counts failures, and names none".to_owned(),
+                Severity::Error,
+            )
+        } else if cases == skipped {
+            ("skipped", "No test ran", format!("{skipped} tests were skipped"), Severity::Warning)
+        } else {
+            ("passed", "Tests passed", format!("{cases} tests, and none failed"), Severity::Info)
+        };
+    let mut whole = event(SOURCE, format!("{title}: {name}"), said, name.to_owned(), severity);
+    whole.id = Some(format!("{report:016x}:{state}").into());
+    whole.time = named(&["testsuite"]).find_map(time_of);
+    match severity {
+        Severity::Info => {
+            whole.resolves =
+                Some(Reference { source: Some(SOURCE.into()), id: build.into() }.into())
+        }
+        _ => whole.alias = Some(build.into()),
+    }
+    Ok(vec![(1, whole)])
 }
 
+fn is_skipped(case: &Node) -> bool {
+    case.children().any(|child| child.has_tag_name("skipped"))
+        || matches!(case.attribute("status"), Some("notrun" | "skipped" | "disabled"))
+}
+
+/// The failure of a test, or of a suite as a whole, as when it cannot be loaded.
 fn read_failure(case: Node) -> Option<Input> {
     let faults =
         case.children().filter(|child| matches!(child.tag_name().name(), "failure" | "error"));
@@ -88,7 +120,9 @@ fn describe(fault: Node) -> String {
     }
 }
 
-fn time_of(case: Node) -> Option<deja_model::Timestamp> {
+/// Most runners write their own clock's time with no zone. Read as UTC, a fresh failure could look
+/// hours old, so the time of arrival stands for it.
+fn time_of(case: Node) -> Option<Timestamp> {
     let written = case.ancestors().find_map(|node| node.attribute("timestamp"))?;
-    written.trim_end_matches(" UTC").parse().ok()
+    written.parse().ok().filter(|_| Timestamp::names_zone(written))
 }

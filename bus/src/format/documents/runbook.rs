@@ -1,10 +1,13 @@
 //! A Markdown runbook is a fact about itself, so that an edit supersedes the version before it.
 
-use deja_model::{Input, Timestamp};
+use deja_model::{Input, Timestamp, decode_text};
+
+/// The source of every runbook.
+pub(crate) const SOURCE: &str = "runbooks";
 
 /// The runbook called `name`, as it has been since `changed`.
 pub fn read_runbook(name: &str, bytes: &[u8], changed: Timestamp) -> Result<Input, String> {
-    let text = crate::format::decode_text(bytes).replace("\r\n", "\n").replace('\r', "\n");
+    let text = decode_text(bytes).replace("\r\n", "\n").replace('\r', "\n");
     let front_matter = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---"));
     let (front, body) = front_matter.unwrap_or(("", &text));
     let body = body.trim();
@@ -21,6 +24,6 @@ pub fn read_runbook(name: &str, bytes: &[u8], changed: Timestamp) -> Result<Inpu
 
     let mut fact =
         Input::fact(if body.is_empty() { title } else { body }).with_id(name).at(changed);
-    (fact.title, fact.source, fact.subject) = (title.to_owned(), "runbooks".into(), name.into());
+    (fact.title, fact.source, fact.subject) = (title.to_owned(), SOURCE.into(), name.into());
     fact.check().map(|()| fact)
 }

@@ -1,13 +1,12 @@
 use deja_model::{Intent, Timestamp};
 
-use crate::format::{Decoder, Mappings, Trust, read_runbook};
+use crate::format::{Decoder, Formats, Trust, read_runbook};
 
 /// Each record as `line: id|subject|severity|title|text`, or its refusal.
 fn read(name: &str, text: &str) -> Vec<String> {
-    let whole =
-        Decoder::new(name, Trust::Untrusted, &Mappings::default()).read_all(text.as_bytes());
+    let whole = Decoder::new(name, Trust::Untrusted, &Formats::default()).read_all(text.as_bytes());
     let (mut decoder, mut pieced) =
-        (Decoder::new(name, Trust::Untrusted, &Mappings::default()), Vec::new());
+        (Decoder::new(name, Trust::Untrusted, &Formats::default()), Vec::new());
     text.as_bytes().chunks(5).for_each(|piece| decoder.feed(piece, &mut pieced));
     decoder.finish(&mut pieced);
     assert_eq!(whole, pieced);
@@ -35,7 +34,7 @@ fn tickets_are_read_below_a_title_with_any_delimiter_and_a_bad_row_is_refused_al
             read("stdin", &export.replace(',', delimiter)),
             [
                 "4: OPS-1|auth|error|Login \"hangs\"|First line\nsecond",
-                "7: \"Created\": the time \"03/04/2026\" could be day first or month first; write it like 2026-03-01T10:00:00Z",
+                "7: \"Created\": the time \"03/04/2026\" could be day first or month first; set date_order, or write it like 2026-03-01T10:00:00Z",
                 "8: 7||info|No mail|"
             ]
         );

@@ -2,9 +2,7 @@
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
 use deja_model::limits::INPUT_BYTES;
-use deja_model::{Input, Severity};
-
-use crate::format::encoding::to_text;
+use deja_model::{DateOrder, Input, Severity, Timestamp, decode_text};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many lines may stand above the header: a title, a date, `sep=;`.
@@ -57,12 +55,17 @@ pub(in crate::format) struct Table {
     rows: Rows,
     /// The line on which the header ends. Nothing up to there is a ticket.
     header_line: u64,
+    date_order: DateOrder,
 }
 
 impl Table {
     /// The table that a stream is, if one of its first lines is a header. A file that is called CSV
     /// needs only a title or a text; any other stream needs two columns with usual names.
-    pub(in crate::format) fn sniff(start: &str, is_called_csv: bool) -> Option<Self> {
+    pub(in crate::format) fn sniff(
+        start: &str,
+        is_called_csv: bool,
+        date_order: DateOrder,
+    ) -> Option<Self> {
         let lines = start.lines().flat_map(|line| line.split('\r')).take(PREAMBLE_LINES + 1);
         // Every message is sniffed, and making a CSV reader costs more than deciding on a line.
         let mut likely = (1..).zip(lines).filter(|(_, line)| names_words(line));
@@ -81,6 +84,7 @@ impl Table {
             columns,
             rows: Rows::new(delimiter),
             header_line,
+            date_order,
         })
     }
 
@@ -97,7 +101,7 @@ impl Table {
             let is_header = cells.iter().zip(&self.columns).all(|(cell, column)| *cell == column.name);
             if line > self.header_line && !is_header && cells.iter().any(|cell| !cell.is_empty()) {
                 let hash = deja_model::stable_hash(cells.iter().map(String::as_str));
-                emit(line, hash, read_row(&self.columns, cells));
+                emit(line, hash, read_row(&self.columns, cells, self.date_order));
             }
         });
     }
@@ -130,7 +134,7 @@ fn columns_of(line: &str, delimiter: u8) -> Vec<Column> {
     columns
 }
 
-fn read_row(columns: &[Column], cells: Vec<String>) -> Result<Input, String> {
+fn read_row(columns: &[Column], cells: Vec<String>, order: DateOrder) -> Result<Input, String> {
     if cells.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
         return Err(format!(
             "the row has {} cells and the header {}; a cell that holds the delimiter needs quotes",
@@ -155,7 +159,9 @@ fn read_row(columns: &[Column], cells: Vec<String>) -> Result<Input, String> {
             Some(Role::Title) => ticket.title = cell,
             Some(Role::Text) => ticket.text = cell,
             Some(Role::Time) => {
-                ticket.time = Some(cell.parse().map_err(|error| format!("{name:?}: {error}"))?)
+                ticket.time = Some(
+                    Timestamp::read(&cell, order).map_err(|error| format!("{name:?}: {error}"))?,
+                )
             }
             Some(Role::Subject) => ticket.subject = cell.into(),
             Some(Role::Severity) => match Severity::from_word(&cell) {
@@ -245,7 +251,7 @@ impl Rows {
         let ends = &self.ends[..self.filled.1];
         let spans = std::iter::once(&0).chain(ends).zip(ends);
         let cell = |(&start, &end)| {
-            to_text(&self.cells[start..end])
+            decode_text(&self.cells[start..end])
                 .trim_matches(|c: char| {
                     c.is_whitespace() || matches!(c, '\u{feff}' | '\u{1a}' | '\0')
                 })

@@ -1,6 +1,7 @@
 //! CloudEvents in structured JSON and in binary mode. A batch is an array of them.
 
-use deja_model::{Input, Severity};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use deja_model::{Input, Severity, decode_text, is_binary};
 use serde_json::Value;
 
 use super::{event, first, first_or_empty, text, time};
@@ -10,10 +11,14 @@ const OWN_FIELDS: [&str; 8] =
 
 pub(super) fn read(payload: &Value) -> Option<Vec<Input>> {
     let (_, kind) = (payload.get("specversion")?, first(payload, &["/type"])?);
-    let data = &payload["data"];
+    let decoded =
+        payload["data_base64"].as_str().and_then(|data| BASE64_STANDARD.decode(data).ok());
+    let decoded = decoded.map(|bytes| data_of(&bytes));
+    let data = decoded.as_ref().unwrap_or(&payload["data"]);
     let said = text(data).or_else(|| first(data, &["/text", "/message", "/msg", "/description"]));
     let said = said.or_else(|| (!data.is_null()).then(|| data.to_string())).unwrap_or_default();
-    let severity = first(payload, &["/severity", "/data/severity", "/data/level"])
+    let severity = first(payload, &["/severity"])
+        .or_else(|| first(data, &["/severity", "/level"]))
         .and_then(|word| Severity::from_word(&word));
     let title = first(data, &["/title", "/summary"]).unwrap_or_else(|| kind.clone());
     let mut input = event(
@@ -53,8 +58,15 @@ pub fn structured_cloud_event<'a>(
     let mut event: serde_json::Map<String, Value> =
         headers.into_iter().filter_map(attribute).collect();
     event.get("specversion")?;
-    let data =
-        serde_json::from_slice(body).ok().or_else(|| str::from_utf8(body).ok().map(Value::from));
-    event.insert("data".to_owned(), data.unwrap_or_default());
+    event.insert("data".to_owned(), data_of(body));
     serde_json::to_vec(&event).ok()
+}
+
+/// Data that came as bytes: JSON, text, or nothing that can be remembered.
+fn data_of(bytes: &[u8]) -> Value {
+    match serde_json::from_slice(bytes) {
+        Ok(json) => json,
+        Err(_) if is_binary(bytes) => Value::Null,
+        Err(_) => decode_text(bytes).into(),
+    }
 }

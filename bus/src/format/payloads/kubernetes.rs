@@ -10,6 +10,10 @@ pub(super) fn read(payload: &Value) -> Option<Vec<Input>> {
         Some("EventList" | "List") if payload.get("apiVersion").is_some() => {
             items(&payload["items"]).map(read_event).collect()
         }
+        // A watch sends these only to say how far it has got.
+        None if payload["type"] == "BOOKMARK" && payload["object"]["kind"] == "Event" => {
+            Some(Vec::new())
+        }
         _ => read_event(payload.get("object").unwrap_or(payload)).map(|event| vec![event]),
     }
 }
@@ -28,13 +32,14 @@ fn read_event(found: &Value) -> Option<Input> {
     );
     set_if_given(&mut input, "namespace", first(about, &["/namespace"]));
     // Kubernetes folds repeats into one object, and counts them.
-    let count = first_or_empty(found, &["/count", "/series/count"]);
+    let count = first_or_empty(found, &["/series/count", "/count", "/deprecatedCount"]);
     input.id = first(found, &["/metadata/uid"]).map(|uid| format!("{uid}:{count}").into());
     input.time = time(
         found,
         &[
             "/series/lastObservedTime",
             "/lastTimestamp",
+            "/deprecatedLastTimestamp",
             "/eventTime",
             "/metadata/creationTimestamp",
         ],

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use deja_model::{Input, Name, Severity};
+use deja_model::{DateOrder, Input, Name, Severity, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -53,6 +53,7 @@ impl Mapping {
         &self,
         name: &Name,
         payload: &Value,
+        order: DateOrder,
     ) -> Option<Vec<Result<Input, String>>> {
         let (path, wanted) = self
             .when
@@ -68,7 +69,9 @@ impl Mapping {
             None => Err(format!("there is no list at {:?}", self.each)),
         };
         let events = match entries {
-            Ok(entries) => entries.iter().map(|entry| self.read_entry(name, entry)).collect(),
+            Ok(entries) => {
+                entries.iter().map(|entry| self.read_entry(name, entry, order)).collect()
+            }
             Err(reason) => vec![Err(reason)],
         };
         Some(
@@ -79,7 +82,7 @@ impl Mapping {
         )
     }
 
-    fn read_entry(&self, name: &Name, entry: &Value) -> Result<Input, String> {
+    fn read_entry(&self, name: &Name, entry: &Value, order: DateOrder) -> Result<Input, String> {
         let field = |path: &String| {
             at(entry, path).and_then(|found| {
                 text(found).or_else(|| (!found.is_string()).then(|| found.to_string()))
@@ -93,9 +96,9 @@ impl Mapping {
         let id: Vec<String> = self.id.iter().filter_map(field).collect();
         event.id = (!id.is_empty()).then(|| id.join(":").into());
         event.time = field(&self.time)
-            .map(|time| time.parse())
+            .map(|time| Timestamp::read(&time, order))
             .transpose()
-            .map_err(|error: deja_model::BadTime| error.to_string())?;
+            .map_err(|error| error.to_string())?;
         event.subject = field(&self.subject).unwrap_or_default().into();
         let severity = field(&self.severity)
             .map(|word| Severity::from_word(&word).map_or(word, |known| known.as_str().to_owned()));

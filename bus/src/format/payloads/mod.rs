@@ -7,7 +7,6 @@ mod alerts;
 mod cloudevents;
 mod github;
 mod kubernetes;
-mod logs;
 mod mapping;
 mod otlp;
 mod sentry;
@@ -18,7 +17,7 @@ use deja_model::{Input, Severity, Timestamp};
 use serde_json::Value;
 
 pub use cloudevents::structured_cloud_event;
-pub(super) use logs::read_json_log;
+pub(super) use github::form_payload;
 pub use mapping::{Mapping, Mappings};
 pub use otlp::{OtlpEncoding, read_otlp};
 
@@ -34,8 +33,6 @@ const FORMATS: &[Format] = &[
     github::read,
     kubernetes::read,
     otlp::read,
-    logs::read_journal,
-    logs::read_json_log,
 ];
 
 pub(super) fn recognise(payload: &Value) -> Option<Vec<Input>> {
@@ -47,7 +44,7 @@ pub(super) fn recognise(payload: &Value) -> Option<Vec<Input>> {
 }
 
 /// A scalar as text; nothing for anything else, or for an empty string.
-fn text(value: &Value) -> Option<String> {
+pub(super) fn text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
@@ -56,16 +53,16 @@ fn text(value: &Value) -> Option<String> {
 }
 
 /// The first of these JSON pointers that leads to text.
-fn first(value: &Value, pointers: &[&str]) -> Option<String> {
+pub(super) fn first(value: &Value, pointers: &[&str]) -> Option<String> {
     pointers.iter().find_map(|pointer| text(value.pointer(pointer)?))
 }
 
-fn first_or_empty(value: &Value, pointers: &[&str]) -> String {
+pub(super) fn first_or_empty(value: &Value, pointers: &[&str]) -> String {
     first(value, pointers).unwrap_or_default()
 }
 
 /// The first that leads to a time. Go writes an unset time as the year 1, and others as zero.
-fn time(value: &Value, pointers: &[&str]) -> Option<Timestamp> {
+pub(super) fn time(value: &Value, pointers: &[&str]) -> Option<Timestamp> {
     let read = |pointer: &&str| text(value.pointer(pointer)?)?.parse::<Timestamp>().ok();
     pointers.iter().filter_map(read).find(|time| time.millis() > 0)
 }
@@ -88,7 +85,7 @@ pub(super) fn event(
     event
 }
 
-fn set_if_given(event: &mut Input, key: &str, value: Option<String>) {
+pub(super) fn set_if_given(event: &mut Input, key: &str, value: Option<String>) {
     if let Some(value) = value {
         event.attrs.set(key, value);
     }

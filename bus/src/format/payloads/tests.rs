@@ -151,7 +151,10 @@ fn otlp_reads_the_same_in_both_encodings() {
 #[test]
 fn a_mapping_reads_any_other_json_and_names_itself_in_a_refusal() {
     let mapping = json!({"pager": {"when": "kind=incident", "each": "data.items", "id": ["no", "state"], "title": "about.0", "severity": "urgency", "status": "state"}});
-    let mappings = serde_json::from_value(mapping).unwrap();
+    let mappings = crate::format::Formats {
+        mappings: serde_json::from_value(mapping).unwrap(),
+        ..Default::default()
+    };
     let read = |payload: Value| {
         Decoder::new("file", Trust::Untrusted, &mappings).read_all(payload.to_string().as_bytes())
     };

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use deja_model::Name;
-use rumqttc::Transport;
-use rumqttc::v5::MqttOptions;
+use rumqttc::{MqttOptions, Transport, v5};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 
 use super::IN_FLIGHT;
@@ -12,6 +13,8 @@ use crate::source::{Error, given, read_secret};
 
 /// The broker keeps a larger message from deja.
 const MAX_PACKET_BYTES: u32 = 2 << 20;
+/// In 3.1.1 a broker cannot be told of a limit, and a message past it would come again for ever.
+const PROTOCOL_MAX_BYTES: usize = 256 << 20;
 const SESSION_SECONDS: u32 = 7 * 86_400;
 
 /// The `[mqtt]` settings.
@@ -77,42 +80,83 @@ impl MqttSettings {
         url.ok_or_else(|| "mqtt.url is not an address such as \"mqtt://127.0.0.1:1883\"".to_owned())
     }
 
-    pub(super) fn options(&self) -> Result<MqttOptions, Error> {
+    fn host_and_port(&self) -> Result<(String, u16), Error> {
         let url = self.address()?;
-        let is_secure = url.scheme() == "mqtts";
-        let port = url.port().unwrap_or(if is_secure { 8883 } else { 1883 });
-        let mut options =
-            MqttOptions::new(&self.client_id, url.host_str().unwrap_or_default(), port);
+        let port = url.port().unwrap_or(if url.scheme() == "mqtts" { 8883 } else { 1883 });
+        Ok((url.host_str().unwrap_or_default().to_owned(), port))
+    }
+
+    fn credentials(&self) -> Result<Option<(String, String)>, Error> {
+        let url = self.address()?;
+        if url.username().is_empty() {
+            return Ok(None);
+        }
+        let plain = |text: &str| {
+            percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
+        };
+        let from_file =
+            given(&self.password_file).map(|path| read_secret("mqtt.password_file", path));
+        let password = from_file.transpose()?.or(url.password().map(plain));
+        Ok(Some((plain(url.username()), password.unwrap_or_default())))
+    }
+
+    /// A certificate that cannot be used is passed over, as other programs do.
+    fn transport(&self) -> Result<Transport, Error> {
+        let (certificates, place) = match given(&self.ca_file) {
+            Some(path) => {
+                let pem = read_secret("mqtt.ca_file", path)?;
+                (CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect(), "mqtt.ca_file")
+            }
+            None if self.address()?.scheme() == "mqtts" => {
+                (rustls_native_certs::load_native_certs().certs, "the system")
+            }
+            None => return Ok(Transport::Tcp),
+        };
+        let mut roots = rustls::RootCertStore::empty();
+        if let (0, _) = roots.add_parsable_certificates(certificates) {
+            return Err(format!("{place} has no root certificate that can be used").into());
+        }
+        #[expect(
+            deprecated,
+            reason = "the NATS client uses ring too, and one TLS provider is enough"
+        )]
+        let provider = rustls::crypto::ring::default_provider();
+        let config = rustls::ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        Ok(Transport::tls_with_config(config.into()))
+    }
+
+    pub(super) fn options_v5(&self) -> Result<v5::MqttOptions, Error> {
+        let (host, port) = self.host_and_port()?;
+        let mut options = v5::MqttOptions::new(&self.client_id, host, port);
+        let mut network = options.network_options();
+        network.set_tcp_nodelay(true);
         options
             .set_clean_start(false)
             .set_session_expiry_interval(Some(SESSION_SECONDS))
-            .set_manual_acks(true);
-        options.set_receive_maximum(Some(IN_FLIGHT)).set_max_packet_size(Some(MAX_PACKET_BYTES));
-        let mut network = options.network_options();
-        network.set_tcp_nodelay(true);
-        options.set_network_options(network);
-        if !url.username().is_empty() {
-            let plain = |text: &str| {
-                percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
-            };
-            let from_file = given(&self.password_file)
-                .map(|path| read_secret("mqtt.password_file", path))
-                .transpose()?;
-            options.set_credentials(
-                plain(url.username()),
-                from_file.or(url.password().map(plain)).unwrap_or_default(),
-            );
+            .set_manual_acks(true)
+            .set_receive_maximum(Some(IN_FLIGHT))
+            .set_max_packet_size(Some(MAX_PACKET_BYTES))
+            .set_network_options(network)
+            .set_transport(self.transport()?);
+        if let Some((user, password)) = self.credentials()? {
+            options.set_credentials(user, password);
         }
-        match given(&self.ca_file) {
-            Some(path) => {
-                _ = options.set_transport(Transport::tls(
-                    read_secret("mqtt.ca_file", path)?.into(),
-                    None,
-                    None,
-                ))
-            }
-            None if is_secure => _ = options.set_transport(Transport::tls_with_default_config()),
-            None => {}
+        Ok(options)
+    }
+
+    pub(super) fn options_v3(&self) -> Result<MqttOptions, Error> {
+        let (host, port) = self.host_and_port()?;
+        let mut options = MqttOptions::new(&self.client_id, host, port);
+        options
+            .set_clean_session(false)
+            .set_manual_acks(true)
+            .set_max_packet_size(PROTOCOL_MAX_BYTES, PROTOCOL_MAX_BYTES)
+            .set_transport(self.transport()?);
+        if let Some((user, password)) = self.credentials()? {
+            options.set_credentials(user, password);
         }
         Ok(options)
     }

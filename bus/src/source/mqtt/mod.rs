@@ -1,21 +1,20 @@
-//! MQTT 5 at QoS 1, in a session that the broker keeps while deja is away.
+//! MQTT 5 or 3.1.1 at QoS 1, in a session that the broker keeps while deja is away.
 //!
 //! MQTT has no offsets. What it has is order: after a reconnection, the unacknowledged messages come
 //! first, flagged, and as they came before. So the last durable message is stored as the position,
 //! and if it is among them, it and all before it are redeliveries.
 
+mod client;
 mod connection;
+mod topics;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use deja_model::{Position, StreamId};
-use rumqttc::Outgoing;
-use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{Filter, Packet, Publish, RetainForwardRule, SubscribeReasonCode};
-use rumqttc::v5::{AsyncClient, Event, EventLoop};
 use tokio::sync::mpsc;
 
+use client::{Client, Event, Events, Publish};
 pub use connection::MqttSettings;
 
 use super::messages::{Gathering, INPUT_BITS, Message, Origins, after, decision_payload, portions};
@@ -31,32 +30,40 @@ const PACKET_HEADER_BYTES: usize = 16;
 /// After this long with no further redelivery, all of them have come.
 const REDELIVERY_QUIET: Duration = Duration::from_secs(1);
 
+/// The most filters that a session tries to unsubscribe from.
+const MAX_DROPPED_FILTERS: usize = 10_000;
+
 /// Reads the topics until told to stop.
 pub async fn run(settings: MqttSettings, port: Port<impl Inlet>) {
     port.keep_connected(|| session(&settings, &port)).await;
 }
 
 async fn session(settings: &MqttSettings, port: &Port<impl Inlet>) -> Result<(), Error> {
-    let (client, events) = AsyncClient::new(settings.options()?, IN_FLIGHT.into());
-    // deja's own output never comes back, and a retained message comes to a new subscription only.
-    // The protocol forbids `nolocal` on a shared subscription.
-    let filter = |topic: &String| Filter {
-        nolocal: !topic.starts_with("$share/"),
-        retain_forward_rule: RetainForwardRule::OnNewSubscribe,
-        ..Filter::new(topic, QoS::AtLeastOnce)
+    let Some((client, events, terms)) =
+        port.stop.run_until_cancelled(client::connect(settings)).await.transpose()?
+    else {
+        return Ok(());
     };
-    client.subscribe_many(settings.topics.iter().map(filter)).await?;
+    client.subscribe(&settings.topics).await?;
 
-    let (arrived, arrivals) = mpsc::channel(4 * usize::from(IN_FLIGHT));
-    let max_sent = AtomicUsize::new(MAX_SENT_BYTES);
-    let session = Session { settings, port, client: &client, max_sent: &max_sent };
-    let mut receiving = std::pin::pin!(receive(port, events, arrived, &max_sent));
+    let (arrived, arrivals) = mpsc::channel(client.max_in_flight() + 3 * usize::from(IN_FLIGHT));
+    let mut session = Session {
+        settings,
+        port,
+        client: &client,
+        max_sent: terms
+            .max_packet_bytes
+            .map_or(MAX_SENT_BYTES, |bytes| MAX_SENT_BYTES.min(bytes as usize)),
+        repeats_retained: terms.repeats_retained,
+        dropped_filters: HashSet::new(),
+    };
+    let mut receiving = std::pin::pin!(receive(port, events, arrived));
     let mut taking = std::pin::pin!(session.take_in(arrivals));
     tokio::select! {
         // The batch in hand is waited for, or the next session would start from too early.
         received = &mut receiving => received.and(taking.await),
         taken = &mut taking => {
-            drop(client.try_disconnect());
+            client.disconnect();
             drop(tokio::time::timeout(Duration::from_secs(1), receiving).await);
             taken
         }
@@ -66,43 +73,30 @@ async fn session(settings: &MqttSettings, port: &Port<impl Inlet>) -> Result<(),
 /// Drives the connection. It never waits for the runtime, so pings go on under back-pressure.
 async fn receive(
     port: &Port<impl Inlet>,
-    mut events: EventLoop,
+    mut events: Events,
     arrived: mpsc::Sender<Publish>,
-    max_sent: &AtomicUsize,
 ) -> Result<(), Error> {
     loop {
-        match events.poll().await? {
-            Event::Incoming(Packet::ConnAck(terms)) => {
-                if let Some(bytes) = terms.properties.and_then(|terms| terms.max_packet_size) {
-                    max_sent.fetch_min(bytes as usize, Ordering::Relaxed);
-                }
-            }
-            Event::Incoming(Packet::SubAck(granted)) => {
-                let is_refused = |code: &&SubscribeReasonCode| {
-                    **code != SubscribeReasonCode::Success(QoS::AtLeastOnce)
-                };
-                if let Some(code) = granted.return_codes.iter().find(is_refused) {
-                    return Err(format!(
-                        "the broker does not grant mqtt.topics at QoS 1: {code:?}"
-                    )
-                    .into());
-                }
+        match events.next().await? {
+            Event::Subscribed => {
                 port.link.set(None);
                 tracing::info!("reading from MQTT");
             }
             // Nothing holds back a sender at QoS 0, who has agreed that its messages may be lost.
-            Event::Incoming(Packet::Publish(message))
-                if message.qos == QoS::AtMostOnce && arrived.capacity() <= IN_FLIGHT.into() =>
+            Event::Message(message)
+                if message.id == 0
+                    && arrived.max_capacity() - arrived.capacity()
+                        >= 3 * usize::from(IN_FLIGHT) =>
             {
                 metrics::counter!("deja_refused_total", "via" => "mqtt").increment(1);
             }
-            Event::Incoming(Packet::Publish(message)) => {
+            Event::Message(message) => {
                 if let Err(mpsc::error::TrySendError::Full(_)) = arrived.try_send(message) {
-                    return Err("the broker sends more at once than was agreed".into());
+                    return Err("the broker sends more at once than deja can hold".into());
                 }
             }
-            Event::Outgoing(Outgoing::Disconnect) => return Ok(()),
-            _ => {}
+            Event::Disconnected => return Ok(()),
+            Event::Other => {}
         }
     }
 }
@@ -110,20 +104,22 @@ async fn receive(
 fn mark_of(message: &Publish) -> u64 {
     xxhash_rust::xxh3::xxh3_64_with_seed(
         &message.payload,
-        xxhash_rust::xxh3::xxh3_64(&message.topic),
+        xxhash_rust::xxh3::xxh3_64(message.topic.as_bytes()),
     )
 }
 
 struct Session<'a, I> {
     settings: &'a MqttSettings,
     port: &'a Port<I>,
-    client: &'a AsyncClient,
+    client: &'a Client,
     /// The largest packet that the broker takes.
-    max_sent: &'a AtomicUsize,
+    max_sent: usize,
+    repeats_retained: bool,
+    dropped_filters: HashSet<String>,
 }
 
 impl<I: Inlet> Session<'_, I> {
-    async fn take_in(&self, mut arrivals: mpsc::Receiver<Publish>) -> Result<(), Error> {
+    async fn take_in(&mut self, mut arrivals: mpsc::Receiver<Publish>) -> Result<(), Error> {
         let stream = StreamId::new("mqtt", &self.settings.client_id);
         let mut durable = self.port.inlet.position(stream).await?;
         loop {
@@ -133,7 +129,7 @@ impl<I: Inlet> Session<'_, I> {
                 return Ok(());
             };
             while durable.is_some_and(|durable| find(&batch, durable).is_none())
-                && batch.iter().all(|message| message.dup)
+                && batch.iter().all(|message| message.is_redelivery)
             {
                 match tokio::time::timeout(REDELIVERY_QUIET, arrivals.recv()).await {
                     Ok(Some(message)) => batch.push(message),
@@ -143,10 +139,11 @@ impl<I: Inlet> Session<'_, I> {
                 }
             }
             let known = known_offsets(&batch, durable.take());
+            self.drop_old_subscriptions(&batch).await?;
             let messages: Vec<_> = batch.iter().zip(known).collect();
             // A message at QoS 0 never comes again, so it must not become the position.
-            for run in messages.chunk_by(|a, b| a.0.qos == b.0.qos) {
-                let stream = (run[0].0.qos != QoS::AtMostOnce).then_some(stream);
+            for run in messages.chunk_by(|a, b| (a.0.id == 0) == (b.0.id == 0)) {
+                let stream = (run[0].0.id != 0).then_some(stream);
                 for portion in portions(run.iter().copied(), |(message, _)| message.payload.len()) {
                     let (delivery, origins) = self.read(&portion, stream);
                     self.deliver(&portion, delivery, origins).await?;
@@ -155,13 +152,46 @@ impl<I: Inlet> Session<'_, I> {
         }
     }
 
+    fn is_subscribed(&self, message: &Publish) -> bool {
+        self.settings.topics.iter().any(|filter| topics::matches(&message.topic, filter))
+    }
+
+    fn is_input(&self, message: &Publish) -> bool {
+        let own_part = message.topic.strip_prefix(&self.settings.prefix).unwrap_or_default();
+        let is_own_output = ["/out/", "/dead/"].iter().any(|part| own_part.starts_with(part));
+        let is_repeat = self.repeats_retained && message.is_retained && !message.is_redelivery;
+        self.is_subscribed(message) && !is_own_output && !is_repeat
+    }
+
+    /// The broker keeps a subscription after its topic has left the settings. A message on a topic
+    /// that none of those match shows one, and no filter that matches that topic can be wanted.
+    async fn drop_old_subscriptions(&mut self, batch: &[Publish]) -> Result<(), Error> {
+        for message in batch {
+            if self.is_subscribed(message) || self.dropped_filters.contains(&message.topic) {
+                continue;
+            }
+            for filter in topics::filters_of(&message.topic) {
+                if self.dropped_filters.len() < MAX_DROPPED_FILTERS
+                    && self.dropped_filters.insert(filter.clone())
+                {
+                    self.client.unsubscribe(filter).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn read(&self, portion: &[(&Publish, u64)], stream: Option<StreamId>) -> (Delivery, Origins) {
         let mut gathering = Gathering::new(self.port);
         for &(message, known) in portion {
+            if !self.is_input(message) {
+                gathering.skip();
+                continue;
+            }
             let message = Message {
-                subject: &String::from_utf8_lossy(&message.topic),
+                subject: &message.topic,
                 // Packet ids start at 1, so the offset 0 is before every input.
-                number: u64::from(message.pkid).max(1),
+                number: u64::from(message.id).max(1),
                 mark: mark_of(message),
                 payload: &message.payload,
                 trust: self.settings.trust.into(),
@@ -182,11 +212,10 @@ impl<I: Inlet> Session<'_, I> {
         let prefix = &self.settings.prefix;
         for poison in poisons {
             let (message, _) = portion[poison.origin];
-            let topic = String::from_utf8_lossy(&message.topic);
-            let rest = topic.strip_prefix(&format!("{prefix}/in/")).unwrap_or(&topic);
-            let letter = |room| {
-                poison.letter(self.port, &topic, message.pkid.into(), &message.payload, room)
-            };
+            let topic = &message.topic;
+            let rest = topic.strip_prefix(&format!("{prefix}/in/")).unwrap_or(topic);
+            let letter =
+                |room| poison.letter(self.port, topic, message.id.into(), &message.payload, room);
             self.publish(format!("{prefix}/dead/{rest}"), letter).await?;
         }
         for decision in decisions {
@@ -194,7 +223,7 @@ impl<I: Inlet> Session<'_, I> {
             self.publish(topic, |room| decision_payload(decision, room)).await?;
         }
         for (message, _) in portion {
-            self.client.ack(message).await?;
+            self.client.acknowledge(message.id).await?;
         }
         Ok(())
     }
@@ -204,10 +233,9 @@ impl<I: Inlet> Session<'_, I> {
         topic: String,
         within: impl FnOnce(usize) -> Option<Vec<u8>>,
     ) -> Result<(), Error> {
-        let room =
-            self.max_sent.load(Ordering::Relaxed).saturating_sub(topic.len() + PACKET_HEADER_BYTES);
+        let room = self.max_sent.saturating_sub(topic.len() + PACKET_HEADER_BYTES);
         if let Some(payload) = within(room) {
-            self.client.publish(topic, QoS::AtMostOnce, false, payload).await?;
+            self.client.publish(topic, payload).await?;
         }
         Ok(())
     }
@@ -216,14 +244,16 @@ impl<I: Inlet> Session<'_, I> {
 /// Where the last durable message is among the redeliveries.
 fn find(batch: &[Publish], durable: Position) -> Option<usize> {
     let last = (durable.offset >> INPUT_BITS, durable.mark);
-    batch.iter().position(|message| message.dup && (message.pkid.into(), mark_of(message)) == last)
+    batch
+        .iter()
+        .position(|message| message.is_redelivery && (message.id.into(), mark_of(message)) == last)
 }
 
 /// For each message, the offset up to which its inputs are durable already.
 fn known_offsets(batch: &[Publish], durable: Option<Position>) -> Vec<u64> {
     let last = durable.and_then(|durable| Some((find(batch, durable)?, durable.offset)));
     let known = |(index, message): (usize, &Publish)| match last {
-        Some((last, _)) if index < last && message.dup => after(message.pkid.into()),
+        Some((last, _)) if index < last && message.is_redelivery => after(message.id.into()),
         Some((last, offset)) if index == last => offset,
         _ => 0,
     };

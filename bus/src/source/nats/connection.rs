@@ -112,15 +112,38 @@ pub async fn connect(settings: &NatsSettings, options: ConnectOptions) -> Result
     Ok(options.name("deja").connect(servers).await?)
 }
 
-/// Whether the server answers and has JetStream, without changing anything on it.
+/// Whether the server answers, has JetStream and would let deja read, without changing anything on it.
 pub async fn check(settings: &NatsSettings) -> Result<String, Error> {
     let client = connect(settings, ConnectOptions::new()).await?;
     let version = client.server_info().version;
     // The client's own reading of this answer fails on NATS 2.9.
-    let account = jetstream::new(client).request::<_, _, serde_json::Value>("INFO", &()).await;
+    let jetstream = jetstream::new(client);
+    let account = jetstream.request::<_, _, serde_json::Value>("INFO", &()).await;
     let account = account.map_err(|error| format!("{error}; start nats-server with -js"))?;
     if let Some(problem) = account["error"]["description"].as_str() {
         return Err(problem.into());
+    }
+    let is_used_up = |what: &str| {
+        let (used, limit) =
+            (account[what].as_i64(), account["limits"][format!("max_{what}")].as_i64());
+        used.zip(limit).is_some_and(|(used, limit)| limit > 0 && used >= limit)
+    };
+    match jetstream.get_stream(&settings.stream).await {
+        Ok(stream) => {
+            super::consumer::check_stream(settings, &stream)?;
+            let info = stream.cached_info();
+            let is_full =
+                (1..=info.state.consumer_count as i64).contains(&info.config.max_consumers.into());
+            if is_full && stream.consumer_info(&settings.consumer).await.is_err() {
+                return Err(
+                    format!("the stream {} allows no further consumer", settings.stream).into()
+                );
+            }
+        }
+        Err(_) if is_used_up("streams") => {
+            return Err("the account allows no further stream".into());
+        }
+        Err(_) => {}
     }
     Ok(format!("NATS {version} with JetStream"))
 }

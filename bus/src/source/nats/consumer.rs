@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use async_nats::Client;
-use async_nats::jetstream;
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, Info, pull};
-use async_nats::jetstream::stream::{self, RetentionPolicy, Stream};
+use async_nats::jetstream::stream::{
+    self, ConsumerError, ConsumerErrorKind, RetentionPolicy, Stream,
+};
+use async_nats::jetstream::{self, ErrorCode};
 use deja_model::{Period, Position};
 
 use super::{BATCH_MESSAGES, NatsSettings};
@@ -42,13 +44,7 @@ pub(super) async fn subscribe(
 ) -> Result<(pull::Stream, u64), Error> {
     let stream =
         jetstream::new(client.clone()).get_or_create_stream(input_stream(settings)).await?;
-    if stream.cached_info().config.retention != RetentionPolicy::Limits {
-        return Err(format!(
-            "the stream {} must have limits retention, so that deja can go back in it",
-            settings.stream
-        )
-        .into());
-    }
+    check_stream(settings, &stream)?;
     let known = durable
         .filter(|position| is_same_stream(&stream, *position))
         .map_or(0, |position| position.offset);
@@ -62,7 +58,7 @@ pub(super) async fn subscribe(
     }
     let subject = settings.input_subject();
     let takes_more = stream.cached_info().config.subjects != [subject.clone()];
-    let consumer = stream.create_consumer(pull::Config {
+    let config = pull::Config {
         durable_name: Some(settings.consumer.clone()),
         deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: start },
         ack_policy: AckPolicy::All,
@@ -70,13 +66,38 @@ pub(super) async fn subscribe(
         max_ack_pending: MAX_UNACKNOWLEDGED,
         filter_subject: if takes_more { subject } else { String::new() },
         ..pull::Config::default()
-    });
-    let consumer = consumer.await?;
+    };
+    let consumer = match stream.create_consumer(config.clone()).await {
+        // Left unset, it is as high as the server and the account allow.
+        Err(error) if is_past_limit(&error) => {
+            stream.create_consumer(pull::Config { max_ack_pending: 0, ..config }).await?
+        }
+        created => created?,
+    };
+    let granted = &consumer.cached_info().config;
+    let within =
+        |wanted: usize, limit: i64| if limit > 0 { wanted.min(limit as usize) } else { wanted };
     let pulls = consumer
         .stream()
-        .max_messages_per_batch(PULL_MESSAGES)
+        .max_messages_per_batch(within(PULL_MESSAGES, granted.max_batch))
         .max_bytes_per_batch(PULL_BYTES.max(2 * client.server_info().max_payload));
     Ok((pulls.heartbeat(HEARTBEAT).messages().await?, known))
+}
+
+fn is_past_limit(error: &ConsumerError) -> bool {
+    matches!(error.kind(), ConsumerErrorKind::JetStream(error) if error.error_code() == ErrorCode::CONSUMER_MAX_PENDING_ACK_EXCESS)
+}
+
+/// Says why deja cannot read this stream, if it cannot.
+pub(super) fn check_stream(settings: &NatsSettings, stream: &Stream) -> Result<(), Error> {
+    match stream.cached_info().config.retention {
+        RetentionPolicy::Limits => Ok(()),
+        _ => Err(format!(
+            "the stream {} must have limits retention, so that deja can go back in it",
+            settings.stream
+        )
+        .into()),
+    }
 }
 
 /// A stream that was deleted and made again counts from 1 again, with later times.

@@ -7,6 +7,7 @@
 mod connection;
 mod consumer;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_nats::jetstream::{self, AckKind};
@@ -43,9 +44,17 @@ struct InFlight<F> {
 async fn session(settings: &NatsSettings, port: &Port<impl Inlet>) -> Result<(), Error> {
     let disconnected = CancellationToken::new();
     let signal = disconnected.clone();
+    let has_warned = AtomicBool::new(false);
     let options = ConnectOptions::new().event_callback(move |event| {
-        if event == Event::Disconnected {
-            signal.cancel();
+        match event {
+            Event::Disconnected => signal.cancel(),
+            Event::ServerError(error) => {
+                metrics::counter!("deja_publishes_denied_total").increment(1);
+                if !has_warned.swap(true, Ordering::Relaxed) {
+                    tracing::warn!(%error, "the NATS server refuses what deja sends");
+                }
+            }
+            _ => {}
         }
         async {}
     });

@@ -1,0 +1,76 @@
+//! logfmt: a line of `key=value` pairs, one of which is its message.
+
+use std::str::Chars;
+
+use serde_json::Value;
+
+use crate::format::fields::Object;
+
+/// The line's fields, or nothing if it is not logfmt.
+pub(super) fn fields(line: &str) -> Option<Object> {
+    let (mut fields, mut rest, mut flags) = (Object::new(), line, 0);
+    // A bare word is a flag, unless it starts the line or may go on from a message without quotes.
+    let mut allows_flag = false;
+    while !rest.is_empty() {
+        let end = rest.find([' ', '\t', '=', '"']).unwrap_or(rest.len());
+        let (key, after) = rest.split_at(end);
+        let (value, after) = match after.strip_prefix('=') {
+            _ if key.is_empty() => return None,
+            Some(written) => {
+                allows_flag = written.starts_with('"') || !super::is_message_key(key);
+                split_value(written).map(|(value, after)| (Value::String(value), after))?
+            }
+            None if allows_flag => {
+                flags += 1;
+                (Value::Bool(true), after)
+            }
+            None => return None,
+        };
+        fields.insert(key.to_owned(), value);
+        rest = after.trim_start_matches([' ', '\t']);
+    }
+    (2 * flags <= fields.len()).then_some(fields)
+}
+
+fn split_value(text: &str) -> Option<(String, &str)> {
+    let Some(quoted) = text.strip_prefix('"') else {
+        let (value, after) = text.split_at(text.find([' ', '\t']).unwrap_or(text.len()));
+        return Some((value.to_owned(), after));
+    };
+    let (mut value, mut chars) = (String::new(), quoted.chars());
+    loop {
+        match chars.next()? {
+            '"' => return Some((value, chars.as_str())),
+            '\\' => {
+                let mut after = chars.clone();
+                // A backslash that starts no escape, as in a Windows path, stands for itself.
+                value.push(unescape(&mut after).inspect(|_| chars = after).unwrap_or('\\'));
+            }
+            plain => value.push(plain),
+        }
+    }
+}
+
+/// What follows a backslash, as Go and JSON write it.
+fn unescape(chars: &mut Chars) -> Option<char> {
+    let digits = match chars.next()? {
+        'n' => return Some('\n'),
+        'r' => return Some('\r'),
+        't' => return Some('\t'),
+        plain @ ('"' | '\\' | '/') => return Some(plain),
+        'x' => 2,
+        'u' => 4,
+        'U' => 8,
+        _ => return None,
+    };
+    let mut code = hex(chars, digits)?;
+    if (0xd800..0xdc00).contains(&code) {
+        *chars = chars.as_str().strip_prefix("\\u")?.chars();
+        code = 0x10000 + ((code - 0xd800) << 10) + hex(chars, 4)?.checked_sub(0xdc00)?;
+    }
+    char::from_u32(code)
+}
+
+fn hex(chars: &mut Chars, digits: usize) -> Option<u32> {
+    (0..digits).try_fold(0, |code, _| Some(code << 4 | chars.next()?.to_digit(16)?))
+}

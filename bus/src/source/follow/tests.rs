@@ -1,0 +1,108 @@
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+
+use deja_model::{Outcome, Position, StreamId};
+use parking_lot::Mutex;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::*;
+use crate::{Delivery, Link};
+
+/// Keeps the texts and the positions that it is given.
+#[derive(Default)]
+struct Recorder {
+    texts: Mutex<Vec<String>>,
+    positions: Mutex<HashMap<StreamId, Position>>,
+}
+
+impl Inlet for Recorder {
+    async fn position(&self, stream: StreamId) -> Result<Option<Position>, Closed> {
+        Ok(self.positions.lock().get(&stream).copied())
+    }
+
+    async fn seek(&self, stream: StreamId, position: Position) -> Result<(), Closed> {
+        self.positions.lock().insert(stream, position);
+        Ok(())
+    }
+
+    async fn subjects(&self, _: &str) -> Result<Vec<Name>, Closed> {
+        Ok(Vec::new())
+    }
+
+    async fn forget(&self, _: &str, _: Name) -> Result<(), Closed> {
+        Ok(())
+    }
+
+    async fn submit(
+        &self,
+        delivery: Delivery,
+    ) -> Result<impl Future<Output = Result<Vec<Outcome>, Closed>> + Send + use<>, Closed> {
+        self.texts.lock().extend(delivery.inputs.into_iter().map(|input| input.text));
+        let last =
+            delivery.stream.and_then(|(stream, positions)| Some((stream, *positions.last()?)));
+        self.positions.lock().extend(last);
+        Ok(std::future::ready(Ok(Vec::new())))
+    }
+}
+
+fn port() -> Port<Recorder> {
+    Port {
+        inlet: Recorder::default(),
+        link: Link::new("file"),
+        formats: Default::default(),
+        masker: Default::default(),
+        stop: Default::default(),
+    }
+}
+
+/// Starts afresh, and returns what is taken in until the folder's files are quiet.
+async fn read(port: &Port<Recorder>, folder: &Path) -> Vec<String> {
+    let mut logs = Logs::new(port, false);
+    let files = search(&[format!("{}/*", folder.display())]).files;
+    logs.update(files, SystemTime::now()).await.unwrap();
+    while logs.poll().await.unwrap() == Progress::Read {}
+    tokio::time::sleep(POLL_PERIOD).await;
+    logs.poll().await.unwrap();
+    let mut texts = std::mem::take(&mut *port.inlet.texts.lock());
+    texts.sort();
+    texts
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_positions_of_the_first_release_are_gone_on_from() {
+    const HASH: u64 = u64::MAX << 32;
+    let first_record = xxh3_64_with_seed(&xxh3_64(b"one").to_le_bytes(), 0) & HASH;
+    for (offset, mark, unread) in [
+        (4, xxh3_64(b"two") & HASH | 1, &["three"][..]),
+        (4, 1, &["three"]),
+        (0, first_record | 1, &["three", "two"]),
+        (4, xxh3_64(b"another line") & HASH | 1, &["one", "three", "two"]),
+    ] {
+        let (folder, port) = (tempfile::tempdir().unwrap(), port());
+        let path = folder.path().join("app.log");
+        std::fs::write(&path, "one\ntwo\nthree\n").unwrap();
+        let name = format!("{}:{:x}", path.metadata().unwrap().ino(), xxh3_64(b"one"));
+        port.inlet.seek(StreamId::new("follow", &name), Position { offset, mark }).await.unwrap();
+        assert_eq!(read(&port, folder.path()).await, unread);
+        assert_eq!(read(&port, folder.path()).await, [""; 0]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn writers_that_start_alike_are_each_read_and_a_copy_under_any_name_is_not() {
+    const START: &str = "2026-03-01 10:00:00 started";
+    let (folder, port) = (tempfile::tempdir().unwrap(), port());
+    let write = |name: &str, rest: &str| {
+        std::fs::write(folder.path().join(name), format!("{START}\n{rest}")).unwrap()
+    };
+    write("worker-1.log", "a long first job\na second job\n");
+    write("worker-2.log", "b\n");
+    write("saved.txt", "a long first job\n");
+    assert_eq!(
+        read(&port, folder.path()).await,
+        [START, START, "a long first job", "a second job", "b"]
+    );
+    write("worker-2.log", "b\nc\n");
+    std::fs::rename(folder.path().join("worker-1.log"), folder.path().join("other.log")).unwrap();
+    assert_eq!(read(&port, folder.path()).await, ["c"]);
+}
