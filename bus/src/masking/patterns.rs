@@ -23,14 +23,14 @@ const fn checked(source: &'static str, confirms: fn(&[u8], Range<usize>) -> bool
 /// The ends of names after which any value is a secret.
 macro_rules! password {
     () => {
-        r"(?:pass(?:w(?:or)?d|phrase|code)|pwd|[_.-](?:pass|pw|psk)|(?-i:[a-z]Pass)|(?:require|store|key)pass|masterauth|secret(?:[_.-]?(?:access[_.-]?)?key(?:_base)?)?)"
+        r"(?:pass(?:w(?:or)?d(?:[_.-]?confirm(?:ation)?)?|phrase|code)|pwd|[_.-](?:pass|pw|psk)|(?-i:[a-z]Pass)|(?:require|store|key)pass|masterauth|secret(?:[_.-]?(?:access[_.-]?)?key(?:_base)?)?)"
     };
 }
 
 /// The ends of names after which a value is a secret unless it reads as a word or a number.
 macro_rules! token {
     () => {
-        r"(?:token|(?:api|access|account|app|auth|client|consumer|encryption|license|master|private|shared|signing|subscription)[_. -]?key(?:-data)?|credentials?|(?:j|php)sess(?:ion)?id|[?&]sig(?:nature)?|-signature)"
+        r"(?:token|authorization|(?:api|access|account|app|auth|client|consumer|encryption|license|master|private|shared|signing|subscription)[_. -]?key(?:-data)?|credentials?|(?:j|php)sess(?:ion)?id|[?&]sig(?:nature)?|-signature)"
     };
 }
 
@@ -69,7 +69,7 @@ macro_rules! assigned {
 /// A value in quotes, which are escaped where JSON stands inside JSON.
 macro_rules! quoted {
     () => {
-        r#"[bun]?"((?:[^"\\\n]|\\.)+)"|\\+"([^"\\\n]+)\\+"|[bun]?'((?:[^'\n]|'')+)'|`([^`\n]+)`"#
+        r#"[bun@]?"((?:[^"\\\n]|\\.)+)"|\\+"([^"\\\n]+)\\+"|[bun]?'((?:[^'\n]|'')+)'|`([^`\n]+)`"#
     };
 }
 
@@ -109,7 +109,7 @@ pub(super) const PATTERNS: &[Pattern] = &[
     secret(r#"\w:([^\s:"']+)@(?:tcp|unix)\(|(?:jdbc:oracle:\w+:|\bsqlplus +)\w+/([^\s@]+)@"#),
 
     // In headers.
-    checked(concat!(r"(?i)authorization", assigned!(), r#"\[?\\*["']?(?:(?:bearer|basic|token|bot|apikey|negotiate|ntlm|splunk|ssws) +([\w.~+/=:-]{4,})|([\w.~+/=-]{20,}))"#), values::is_value),
+    checked(concat!(r"(?i)authorization", assigned!(), r#"\[?\\*["']?(?:bearer|basic|token|bot|apikey|negotiate|ntlm|splunk|ssws) +([\w.~+/=:-]{4,})"#), values::is_value),
     checked(r"(?i)\bbearer +([\w.~+/=-]{8,})", values::is_token),
     checked(concat!(r"(?i)set-cookie", assigned!(), r#"\[?\\*["']?[\w.-]+=([^\s;"'\\]+)"#), values::is_value),
     checked(concat!(r"(?i)(?:(?:^|[^-]|--)cookies?(?:", assigned!(), r#"| +)|\bcurl\b[^\n|]* -b +)\[?\\*["']?[\w.-]+=([^\s;"'\\]+(?:; ?[\w.-]+=[^\s;"'\\]*)*)"#), values::is_value),
@@ -129,7 +129,7 @@ pub(super) const PATTERNS: &[Pattern] = &[
     checked(r#"\bIDENTIFIED BY ([^\s"';]+)|\blogin \S+ password (\S+)|\b(?:requirepass|masterauth) +([^\s"']+)"#, values::is_value),
 
     // On command lines. A short flag means a password only to some programs, or after a user's name.
-    checked(concat!(r"(?i)(?:^|\s)--?[\w-]*(?:", password!(), "|", token!(), r"|\bpass) +", argument!()), values::is_value),
+    checked(concat!(r"(?i)(?:^|\s)--?[\w-]*(?:", password!(), "|", token!(), r"|\bpass) +", argument!()), values::is_not_a_path),
     checked(r#"(?:^|\s)(?:-[uU] ?|--(?:proxy-)?user[ =]|--auth[ =])["']?[\w.@\\-]*:([^\s"']+)"#, values::is_not_a_group),
     checked(concat!(r"\b(?:mysql|mariadb)\w*(?: [^\n|;&]*?)? -p", argument!()), values::is_value),
     checked(concat!(r"(?:\b(?:sshpass|mongo\w*|login)|\s(?:-[uU]|--user(?:name)?)[ =]?[A-Za-z]\S*)(?: [^\n|;&]*?)?? -[pP] ?", argument!()), values::is_not_a_mapping),

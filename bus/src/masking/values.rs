@@ -29,11 +29,10 @@ pub(super) fn is_value(text: &[u8], span: Range<usize>) -> bool {
         [b'$', name @ ..] => name.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'_'),
         _ => value.iter().all(|byte| b"*xX=. ".contains(byte)),
     };
-    let is_path = matches!(value, [b'/', ..] | [_, b':', b'\\', ..]);
     !(is_switch
         || is_placeholder
         || value.starts_with(super::MASK.trim_end_matches(']').as_bytes())
-        || (is_path && is_named(text, &span, "pwd")))
+        || (is_path(value) && is_named(text, &span, "pwd")))
 }
 
 /// After `password: `, a word is the value unless a sentence goes on from it.
@@ -49,8 +48,22 @@ pub(super) fn is_not_prose(text: &[u8], span: Range<usize>) -> bool {
     // `name=value` has a pattern of its own, which knows where such a value ends.
     let is_pair = matches!(before, [.., b'a'..=b'z' | b'A'..=b'Z', b'='] | [.., b'3', b'd' | b'D']);
     let is_file = before.trim_ascii_end().ends_with(b"/passwd:");
-    let is_call = value.contains(&b'(') && matches!(after.first(), Some(b')' | b'"' | b'\''));
-    !(is_pair || is_file || is_call || (is_word && goes_on && is_short)) && is_value(text, span)
+    !(is_pair || is_file || is_call(value) || (is_word && goes_on && is_short)) && is_value(text, span)
+}
+
+/// `form.read(`: code that gets a secret, as a trace or a ticket quotes it.
+fn is_call(value: &[u8]) -> bool {
+    let name = value.iter().take_while(|byte| byte.is_ascii_alphabetic() || b"._".contains(byte));
+    value.get(name.count()) == Some(&b'(')
+}
+
+/// After a flag, a path names the file that holds the secret.
+pub(super) fn is_not_a_path(text: &[u8], span: Range<usize>) -> bool {
+    !is_path(&text[span.clone()]) && is_value(text, span)
+}
+
+fn is_path(value: &[u8]) -> bool {
+    matches!(value, [b'/', ..] | [b'.' | b'~', b'/', ..] | [_, b':', b'\\', ..])
 }
 
 /// Not a word, a count, a path or a dotted name.
@@ -118,5 +131,5 @@ pub(super) fn is_not_a_group(text: &[u8], span: Range<usize>) -> bool {
 /// `-p 5432` and `-p 8080:80` name ports.
 pub(super) fn is_not_a_mapping(text: &[u8], span: Range<usize>) -> bool {
     let is_port = |part: &[u8]| part.len() <= 5 && part.iter().all(u8::is_ascii_digit);
-    !text[span.clone()].split(|byte| b":.".contains(byte)).all(is_port) && is_value(text, span)
+    !text[span.clone()].split(|byte| b":.;,".contains(byte)).all(is_port) && is_value(text, span)
 }

@@ -29,7 +29,7 @@ async fn a_publish_that_the_server_denies_is_a_dead_letter_and_one_that_it_allow
             "nats.url = 'nats://deja:x@{address}'\n[actions.open]\npublish = 'ops.open'\n[actions.shut]\npublish = 'ops.shut'"
         );
         let rules = ["open", "shut"].map(|name| {
-            format!("[[rule]]\nname = '{name}'\nwhen = 'text == \"{name}\"'\ndo = '{name}'\n")
+            format!("[[rule]]\nname = '{name}'\nwhen = 'text == \"{name}\"'\ndo = ['{name}']\n")
         });
         let daemon = Daemon::configured(folder.path(), &settings, &rules.concat()).await;
         daemon.event(json!({"text": "open"})).await;
@@ -39,7 +39,8 @@ async fn a_publish_that_the_server_denies_is_a_dead_letter_and_one_that_it_allow
             letter.contains("Permissions Violation") && letter.contains("ops.shut"),
             "{letter}"
         );
-        daemon.activity("pending", 0).await;
+        let is_sent = async || (daemon.get("/v1/activity").await.1["outbox"] == 0).then_some(());
+        eventually("nothing waits to be sent", is_sent).await;
         assert_eq!(daemon.metric("deja_dead_letters_total").await, 1.0);
     }
 }
