@@ -27,11 +27,14 @@ fn count_misses(marked: &str) {
     let (masker, mut missed) = (Masker::new(&[Sensitive::Secrets]), 0);
     for line in marked.lines() {
         let parts: Vec<_> = line.split(['«', '»']).collect();
-        let (mut text, context) = (parts.concat(), parts.iter().step_by(2).copied().collect::<String>());
+        let (mut text, context) =
+            (parts.concat(), parts.iter().step_by(2).copied().collect::<String>());
         masker.mask(&mut text);
-        let has = |text: &str, run: &[u8]| text.as_bytes().windows(run.len()).any(|part| part == run);
+        let has =
+            |text: &str, run: &[u8]| text.as_bytes().windows(run.len()).any(|part| part == run);
         let secrets = parts.iter().skip(1).step_by(2).filter(|secret| !secret.is_empty());
-        let mut runs = secrets.flat_map(|secret| secret.as_bytes().windows(secret.len().min(HARMLESS_BYTES + 1)));
+        let mut runs = secrets
+            .flat_map(|secret| secret.as_bytes().windows(secret.len().min(HARMLESS_BYTES + 1)));
         if runs.any(|run| has(&text, run) && !has(&context, run)) {
             eprintln!("{}", deja_model::printable(deja_model::clip(&text, 120)));
             missed += 1;

@@ -48,7 +48,8 @@ pub(super) fn is_not_prose(text: &[u8], span: Range<usize>) -> bool {
     // `name=value` has a pattern of its own, which knows where such a value ends.
     let is_pair = matches!(before, [.., b'a'..=b'z' | b'A'..=b'Z', b'='] | [.., b'3', b'd' | b'D']);
     let is_file = before.trim_ascii_end().ends_with(b"/passwd:");
-    !(is_pair || is_file || is_call(value) || (is_word && goes_on && is_short)) && is_value(text, span)
+    !(is_pair || is_file || is_call(value) || (is_word && goes_on && is_short))
+        && is_value(text, span)
 }
 
 /// `form.read(`: code that gets a secret, as a trace or a ticket quotes it.

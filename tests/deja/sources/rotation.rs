@@ -65,6 +65,11 @@ async fn a_log_that_is_renamed_and_compressed_loses_nothing() {
 }
 
 #[tokio::test]
+async fn a_log_that_is_there_only_between_two_polls_loses_nothing() {
+    rotates_while_up_and_down("nocreate, compress", "*.log").await;
+}
+
+#[tokio::test]
 async fn a_log_that_is_copied_and_truncated_loses_nothing() {
     rotates_while_up_and_down("copytruncate, compress", "app.log").await;
 }

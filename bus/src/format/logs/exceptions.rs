@@ -7,10 +7,17 @@ use super::lookup;
 use crate::format::fields::Object;
 
 /// Where loggers put an error, as text or as an object with the parts below.
-const PLACES: &[&str] =
-    &["error", "err", "exception", "thrown", "context.exception", "fields.error"];
-const TYPES: &[&str] = &["type", "class", "name", "kind", "exception_class"];
-const MESSAGES: &[&str] = &["message", "exception_message", "value"];
+const PLACES: &[&str] = &[
+    "error",
+    "err",
+    "exception",
+    "thrown",
+    "context.exception",
+    "fields.error",
+    "record.exception",
+];
+const TYPES: &[&str] = &["type", "class", "name", "kind", "exception_class", "exc_type"];
+const MESSAGES: &[&str] = &["message", "exception_message", "value", "exc_value"];
 const STACKS: &[&str] = &["stack_trace", "stacktrace", "stack", "exc_info", "traceback", "@x"];
 /// What is kept of a stack trace.
 const STACK_BYTES: usize = 16 << 10;
@@ -20,25 +27,32 @@ pub(in crate::format) fn describe(event: &mut Input) {
     let fields = &event.attrs.0;
     let said =
         |value: &Value| Some(value.as_str()?.trim().to_owned()).filter(|said| !said.is_empty());
-    let has_place = fields.keys().any(|key| {
-        PLACES
-            .iter()
-            .any(|place| key.get(..3).is_some_and(|start| place[..3].eq_ignore_ascii_case(start)))
-    });
-    let places = || PLACES.iter().filter(|_| has_place);
+    let errors: Vec<&Value> = PLACES.iter().filter_map(|place| lookup(fields, place)).collect();
+    let parts = parts_of(&errors, fields);
     let part = |names: &[&str]| {
-        places().find_map(|place| names.iter().find_map(|name| said(part_of(fields, place, name)?)))
+        names.iter().find_map(|name| {
+            parts
+                .iter()
+                .filter(|(key, _)| key.eq_ignore_ascii_case(name))
+                .find_map(|(_, value)| said(value))
+        })
     };
-    let whole = places().find_map(|place| said(lookup(fields, place)?));
     // An error that is given as text of several lines is a trace.
-    let (trace, line): (Vec<_>, Vec<_>) = whole.into_iter().partition(|text| text.contains('\n'));
-    let stack = trace.into_iter().next().or_else(|| part(STACKS));
-    let stack = stack.or_else(|| STACKS.iter().find_map(|name| said(lookup(fields, name)?)));
+    let (trace, line) = match errors.iter().copied().find_map(said) {
+        Some(text) if text.contains('\n') => (Some(text), None),
+        line => (None, line),
+    };
+    let stack = trace
+        .or_else(|| part(STACKS))
+        .or_else(|| STACKS.iter().find_map(|name| said(lookup(fields, name)?)));
     let stack = clip(stack.as_deref().unwrap_or_default(), STACK_BYTES);
 
-    for part in [part(TYPES), part(MESSAGES).or(line.into_iter().next())].into_iter().flatten() {
-        if !stack.contains(&part) && !event.text.contains(&part) {
-            append(&mut event.text, ": ", &part);
+    let head = [part(TYPES), part(MESSAGES).or(line)];
+    if !head.iter().flatten().all(|part| stack.contains(part)) {
+        for part in head.iter().flatten() {
+            if !event.text.contains(part) {
+                append(&mut event.text, ": ", part);
+            }
         }
     }
     if !event.text.contains(stack) {
@@ -50,12 +64,15 @@ pub(in crate::format) fn describe(event: &mut Input) {
     });
 }
 
-/// `{"error":{"type":…}}`, or `{"error.type":…}`.
-fn part_of<'a>(fields: &'a Object, place: &str, name: &str) -> Option<&'a Value> {
-    let is_it =
-        |key: &str| key.rsplit_once('.').is_some_and(|(start, end)| start == place && end == name);
-    let flat = || fields.iter().find(|(key, _)| is_it(key)).map(|(_, value)| value);
-    lookup(fields, place).and_then(|error| lookup(error.as_object()?, name)).or_else(flat)
+/// The parts in `{"error":{"type":…}}`, in the first of a list of such, and in `{"error.type":…}`.
+fn parts_of<'a>(errors: &[&'a Value], fields: &'a Object) -> Vec<(&'a str, &'a Value)> {
+    let objects = errors.iter().filter_map(|error| error.get(0).unwrap_or(error).as_object());
+    let flat = fields.iter().filter_map(|(key, value)| {
+        key.rsplit_once('.')
+            .filter(|(place, _)| PLACES.contains(place))
+            .map(|(_, name)| (name, value))
+    });
+    objects.flatten().map(|(name, value)| (name.as_str(), value)).chain(flat).collect()
 }
 
 fn append(text: &mut String, separator: &str, more: &str) {

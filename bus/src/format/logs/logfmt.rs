@@ -12,12 +12,18 @@ pub(super) fn fields(line: &str) -> Option<Object> {
     // A bare word is a flag, unless it starts the line or may go on from a message without quotes.
     let mut allows_flag = false;
     while !rest.is_empty() {
-        let end = rest.find([' ', '\t', '=', '"']).unwrap_or(rest.len());
-        let (key, after) = rest.split_at(end);
+        let (key, after) = match rest.starts_with('"') {
+            true => split_value(rest).filter(|(_, after)| after.starts_with('='))?,
+            false => {
+                let (key, after) =
+                    rest.split_at(rest.find([' ', '\t', '=', '"']).unwrap_or(rest.len()));
+                (key.to_owned(), after)
+            }
+        };
         let (value, after) = match after.strip_prefix('=') {
             _ if key.is_empty() => return None,
             Some(written) => {
-                allows_flag = written.starts_with('"') || !super::is_message_key(key);
+                allows_flag = written.starts_with('"') || !super::is_message_key(&key);
                 split_value(written).map(|(value, after)| (Value::String(value), after))?
             }
             None if allows_flag => {
@@ -26,7 +32,7 @@ pub(super) fn fields(line: &str) -> Option<Object> {
             }
             None => return None,
         };
-        fields.insert(key.to_owned(), value);
+        fields.insert(key, value);
         rest = after.trim_start_matches([' ', '\t']);
     }
     (2 * flags <= fields.len()).then_some(fields)

@@ -50,6 +50,11 @@ fn an_exception_reaches_the_text_wherever_its_logger_puts_it() {
             "failed: PDOException: gone",
         ),
         (json!({"thrown": {"name": "a.B", "message": "closed"}}), "failed: a.B: closed"),
+        (
+            json!({"record": {"exception": {"type": "KeyError", "value": "1"}}}),
+            "failed: KeyError: 1",
+        ),
+        (json!({"exception": [{"exc_type": "KeyError", "exc_value": "1"}]}), "failed: KeyError: 1"),
         (json!({"error": null, "exc_info": false}), "failed"),
     ] {
         let mut line = fields;
@@ -72,7 +77,7 @@ fn an_input_with_a_message_among_its_attributes_is_still_an_input() {
 
 #[test]
 fn logfmt_keeps_its_trace_and_a_backslash_that_escapes_nothing() {
-    let line = r#"level=error msg="no C:\data \ud83d\ude00""#;
+    let line = r#"level=error msg="no C:\data \ud83d\ude00" "a key"=1"#;
     assert_eq!(
         read(Trust::Untrusted, &format!("{line}\n\tat a")),
         ["error|no C:\\data 😀\n\tat a"]

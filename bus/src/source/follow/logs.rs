@@ -20,6 +20,9 @@ use crate::{Closed, Inlet};
 
 pub(super) const MAX_FILES: usize = 512;
 
+/// Logs of which only earlier generations are there, each with the time of its last change.
+pub(super) type RotatedAway = BTreeMap<PathBuf, SystemTime>;
+
 /// What was last seen under a log's name. It is stored as a position.
 #[derive(Clone, Copy)]
 struct Bookmark {
@@ -60,6 +63,8 @@ pub(super) struct Logs<'a, I> {
     matched: HashSet<FileId>,
     /// When they were matched the time before. What is newer than that has not been seen.
     searched: Option<SystemTime>,
+    /// Those that have been read to their end.
+    rotated_away: RotatedAway,
     pub(super) problems: Vec<String>,
 }
 
@@ -74,6 +79,7 @@ impl<'a, I: Inlet> Logs<'a, I> {
             binaries: HashSet::new(),
             matched: HashSet::new(),
             searched: None,
+            rotated_away: RotatedAway::new(),
             problems: Vec::new(),
         }
     }
@@ -176,13 +182,20 @@ impl<'a, I: Inlet> Logs<'a, I> {
         Ok(())
     }
 
-    /// Reads the rest of a log that was rotated away, and has no file under its own name.
-    pub(super) async fn finish_rotated(&mut self, log: &Path) -> Result<(), Closed> {
-        let bookmark = Bookmark::load(&self.port.inlet, &resolved(log)).await?;
-        match self.read_generations(log, None, bookmark).await {
-            Ok(_) => Ok(()),
-            Err(halt) => self.note(log, halt),
+    /// Reads the rest of the logs that have no file under their own name.
+    pub(super) async fn finish_rotated(&mut self, logs: RotatedAway) -> Result<(), Closed> {
+        let before = std::mem::take(&mut self.rotated_away);
+        for (log, modified) in logs {
+            if before.get(&log) != Some(&modified) {
+                let bookmark = Bookmark::load(&self.port.inlet, &resolved(&log)).await?;
+                if let Err(halt) = self.read_generations(&log, None, bookmark).await {
+                    self.note(&log, halt)?;
+                    continue;
+                }
+            }
+            self.rotated_away.insert(log, modified);
         }
+        Ok(())
     }
 
     async fn admit(&mut self, file: &Listed) -> Result<(), Halt> {

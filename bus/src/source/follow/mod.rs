@@ -13,8 +13,7 @@ mod tail;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use deja_model::Name;
@@ -24,7 +23,7 @@ use super::runbooks::{Runbook, is_markdown, runbooks_in};
 use super::{Error, Port};
 use crate::{Closed, Inlet};
 use library::Library;
-use logs::{Logs, MAX_FILES};
+use logs::{Logs, MAX_FILES, RotatedAway};
 use rotation::Listed;
 use tail::Progress;
 
@@ -87,14 +86,12 @@ async fn follow(settings: &FileSettings, port: &Port<impl Inlet>) -> Result<(), 
         tracing::warn!(pattern, "no file matches yet");
     }
     tracing::info!(patterns = patterns.len(), "following files");
-    for log in tokio::task::block_in_place(|| rotated_away(patterns)) {
-        logs.finish_rotated(&log).await?;
-    }
     loop {
         let (started, now) = (Instant::now(), SystemTime::now());
-        let Found { files, runbooks, mut problems } =
+        let Found { files, rotated_away, runbooks, mut problems } =
             tokio::task::block_in_place(|| search(patterns));
         let period = (started.elapsed() * SEARCH_SHARE).clamp(POLL_PERIOD, MAX_SEARCH_PERIOD);
+        logs.finish_rotated(rotated_away).await?;
         logs.update(files, now).await?;
         library.update(runbooks, patterns, port).await?;
         problems.append(&mut logs.problems);
@@ -121,6 +118,7 @@ fn report<I>(port: &Port<I>, problem: Option<String>) {
 #[derive(Default)]
 struct Found {
     files: Vec<Listed>,
+    rotated_away: RotatedAway,
     runbooks: Vec<Runbook>,
     /// What could not be looked at.
     problems: Vec<String>,
@@ -136,7 +134,7 @@ fn logs_in(pattern: &str) -> Option<String> {
 }
 
 fn search(patterns: &[String]) -> Found {
-    let mut found = Found::default();
+    let mut found = Found { rotated_away: rotated_away(patterns), ..Found::default() };
     for pattern in patterns {
         for entry in listed(pattern).chain(logs_in(pattern).iter().flat_map(|logs| listed(logs))) {
             let Ok(path) = entry.map_err(|error| found.problems.push(error.to_string())) else {
@@ -159,12 +157,17 @@ fn search(patterns: &[String]) -> Found {
     found
 }
 
-/// The logs that would match, and of which only earlier generations are there.
-fn rotated_away(patterns: &[String]) -> BTreeSet<PathBuf> {
+fn rotated_away(patterns: &[String]) -> RotatedAway {
     let wider = patterns.iter().map(|pattern| {
         format!("{}*", logs_in(pattern).as_ref().unwrap_or(pattern).trim_end_matches('*'))
     });
-    let logs =
-        wider.flat_map(|pattern| listed(&pattern)).filter_map(|path| rotation::log_of(&path.ok()?));
-    logs.filter(|log| !log.exists()).collect()
+    let mut logs = RotatedAway::new();
+    for path in wider.flat_map(|pattern| listed(&pattern)).flatten() {
+        if let Some(log) = rotation::log_of(&path).filter(|log| !log.exists())
+            && let Ok(modified) = path.metadata().and_then(|metadata| metadata.modified())
+        {
+            logs.entry(log).and_modify(|last| *last = modified.max(*last)).or_insert(modified);
+        }
+    }
+    logs
 }
