@@ -28,9 +28,7 @@ def plain(pattern: str) -> str:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    # Its default cuts a repetition at 100, and some keys are longer.
-    vars(importlib.import_module("rstr.xeger"))["STAR_PLUS_LIMIT"] = 400
-    generator = importlib.import_module("rstr").Xeger(random.Random(0))
+    generator = importlib.import_module("rstr").Xeger(random.Random(0), star_plus_limit=400)
     for rule in tomllib.loads(Path(sys.argv[1]).read_text())["rules"]:
         name, pattern = rule["id"], plain(rule.get("regex", ""))
         if "path" in rule or name.endswith("-id") or name.startswith(("generic", "curl")):

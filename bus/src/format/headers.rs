@@ -36,8 +36,12 @@ pub(super) fn strip<'a>(line: &'a [u8], event: &[u8], len: usize) -> Option<Cow<
     if !header.iter().zip(first).enumerate().all(is_same) {
         return None;
     }
-    let rest = rest.strip_prefix(b" ").unwrap_or(rest);
-    Some(rest.strip_prefix(ESCAPED_TAB).map_or(rest.into(), |rest| [b"\t", rest].concat().into()))
+    Some(with_tab(rest.strip_prefix(b" ").unwrap_or(rest)))
+}
+
+/// The line with the indentation that a syslog daemon has escaped.
+pub(super) fn with_tab(line: &[u8]) -> Cow<'_, [u8]> {
+    line.strip_prefix(ESCAPED_TAB).map_or(line.into(), |rest| [b"\t", rest].concat().into())
 }
 
 /// Where the first time of day is, with its fraction. A process id must match exactly; this need not.

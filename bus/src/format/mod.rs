@@ -111,7 +111,7 @@ impl Decoder {
         let mut decoder =
             Self::new(&pod.as_ref().map_or(name, |pod| pod.source().into()), trust, formats);
         decoder.reader.pod = pod;
-        if decoder.is_called(&[".jsonl", ".ndjson"]) {
+        if decoder.is_called(&[".jsonl", ".ndjson", ".json"]) {
             decoder.layout = Layout::Lines(Framer::skipping_remarks());
         }
         decoder

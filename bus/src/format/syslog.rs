@@ -3,15 +3,52 @@
 use deja_model::{Input, Timestamp, clip, decode_text};
 use syslog_loose::{Protocol, Variant};
 
-use super::envelopes::enclose;
+use super::envelopes::{Envelope, Item, Part, Unwrapper};
 use super::logs::levels::from_syslog;
-use super::meaning;
+use super::{Formats, headers};
 
 /// The largest message: what a datagram can hold.
 pub const MAX_BYTES: usize = 64 << 10;
 
-/// A message's event. What has no syslog header is an event of its whole text.
-pub fn read(bytes: &[u8]) -> Result<Input, String> {
+/// Reads messages, and joins the lines of a trace that a program has sent one by one.
+#[derive(Default)]
+pub struct Joiner {
+    unwrapper: Unwrapper,
+    formats: Formats,
+}
+
+impl Joiner {
+    /// One that reads what is inside a message with these settings.
+    pub fn new(formats: &Formats) -> Self {
+        Self { unwrapper: Unwrapper::default(), formats: formats.clone() }
+    }
+
+    /// Takes a message, and appends the events that it completes.
+    pub fn push(&mut self, message: &[u8], events: &mut Vec<Result<Input, String>>) {
+        self.unwrapper.open(open(message), Item::default(), &self.formats);
+        self.append_ready(events);
+    }
+
+    /// Whether an event is held in case a trace goes on from it.
+    pub fn is_waiting(&self) -> bool {
+        !self.unwrapper.is_empty()
+    }
+
+    /// Appends the events that are held.
+    pub fn flush(&mut self, events: &mut Vec<Result<Input, String>>) {
+        self.unwrapper.finish(&self.formats);
+        self.append_ready(events);
+    }
+
+    fn append_ready(&mut self, events: &mut Vec<Result<Input, String>>) {
+        let inputs =
+            std::iter::from_fn(|| self.unwrapper.next_ready()).flat_map(|item| item.inputs);
+        events.extend(inputs.map(|input| input.and_then(|input| input.check().map(|()| input))));
+    }
+}
+
+/// What has no syslog header is a line as a whole.
+fn open(bytes: &[u8]) -> Envelope {
     let text = decode_text(bytes);
     let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
     // RFC 3164's time has neither year nor zone, so it is not used, and any leap year will do.
@@ -37,20 +74,26 @@ pub fn read(bytes: &[u8]) -> Result<Input, String> {
         let is_exact = !time.timestamp_subsec_micros().is_multiple_of(1000);
         input.id = is_exact.then(|| format!("{host}:{}", time.timestamp_micros()).into());
     }
-    let said = message.msg.trim_start_matches('\u{feff}').trim();
-    // rsyslog's mark for a message in JSON.
-    let structured = meaning::of_log_line(said.trim_start_matches("@cee:").trim_start());
-    let inner = match (structured, message.appname) {
-        (Some(inner), program) => {
-            program.inspect(|&program| input.attrs.set("program", program));
-            inner
+    if let Some(program) = message.appname {
+        input.text = format!("{program}: ");
+        input.attrs.set("program", program);
+    }
+
+    // The parser takes the indentation for a part of the header.
+    let header = text.strip_suffix(message.msg).unwrap_or_default();
+    let indent = header[header.trim_end().len()..].strip_prefix(' ').unwrap_or_default();
+    // `@cee:` is rsyslog's mark for a message in JSON.
+    let said = message.msg.trim_start_matches('\u{feff}').trim_start_matches("@cee:");
+    let said = if said.is_empty() && !message.structured_data.is_empty() { text } else { said };
+    let line = [indent.as_bytes(), &headers::with_tab(said.as_bytes())].concat();
+    let process = message.procid.map(|id| id.to_string()).unwrap_or_default();
+    let part = match message.appname {
+        Some(program) if !said.contains(['\n', '\r']) => {
+            Part::of_stream([host, program, &process], false)
         }
-        _ if said.is_empty() => Input::event(text),
-        (None, Some(program)) => Input::event(format!("{program}: {said}")),
-        (None, None) => Input::event(said),
+        _ => Part::Record,
     };
-    let input = enclose(inner, &input);
-    input.check().map(|()| input)
+    Envelope { outer: input, line, part }
 }
 
 fn split_priority(text: &str) -> Option<(u8, &str)> {
@@ -63,6 +106,8 @@ fn split_priority(text: &str) -> Option<(u8, &str)> {
 pub struct Splitter {
     buffer: Vec<u8>,
     skipping: Option<Skip>,
+    /// What reads the messages.
+    pub joiner: Joiner,
 }
 
 /// What is left of a message that is too large.
@@ -72,6 +117,11 @@ enum Skip {
 }
 
 impl Splitter {
+    /// One whose messages are read with these settings.
+    pub fn new(formats: &Formats) -> Self {
+        Self { joiner: Joiner::new(formats), ..Self::default() }
+    }
+
     /// Takes the next piece, and appends the messages that it completes.
     pub fn feed(&mut self, bytes: &[u8], messages: &mut Vec<Result<Input, String>>) {
         let mut buffer = std::mem::take(&mut self.buffer);
@@ -85,12 +135,13 @@ impl Splitter {
     }
 
     /// Ends the stream.
-    pub fn finish(self, messages: &mut Vec<Result<Input, String>>) {
+    pub fn finish(mut self, messages: &mut Vec<Result<Input, String>>) {
         if counted(&self.buffer).is_some() {
             messages.push(Err("the connection ended inside a message".to_owned()));
         } else if !self.buffer.trim_ascii().is_empty() {
-            messages.push(read(&self.buffer));
+            self.joiner.push(&self.buffer, messages);
         }
+        self.joiner.flush(messages);
     }
 
     /// How many bytes are dealt with; nothing if more must come first.
@@ -113,7 +164,7 @@ impl Splitter {
                 Some(start)
             }
             (None, Some((start, len))) => {
-                messages.push(read(rest.get(start..start + len)?));
+                self.joiner.push(rest.get(start..start + len)?, messages);
                 Some(start + len)
             }
             (None, None) if line_end().unwrap_or(rest.len()) > MAX_BYTES => {
@@ -123,7 +174,7 @@ impl Splitter {
             }
             (None, None) => {
                 let line = &rest[..line_end()?];
-                messages.extend((!line.trim_ascii().is_empty()).then(|| read(line)));
+                self.joiner.push(line, messages);
                 Some(line.len() + 1)
             }
         }
@@ -146,6 +197,41 @@ mod tests {
     const OLD: &str = "<34>Oct 11 22:14:15 web-1 su[7]: 'su root' failed";
     const NEW: &str =
         "<165>1 2026-03-01T10:00:00.000123Z db-2 pg 7 - [x@1 db=\"shop\"] slow\nquery";
+
+    fn read_all<'a>(messages: impl IntoIterator<Item = &'a [u8]>) -> Vec<Result<Input, String>> {
+        let (mut joiner, mut events) = (Joiner::default(), Vec::new());
+        messages.into_iter().for_each(|message| joiner.push(message, &mut events));
+        joiner.flush(&mut events);
+        events
+    }
+
+    fn read(message: &[u8]) -> Result<Input, String> {
+        read_all([message]).remove(0)
+    }
+
+    #[test]
+    fn a_trace_that_is_sent_line_by_line_is_one_event_of_its_own_process() {
+        let lines = [
+            (7, "ERROR failed"),
+            (8, "started"),
+            (7, "#011at a.B.c(B.java:1)"),
+            (7, ""),
+            (7, "  at d"),
+        ];
+        let headers: [fn(u8) -> String; 2] = [
+            |process| format!("<27>Oct 11 22:14:15 web-1 shop[{process}]:"),
+            |process| format!("<27>1 2026-03-01T10:00:00Z web-1 shop {process} - -"),
+        ];
+        for header in headers {
+            let messages = lines.map(|(process, line)| format!("{} {line}", header(process)));
+            let events = read_all(messages.iter().map(String::as_bytes));
+            let texts: Vec<_> = events.into_iter().map(|event| event.unwrap().text).collect();
+            assert_eq!(
+                texts,
+                ["shop: ERROR failed\n\tat a.B.c(B.java:1)\n  at d", "shop: started"]
+            );
+        }
+    }
 
     #[test]
     fn both_kinds_of_header_give_host_program_and_severity() {
@@ -201,10 +287,10 @@ mod tests {
             assert_eq!(
                 texts,
                 [
+                    None,
+                    None,
                     Some("su: 'su root' failed"),
                     Some("pg: slow\nquery"),
-                    None,
-                    None,
                     Some("404 not found")
                 ]
             );

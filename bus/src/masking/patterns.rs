@@ -46,15 +46,15 @@ macro_rules! issuers {
     () => {
         concat!(
             // Models' APIs.
-            r"sk-|gsk_|pplx-|xai-|r8_|nvapi-|api_org_|ABSK|",
+            r"sk-|gsk_|pplx-|xai-|r8_|nvapi-|api_org_|ABSK|bedrock-api-key-|",
             // Code hosts, registries and build services.
-            r"gl(?:pat|dt|rt|ptt|cbt|ft|oas|imt|soat|agent|ffct)-|GR1348941|ATATT3|ATBB|pypi-|rubygems_|CLOJARS_|dckr_pat_|AKCp|cmVmd|sq[upa]_|sgp_|bkua_|CCIPAT_|PMAK-|pul-|",
+            r"gl(?:pat|dt|rt|ptt|cbt|ft|oas|imt|soat|agent|ffct)-|GR1348941|ATATT3|ATBB|pypi-|rubygems_|CLOJARS_|dckr_pat_|AKCp|cmVmd|sq[upa]_|sgp_|bkua_|CCIPAT_|PMAK-|pul-|pnu_|ico-|rdme_|pat\.|API-|",
             // Clouds, databases and vaults.
-            r"ya29\.|GOCSPX-|LTAI|do[opr]_v1_|fo1_|HRKU-|dapi|pscale_(?:tkn|pw|oauth)_|sbp_|sb_secret_|hv[sbr]\.|dp\.(?:pt|st|sa|ct)\.|ops_eyJ|tskey-|sha256~|",
+            r"ya29\.|GOCSPX-|LTAI|do[opr]_v1_|fo1_|HRKU-|dapi|pscale_(?:tkn|pw|oauth)_|sbp_|sb_secret_|hv[sbr]\.|dp\.(?:pt|st|sa|ct)\.|ops_eyJ|tskey-|sha256~|fm[12][ar]?_|v1\.0-|tk-us-|p8e-|",
             // Monitoring.
             r"glc_|glsa_|eyJrIjoi|sntry[su]_|NR(?:AK|JS|II)-|dt0c01\.|",
             // Chat, mail, trackers and payments.
-            r"xox[a-z][.-]|xapp-|SG\.|xkeysib-|lin_api_|ntn_|figd_|shp(?:at|ca|pa|ss)_|whsec_|sq0(?:atp|csp)-|EAA[AMC]",
+            r"xox[a-z][.-]|xapp-|SG\.|xkeysib-|lin_api_|ntn_|figd_|shp(?:at|ca|pa|ss)_|whsec_|sq0(?:atp|csp)-|EAA[AMC]|EZ[AT]K|FLWSECK|fio-u-|(?:duffel|shippo)_(?:live|test)_",
         )
     };
 }
@@ -99,7 +99,7 @@ pub(super) const PATTERNS: &[Pattern] = &[
     secret(r"(\$(?:2[abxy]|[156y]|apr1|argon2(?:id|i|d)|scrypt)\$[\w./+=,$]{20,})"),
     secret(r"\b((?:AKIA|ASIA|ABIA|ACCA)[0-9A-Z]{16}|AIza[\w-]{35}|(?:gh[pousr]|npm|hf|deja)_[A-Za-z0-9]{30,}|github_pat_\w{30,}|[sr]k_(?:live|test|prod)_\w{10,}|AGE-SECRET-KEY-1\w{50,})"),
     checked(concat!(r"\b((?:", issuers!(), r")[\w+/=.-]{19,}[\w=])"), values::is_issued),
-    secret(r"\b(SK[0-9a-f]{32}|key-[0-9a-f]{32}|[0-9a-f]{32}-us\d\d?|S[UAO][A-Z2-7]{56})\b"),
+    secret(r"\b(SK[0-9a-fA-F]{32}|A3-[A-Z0-9-]{36,37}|pat\w{14}\.[0-9a-f]{64}|\w{6}_\w{29}_mmk|sm_[aps]at_\w{16}|key-[0-9a-f]{32}|[0-9a-f]{32}-us\d\d?|S[UAO][A-Z2-7]{56})\b"),
     secret(r"(?:\b|bot)(\d{8,10}:AA[\w-]{33})|\b(\w{3}\dQ~[\w~.-]{31,34})|\b(\w{14}\.atlasv1\.[\w=-]{60,})"),
     secret(r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks|webhook\.office\.com/webhookb2|hooks\.zapier\.com/hooks/catch)/([\w/@+-]{20,})"),
 

@@ -10,9 +10,10 @@ use futures_util::stream::FuturesUnordered;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::time::{Instant, timeout_at};
 
 use super::{Error, Port};
-use crate::format::syslog::{MAX_BYTES, Splitter, read};
+use crate::format::syslog::{Joiner, MAX_BYTES, Splitter};
 use crate::{Closed, Delivery, Inlet};
 
 /// Further connections wait until one of these ends.
@@ -20,6 +21,8 @@ const MAX_CONNECTIONS: usize = 512;
 /// A connection that says nothing for this long is closed, and its sender connects again.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
 const BATCH_DATAGRAMS: usize = 256;
+/// How long an event is held in case a stack trace goes on from it.
+const TRACE_WAIT: Duration = Duration::from_millis(100);
 
 /// The `[syslog]` settings.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -95,52 +98,67 @@ async fn read_connection(
     sender: SocketAddr,
     port: &Port<impl Inlet>,
 ) -> Result<(), Closed> {
-    let (mut splitter, mut buffer, mut messages) =
-        (Splitter::default(), vec![0; MAX_BYTES], Vec::new());
-    while let Ok(Ok(len @ 1..)) =
-        tokio::time::timeout(IDLE_TIMEOUT, connection.read(&mut buffer)).await
-    {
-        splitter.feed(&buffer[..len], &mut messages);
-        take_in(port, messages.drain(..).map(|message| (sender, message))).await?;
+    let (mut splitter, mut buffer) = (Splitter::new(&port.formats), vec![0; MAX_BYTES]);
+    let (mut events, mut flush_at) = (Vec::new(), None);
+    loop {
+        let deadline = flush_at.unwrap_or_else(|| Instant::now() + IDLE_TIMEOUT);
+        match timeout_at(deadline, connection.read(&mut buffer)).await {
+            Ok(Ok(len @ 1..)) => splitter.feed(&buffer[..len], &mut events),
+            Err(_) if flush_at.is_some() => splitter.joiner.flush(&mut events),
+            _ => break,
+        }
+        take_in(port, sender, &mut events).await?;
+        flush_at = next_flush(&splitter.joiner, flush_at);
     }
-    splitter.finish(&mut messages);
-    take_in(port, messages.into_iter().map(|message| (sender, message))).await
+    splitter.finish(&mut events);
+    take_in(port, sender, &mut events).await
+}
+
+/// Later messages do not put it off, or a steady sender would hold up a quiet one. Those that are
+/// there already are still read first.
+fn next_flush(joiner: &Joiner, planned: Option<Instant>) -> Option<Instant> {
+    joiner.is_waiting().then(|| planned.unwrap_or_else(|| Instant::now() + TRACE_WAIT))
 }
 
 async fn serve_udp(socket: Option<UdpSocket>, port: &Port<impl Inlet>) -> Result<(), Error> {
     let Some(socket) = socket else { return Ok(()) };
-    let mut buffer = vec![0; MAX_BYTES];
+    let (mut joiner, mut buffer) = (Joiner::new(&port.formats), vec![0; MAX_BYTES]);
+    let (mut events, mut flush_at, mut sender) = (Vec::new(), None, socket.local_addr()?);
     loop {
-        socket.readable().await?;
-        let next = || {
-            socket
-                .try_recv_from(&mut buffer)
-                .ok()
-                .map(|(len, sender)| (sender, read(&buffer[..len])))
-        };
-        let datagrams: Vec<_> = std::iter::from_fn(next).take(BATCH_DATAGRAMS).collect();
-        take_in(port, datagrams.into_iter()).await?;
+        let deadline = flush_at.unwrap_or_else(|| Instant::now() + IDLE_TIMEOUT);
+        match timeout_at(deadline, socket.readable()).await {
+            Ok(readable) => readable?,
+            Err(_) => joiner.flush(&mut events),
+        }
+        for _ in 0..BATCH_DATAGRAMS {
+            let Ok((len, from)) = socket.try_recv_from(&mut buffer) else { break };
+            joiner.push(&buffer[..len], &mut events);
+            sender = from;
+        }
+        take_in(port, sender, &mut events).await?;
+        flush_at = next_flush(&joiner, flush_at);
     }
 }
 
+/// A refusal names the event's host, or else whoever has sent last.
 async fn take_in(
     port: &Port<impl Inlet>,
-    messages: impl Iterator<Item = (SocketAddr, Result<Input, String>)>,
+    sender: SocketAddr,
+    events: &mut Vec<Result<Input, String>>,
 ) -> Result<(), Closed> {
-    let (mut delivery, mut senders) = (Delivery::default(), Vec::new());
-    for (sender, message) in messages {
-        match message {
-            Ok(input) => {
-                delivery.inputs.push(input);
-                senders.push(sender);
-            }
-            Err(reason) => port.refuse(&sender.to_string(), &reason, 1),
-        }
-    }
-    if !senders.is_empty() {
-        for (sender, outcome) in senders.into_iter().zip(port.deliver(delivery).await?) {
+    let refuse = |host: &str, reason: &str| match host {
+        "" => port.refuse(&sender.to_string(), reason, 1),
+        host => port.refuse(host, reason, 1),
+    };
+    let readable =
+        events.drain(..).filter_map(|event| event.map_err(|reason| refuse("", &reason)).ok());
+    let inputs: Vec<Input> = readable.collect();
+    let hosts: Vec<Name> = inputs.iter().map(|input| input.subject.clone()).collect();
+    if !inputs.is_empty() {
+        let outcomes = port.deliver(Delivery { inputs, ..Delivery::default() }).await?;
+        for (host, outcome) in hosts.iter().zip(outcomes) {
             if let Outcome::Refused(reason) = outcome {
-                port.refuse(&sender.to_string(), &reason, 1);
+                refuse(host, &reason);
             }
         }
     }

@@ -19,16 +19,16 @@ pub(super) use unwrapper::{Item, Unwrapper};
 use super::{fields, logs};
 
 pub(super) struct Envelope {
-    /// What it says of the line: an event without text.
-    outer: Input,
+    /// What it says of the line: an event whose text, if any, goes before a plain line's.
+    pub(super) outer: Input,
     /// The line, without its end.
-    line: Vec<u8>,
-    part: Part,
+    pub(super) line: Vec<u8>,
+    pub(super) part: Part,
 }
 
 /// How a line stands to those around it.
 #[derive(Clone, Copy)]
-enum Part {
+pub(super) enum Part {
     /// A whole record, which nothing goes on from.
     Record,
     /// A line of the stream with this hash, such as one container's standard error.
@@ -38,7 +38,7 @@ enum Part {
 }
 
 impl Part {
-    fn of_stream<'a>(names: impl IntoIterator<Item = &'a str>, is_piece: bool) -> Self {
+    pub(super) fn of_stream<'a>(names: impl IntoIterator<Item = &'a str>, is_piece: bool) -> Self {
         let stream = deja_model::stable_hash(names);
         if is_piece { Self::Piece(stream) } else { Self::Line(stream) }
     }

@@ -5,7 +5,7 @@ use deja_model::DateOrder;
 
 use super::{Envelope, Part};
 use crate::format::fields::{Object, has_any};
-use crate::format::logs::{around, first, lookup};
+use crate::format::logs::{around, exceptions, first, levels, lookup};
 
 /// Docker cuts a line into pieces of this size.
 const DOCKER_PIECE_BYTES: usize = 16 << 10;
@@ -28,13 +28,17 @@ const POD_KEYS: &[&str] = &["kubernetes.pod_name", "kubernetes.pod.name"];
 
 pub(super) fn open(record: &Object, order: DateOrder) -> Option<Envelope> {
     let said = |key| Some((key, record.get(key)?.as_str()?));
-    let is_shipped = |_: &_| SHIPPERS_KEYS.iter().any(|key| lookup(record, key).is_some());
+    // Logstash's format is also what some libraries write themselves, but those state a level.
+    let is_shipped = |_: &_| {
+        SHIPPERS_KEYS.iter().any(|key| lookup(record, key).is_some())
+            || (record.contains_key("@version") && !levels::is_stated(record))
+    };
     let (key, written) = match said("log") {
         Some(line) if !has_any(record, &["msg", "message"]) => line,
         _ => said("message").filter(is_shipped)?,
     };
     let mut outer = around(record, key, order);
-    crate::format::logs::exceptions::describe(&mut outer);
+    exceptions::describe(&mut outer);
     // It has been parsed already, and is read as any structured line is.
     if !outer.text.is_empty() {
         return None;

@@ -10,7 +10,7 @@ use deja_model::{Input, Timestamp, decode_text};
 
 use super::{Envelope, Part, enclose};
 use crate::format::Formats;
-use crate::format::frames::{Emit, Frame, Framer, Kind};
+use crate::format::frames::{Emit, Framer, Kind};
 use crate::format::meaning::{self, Inputs};
 
 /// What may wait behind a stream whose last line could still go on.
@@ -78,10 +78,7 @@ impl Unwrapper {
         let Envelope { outer, mut line, part } = envelope;
         let (size, time) = (line.len() + outer.size(), outer.time);
         let (Part::Line(id) | Part::Piece(id)) = part else {
-            let text = decode_text(line.trim_ascii());
-            if !text.is_empty() {
-                item.inputs = enclosed(meaning::of_record(&text, formats), &outer).collect();
-            }
+            item.inputs = read(&line, &outer, formats);
             self.push(Waiting { item, outer, size, place: None });
             return self.end_stalled(None, time, formats);
         };
@@ -174,26 +171,26 @@ impl Unwrapper {
             // From one of these, a reader would take the rest of this record for a new one.
             waiting.range_mut(first + 1..last + 1).for_each(|inside| inside.item.resume_at = None);
             let Waiting { item, outer, .. } = &mut waiting[first];
-            item.inputs.extend(enclosed(read(frame, formats), outer));
+            item.inputs.extend(match frame.kind {
+                Kind::Refused(reason) => vec![Err(reason)],
+                // A shipper has passed on a container's file as it is.
+                Kind::Cri if let Some(inner) = Envelope::of_cri(frame.bytes) => {
+                    read(&inner.line, &enclose(inner.outer, outer), formats)
+                }
+                Kind::Cri | Kind::Json | Kind::Text => read(frame.bytes, outer, formats),
+            });
         });
     }
 }
 
-fn read(frame: Frame, formats: &Formats) -> Inputs {
-    match frame.kind {
-        Kind::Refused(reason) => vec![Err(reason)],
-        Kind::Json => meaning::of_record(&decode_text(frame.bytes), formats),
-        // A shipper has passed on a container's file as it is.
-        Kind::Cri if let Some(inner) = Envelope::of_cri(frame.bytes) => {
-            let text = decode_text(inner.line.trim_ascii());
-            let inputs =
-                if text.is_empty() { Vec::new() } else { meaning::of_record(&text, formats) };
-            enclosed(inputs, &inner.outer).collect()
+fn read(record: &[u8], outer: &Input, formats: &Formats) -> Inputs {
+    let text = decode_text(record.trim_ascii());
+    let complete = |mut inner: Input| {
+        if inner.text == text {
+            inner.text.insert_str(0, &outer.text);
         }
-        Kind::Cri | Kind::Text => meaning::of_text(&decode_text(frame.bytes), formats),
-    }
-}
-
-fn enclosed(inputs: Inputs, outer: &Input) -> impl Iterator<Item = Result<Input, String>> {
-    inputs.into_iter().map(|input| input.map(|inner| enclose(inner, outer)))
+        enclose(inner, outer)
+    };
+    let inputs = if text.is_empty() { Vec::new() } else { meaning::of_record(&text, formats) };
+    inputs.into_iter().map(|input| input.map(complete)).collect()
 }

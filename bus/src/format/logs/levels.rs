@@ -30,7 +30,7 @@ pub(super) fn stated(fields: &Object) -> Option<Severity> {
         .or_else(|| levels().find_map(|level| from_number(number(level)?)))
 }
 
-pub(super) fn is_stated(fields: &Object) -> bool {
+pub(in crate::format) fn is_stated(fields: &Object) -> bool {
     KEYS.iter().any(|key| lookup(fields, key).is_some())
 }
 

@@ -9,8 +9,8 @@ const SOURCE: &str = "github";
 /// The key that holds what a payload is about. It may have later ones too, as its context.
 const KINDS: [&str; 11] = [
     "deployment_status",
-    "deployment",
     "workflow_job",
+    "deployment",
     "check_run",
     "workflow_run",
     "check_suite",
@@ -42,8 +42,10 @@ struct Build {
 pub(super) fn read(payload: &Value) -> Option<Vec<Input>> {
     payload.get("sender")?;
     let is_ping = payload.get("zen").is_some();
-    let repository = first(payload, &["/repository/full_name"])
-        .or_else(|| first(payload, &["/organization/login"]).filter(|_| is_ping))?;
+    let repository = first(payload, &["/repository/full_name"]).or_else(|| {
+        first(payload, &["/organization/login"])
+            .filter(|_| is_ping || payload.get("action").is_some())
+    })?;
     let (kind, part) = match KINDS.into_iter().find(|key| payload[key].is_object()) {
         Some(kind) => (kind, &payload[kind]),
         None if payload.get("context").is_some() && payload.get("sha").is_some() => {

@@ -3,7 +3,9 @@
 //! A first line names a row of streams, since many files can start alike. A file belongs to the one
 //! whose cursor it has the records of.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -32,14 +34,38 @@ pub(super) struct Candidate {
     pub(super) head: Line,
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Identity {
     /// It was read before, up to here.
     Known(StreamId, Cursor),
     /// All that it has was read from another file, or will be.
     Copy(StreamId),
-    /// It has all of this open file, and more.
-    Successor(FileId),
     New(StreamId),
+}
+
+/// How a file stands to an open one with the same first line.
+enum Relation {
+    /// The open one has all of it.
+    Part,
+    /// It has all of the open one, and more.
+    Successor,
+    Stranger,
+}
+
+impl Identity {
+    pub(super) fn stream(self) -> StreamId {
+        let (Self::Known(stream, _) | Self::Copy(stream) | Self::New(stream)) = self;
+        stream
+    }
+
+    /// Where to read on from, if anywhere.
+    pub(super) fn place(self) -> Option<(StreamId, Cursor)> {
+        match self {
+            Self::Known(stream, cursor) => Some((stream, cursor)),
+            Self::New(stream) => Some((stream, Cursor::START)),
+            Self::Copy(_) => None,
+        }
+    }
 }
 
 impl Candidate {
@@ -48,12 +74,15 @@ impl Candidate {
         looks_rotated(&self.path) || self.head.is_dated()
     }
 
-    fn stream(&self, number: usize) -> StreamId {
+    fn streams(&self) -> impl Iterator<Item = StreamId> + use<> {
         let family = if self.head.is_dated() { PathBuf::new() } else { family_of(&self.path) };
         let line = xxhash_rust::xxh3::xxh3_64(self.head.bytes.trim_ascii_end());
-        StreamId::new("content", &format!("{}:{line:x}:{number}", family.display()))
+        (0_u32..).map(move |number| {
+            StreamId::new("content", &format!("{}:{line:x}:{number}", family.display()))
+        })
     }
 
+    /// An open file of which this one has everything, and more, is closed.
     pub(super) async fn identify(
         &mut self,
         tails: &mut BTreeMap<FileId, Tail>,
@@ -61,19 +90,16 @@ impl Candidate {
         decoder: impl Fn() -> Decoder,
     ) -> Result<Identity, Halt> {
         let (mut stored, mut unused, mut gap) = (Vec::new(), None, 0);
-        for number in 0.. {
-            let stream = self.stream(number);
-            if let Some(tail) = tails.values_mut().find(|tail| tail.stream == stream) {
+        for stream in self.streams() {
+            if let Some((&id, tail)) = tails.iter_mut().find(|(_, tail)| tail.stream == stream) {
                 gap = 0;
-                if self.may_be_copy() && self.content.is_start_of(&mut tail.content)? {
-                    return Ok(Identity::Copy(stream));
-                } else if self.head.is_dated() && tail.content.is_start_of(&mut self.content)? {
-                    return Ok(Identity::Successor(tail.content.id));
-                } else if !tail.is_intact()? {
-                    // It has just been truncated, and this may be its copy.
-                    return Err(Halt::Unsettled);
+                match self.relation_to(tail)? {
+                    Relation::Part => return Ok(Identity::Copy(stream)),
+                    Relation::Successor => _ = tails.remove(&id),
+                    Relation::Stranger => continue,
                 }
-            } else if let Some(position) = inlet.position(stream).await? {
+            }
+            if let Some(position) = inlet.position(stream).await? {
                 gap = 0;
                 stored.push((Cursor::from(position), stream));
             } else {
@@ -84,42 +110,70 @@ impl Candidate {
                 }
             }
         }
-
-        stored.sort_by_key(|&(cursor, _)| std::cmp::Reverse(cursor));
-        for &(cursor, stream) in stored.iter().filter(|(cursor, _)| cursor.count > 0) {
-            if cursor.is_in(&mut self.content, decoder())? {
-                return Ok(Identity::Known(stream, cursor));
-            }
+        if let Some(identity) = self.find_among(&mut stored, &decoder)? {
+            return Ok(identity);
         }
-        if looks_rotated(&self.path) && !stored.is_empty() {
-            // The original went on for a moment after it was copied, and was read further.
-            let (len, modified) = (self.content.len()?, self.content.modified()?);
-            let was_overtaken = |(cursor, _): &&(Cursor, _)| {
-                cursor.offset >= len
-                    && (self.head.is_dated() || modified <= cursor.modified + COPY_TIME)
-            };
-            if let Some(&(_, stream)) = stored.iter().find(was_overtaken) {
-                return Ok(Identity::Copy(stream));
-            }
-        }
-
         let oldest = stored.iter().min_by_key(|(cursor, _)| cursor.modified);
         let reused = oldest.filter(|(cursor, _)| cursor.count == 0 || stored.len() >= KEPT_STREAMS);
         let stream =
             reused.map(|&(_, stream)| stream).or(unused).expect("a row ends with unused streams");
-        let first = inlet.position(Cursor::first_stream(&self.content, &self.head)).await?;
-        match first
-            .map(|position| Cursor::from_first(position, &mut self.content, decoder()))
-            .transpose()?
-        {
-            Some(Some(cursor)) => {
-                inlet.seek(stream, cursor.into()).await?;
-                inlet
-                    .seek(Cursor::first_stream(&self.content, &self.head), Default::default())
-                    .await?;
-                Ok(Identity::Known(stream, cursor))
-            }
-            _ => Ok(Identity::New(stream)),
+        self.adopt_first_position(stream, inlet, decoder()).await
+    }
+
+    fn relation_to(&mut self, open: &mut Tail) -> Result<Relation, Halt> {
+        if self.may_be_copy() && self.content.is_start_of(&mut open.content)? {
+            Ok(Relation::Part)
+        } else if !open.is_intact()? {
+            // It has just been truncated, and this may be its copy.
+            Err(Halt::Unsettled)
+        } else if self.head.is_dated() && open.content.is_start_of(&mut self.content)? {
+            Ok(Relation::Successor)
+        } else {
+            Ok(Relation::Stranger)
         }
+    }
+
+    fn find_among(
+        &mut self,
+        stored: &mut [(Cursor, StreamId)],
+        decoder: impl Fn() -> Decoder,
+    ) -> io::Result<Option<Identity>> {
+        stored.sort_by_key(|&(cursor, _)| Reverse(cursor));
+        for &(cursor, stream) in stored.iter().filter(|(cursor, _)| cursor.count > 0) {
+            if cursor.is_in(&mut self.content, decoder())? {
+                return Ok(Some(Identity::Known(stream, cursor)));
+            }
+        }
+        if stored.is_empty() || !looks_rotated(&self.path) {
+            return Ok(None);
+        }
+        // The original may have gone on for a moment after it was copied, and been read further.
+        let (len, modified) = (self.content.len()?, self.content.modified()?);
+        let has_overtaken = |cursor: &Cursor| {
+            cursor.offset >= len
+                && (self.head.is_dated() || modified <= cursor.modified + COPY_TIME)
+        };
+        Ok(stored
+            .iter()
+            .find(|(cursor, _)| has_overtaken(cursor))
+            .map(|&(_, stream)| Identity::Copy(stream)))
+    }
+
+    /// Moves to `stream` the position that the first release kept for this file, if there is one.
+    async fn adopt_first_position(
+        &mut self,
+        stream: StreamId,
+        inlet: &impl Inlet,
+        decoder: Decoder,
+    ) -> Result<Identity, Halt> {
+        let first = Cursor::first_stream(&self.content, &self.head);
+        if let Some(position) = inlet.position(first).await?
+            && let Some(cursor) = Cursor::from_first(position, &mut self.content, decoder)?
+        {
+            inlet.seek(stream, cursor.into()).await?;
+            inlet.seek(first, Default::default()).await?;
+            return Ok(Identity::Known(stream, cursor));
+        }
+        Ok(Identity::New(stream))
     }
 }

@@ -11,7 +11,7 @@ use super::Halt;
 use super::content::{Content, FileId, PIECE_BYTES};
 use super::cursor::{Cursor, ticks_of, time_of};
 use super::identity::{Candidate, Identity};
-use super::rotation::{self, Listed};
+use super::rotation::{self, Kinship, Listed};
 use super::tail::{Progress, Tail};
 use crate::format::Decoder;
 use crate::source::Port;
@@ -58,7 +58,7 @@ pub(super) struct Logs<'a, I> {
     truncated: Vec<Tail>,
     /// Empty files and copies, which are looked at again when they or the open files change.
     passed: HashMap<FileId, Listed>,
-    binaries: HashSet<FileId>,
+    binaries: HashMap<FileId, Listed>,
     /// The files that the patterns match.
     matched: HashSet<FileId>,
     /// When they were matched the time before. What is newer than that has not been seen.
@@ -76,7 +76,7 @@ impl<'a, I: Inlet> Logs<'a, I> {
             tails: BTreeMap::new(),
             truncated: Vec::new(),
             passed: HashMap::new(),
-            binaries: HashSet::new(),
+            binaries: HashMap::new(),
             matched: HashSet::new(),
             searched: None,
             rotated_away: RotatedAway::new(),
@@ -148,12 +148,14 @@ impl<'a, I: Inlet> Logs<'a, I> {
     pub(super) async fn update(
         &mut self,
         mut files: Vec<Listed>,
+        rotated_away: RotatedAway,
         listed_at: SystemTime,
     ) -> Result<(), Closed> {
         self.matched = files.iter().map(|file| file.id).collect();
         self.tails.iter_mut().for_each(|(id, tail)| tail.is_matched = self.matched.contains(id));
         self.passed.retain(|id, _| self.matched.contains(id));
-        self.binaries.retain(|id| self.matched.contains(id));
+        self.binaries.retain(|id, _| self.matched.contains(id));
+        self.finish_rotated(rotated_away).await?;
         // An original comes before its copies, and brings its generations with it.
         files.sort_by_cached_key(|file| {
             (rotation::looks_rotated(&file.path), file.created, file.modified)
@@ -161,7 +163,10 @@ impl<'a, I: Inlet> Logs<'a, I> {
         let mut is_complete = true;
         for file in files {
             let is_seen = self.tails.contains_key(&file.id)
-                || self.binaries.contains(&file.id)
+                || self
+                    .binaries
+                    .get(&file.id)
+                    .is_some_and(|was| was.created == file.created && was.len <= file.len)
                 || self.passed.get(&file.id) == Some(&file);
             if is_seen {
                 continue;
@@ -183,7 +188,7 @@ impl<'a, I: Inlet> Logs<'a, I> {
     }
 
     /// Reads the rest of the logs that have no file under their own name.
-    pub(super) async fn finish_rotated(&mut self, logs: RotatedAway) -> Result<(), Closed> {
+    async fn finish_rotated(&mut self, logs: RotatedAway) -> Result<(), Closed> {
         let before = std::mem::take(&mut self.rotated_away);
         for (log, modified) in logs {
             if before.get(&log) != Some(&modified) {
@@ -209,7 +214,7 @@ impl<'a, I: Inlet> Logs<'a, I> {
                 file = printable(&file.path.to_string_lossy()),
                 "a file is passed over: {BINARY}"
             );
-            self.binaries.insert(file.id);
+            self.binaries.insert(file.id, file.clone());
             return Ok(());
         }
         let mut live = Candidate { head: content.line_at(0)?, content, path: path.clone() };
@@ -220,73 +225,56 @@ impl<'a, I: Inlet> Logs<'a, I> {
         let bookmark = Bookmark::load(inlet, &path).await?;
         let mut found = self.read_generations(&file.path, Some(&mut live), bookmark).await?;
         found.extend(self.tails.values().map(|tail| tail.stream));
-        let mut was_document = false;
-        for tail in
-            self.truncated.extract_if(.., |tail| tail.content.id == file.id).collect::<Vec<_>>()
-        {
-            let stream = tail.stream;
-            was_document = tail.is_document();
-            if !found.contains(&stream) {
-                tail.finish(self.port).await?;
-                // What is there now may start with the same lines.
-                inlet.seek(stream, Cursor::START.into()).await?;
-            }
-        }
-        let last =
+        let mut missing =
             bookmark.and_then(|bookmark| bookmark.stream).filter(|last| !found.contains(last));
-        let stream = match self.begin(live, file, &file.path).await? {
-            Some(Identity::Known(stream, _) | Identity::Copy(stream)) if Some(stream) == last => {
-                Some(stream)
+        let truncated = self.truncated.extract_if(.., |tail| tail.content.id == file.id).next();
+        if let Some(tail) = truncated.filter(|tail| !found.contains(&tail.stream)) {
+            let stream = tail.stream;
+            if !tail.is_document() {
+                self.report_gap(&file.path, "it was truncated, and there is no copy of it");
             }
-            identity => {
-                if last.is_some() && !was_document {
-                    self.report_gap(
-                        &file.path,
-                        "it was truncated, replaced or removed, and no copy of it is left",
-                    );
-                }
-                identity.and_then(|identity| match identity {
-                    Identity::Known(stream, _) | Identity::New(stream) => Some(stream),
-                    Identity::Copy(_) | Identity::Successor(_) => None,
-                })
-            }
-        };
+            tail.finish(self.port).await?;
+            // What is there now may start with the same lines.
+            inlet.seek(stream, Cursor::START.into()).await?;
+            missing = None;
+        }
+
+        let has_head = live.head.is_whole;
+        let stream = self.begin(live, file, &file.path).await?;
+        if missing.is_some() && missing != stream {
+            self.report_gap(&file.path, "it was replaced, and there is no copy of what it held");
+        }
+        let stream = stream.filter(|_| has_head && self.tails.contains_key(&file.id));
         Ok(Bookmark { stream, since }.store(inlet, &path).await?)
     }
 
-    /// Starts to follow a matched file, unless it is empty or a copy.
+    /// Starts to follow a matched file, unless it is empty or a copy. Returns its stream.
     async fn begin(
         &mut self,
         mut candidate: Candidate,
         file: &Listed,
         log: &Path,
-    ) -> Result<Option<Identity>, Halt> {
+    ) -> Result<Option<StreamId>, Halt> {
         let is_empty = candidate.head.bytes.is_empty() && !candidate.head.is_whole;
         let identity =
             if is_empty { None } else { Some(self.identify(&mut candidate, log).await?) };
-        let place = match identity {
-            Some(Identity::Known(stream, cursor)) => (stream, cursor),
-            Some(Identity::New(stream)) => (stream, Cursor::START),
-            _ => {
-                self.passed.insert(file.id, file.clone());
-                return Ok(identity);
+        match identity.and_then(Identity::place) {
+            Some(place) => {
+                let Candidate { content, head, .. } = candidate;
+                self.tails.insert(
+                    file.id,
+                    Tail::new(content, head, log.to_owned(), place, self.decoder(log))?,
+                );
             }
-        };
-        let tail =
-            Tail::new(candidate.content, candidate.head, log.to_owned(), place, self.decoder(log))?;
-        self.tails.insert(file.id, tail);
-        Ok(identity)
+            None => _ = self.passed.insert(file.id, file.clone()),
+        }
+        Ok(identity.map(Identity::stream))
     }
 
     async fn identify(&mut self, candidate: &mut Candidate, log: &Path) -> Result<Identity, Halt> {
         let (port, trust) = (self.port, trust_of(log, self.trusts_all.into()));
-        loop {
-            let decoder = || Decoder::of_file(log, trust, &port.formats);
-            match candidate.identify(&mut self.tails, &port.inlet, decoder).await? {
-                Identity::Successor(id) => _ = self.tails.remove(&id),
-                identity => return Ok(identity),
-            }
-        }
+        let decoder = || Decoder::of_file(log, trust, &port.formats);
+        candidate.identify(&mut self.tails, &port.inlet, decoder).await
     }
 
     fn decoder(&self, log: &Path) -> Decoder {
@@ -310,7 +298,7 @@ impl<'a, I: Inlet> Logs<'a, I> {
         let mut streams = Vec::new();
         for file in &relatives {
             let is_recent = since.is_some_and(|since| ticks_of(file.modified) >= ticks_of(since));
-            let is_generation = rotation::is_generation(&file.path, &path);
+            let is_generation = rotation::kinship(&file.path, &path) == Some(Kinship::Generation);
             if let Some(tail) = self.tails.get_mut(&file.id) {
                 if is_generation {
                     tail.catch_up(self.port).await?;
@@ -341,9 +329,10 @@ impl<'a, I: Inlet> Logs<'a, I> {
         file: &Listed,
         log: &Path,
         live: Option<&mut Candidate>,
-        may_be_new: bool,
+        is_generation: bool,
     ) -> Result<Option<StreamId>, Halt> {
         let Some(mut candidate) = open_relative(file)? else { return Ok(None) };
+        let is_live = live.is_some();
         if let Some(live) = live.filter(|live| live.head == candidate.head)
             && candidate.content.created() >= live.content.created()
             && candidate.content.is_start_of(&mut live.content)?
@@ -351,11 +340,12 @@ impl<'a, I: Inlet> Logs<'a, I> {
             // It has been copied, and not truncated.
             return Ok(None);
         }
-        let (stream, cursor) = match self.identify(&mut candidate, log).await? {
-            Identity::Known(stream, cursor) => (stream, cursor),
-            Identity::New(stream) if may_be_new => (stream, Cursor::START),
-            Identity::Copy(stream) => return Ok(Some(stream)),
-            Identity::New(_) | Identity::Successor(_) => return Ok(None),
+        let identity = self.identify(&mut candidate, log).await?;
+        // One that is matched, and not certainly this log's, is followed under its own name.
+        let is_its_own = self.matched.contains(&file.id) && !(is_generation && is_live);
+        let is_wanted = !is_its_own && (is_generation || matches!(identity, Identity::Known(..)));
+        let Some((stream, cursor)) = identity.place().filter(|_| is_wanted) else {
+            return Ok(Some(identity.stream()));
         };
         let Candidate { content, head, .. } = candidate;
         let mut tail =

@@ -91,8 +91,7 @@ async fn follow(settings: &FileSettings, port: &Port<impl Inlet>) -> Result<(), 
         let Found { files, rotated_away, runbooks, mut problems } =
             tokio::task::block_in_place(|| search(patterns));
         let period = (started.elapsed() * SEARCH_SHARE).clamp(POLL_PERIOD, MAX_SEARCH_PERIOD);
-        logs.finish_rotated(rotated_away).await?;
-        logs.update(files, now).await?;
+        logs.update(files, rotated_away, now).await?;
         library.update(runbooks, patterns, port).await?;
         problems.append(&mut logs.problems);
         report(port, problems.into_iter().next());
@@ -158,15 +157,23 @@ fn search(patterns: &[String]) -> Found {
 }
 
 fn rotated_away(patterns: &[String]) -> RotatedAway {
-    let wider = patterns.iter().map(|pattern| {
-        format!("{}*", logs_in(pattern).as_ref().unwrap_or(pattern).trim_end_matches('*'))
-    });
     let mut logs = RotatedAway::new();
-    for path in wider.flat_map(|pattern| listed(&pattern)).flatten() {
-        if let Some(log) = rotation::log_of(&path).filter(|log| !log.exists())
-            && let Ok(modified) = path.metadata().and_then(|metadata| metadata.modified())
-        {
-            logs.entry(log).and_modify(|last| *last = modified.max(*last)).or_insert(modified);
+    for pattern in patterns {
+        let pattern = logs_in(pattern).unwrap_or_else(|| pattern.clone());
+        let Ok(names) = glob::Pattern::new(pattern.rsplit('/').next().unwrap_or_default()) else {
+            continue;
+        };
+        let would_match =
+            |path: &Path| path.file_name().is_some_and(|name| names.matches_path(name.as_ref()));
+        for path in listed(&format!("{}*", pattern.trim_end_matches('*'))).flatten() {
+            if let Some(log) = rotation::log_of(&path)
+                && (rotation::is_archive(&path) || !would_match(&path))
+                && (would_match(&log) || would_match(&path.with_extension("")))
+                && !log.exists()
+                && let Ok(modified) = path.metadata().and_then(|metadata| metadata.modified())
+            {
+                logs.entry(log).and_modify(|last| *last = modified.max(*last)).or_insert(modified);
+            }
         }
     }
     logs

@@ -87,27 +87,37 @@ pub(super) fn family_of(path: &Path) -> PathBuf {
     path.with_file_name(format!("{}*", name_of(path).split(SEPARATORS).next().unwrap_or_default()))
 }
 
-/// Whether a name is certainly one of the log's. `worker-1.log` may be another writer's than `worker.log`.
-pub(super) fn is_generation(path: &Path, log: &Path) -> bool {
+/// How a file's name stands to a log's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kinship {
+    Generation,
+    /// `worker-1.log` may be a generation of `worker.log`, or another writer's.
+    Possible,
+}
+
+pub(super) fn kinship(path: &Path, log: &Path) -> Option<Kinship> {
     let (name, log) = (name_of(path), name_of(log));
-    let name = unpacked(&name);
-    let inside = log.rsplit_once('.').and_then(|(stem, extension)| {
-        name.strip_prefix(stem)?.strip_suffix(extension)?.strip_suffix('.')
-    });
-    let is_date = |mark: &str| mark.bytes().filter(u8::is_ascii_digit).count() >= DATE_DIGITS;
-    name.strip_prefix(&log).is_some_and(|mark| mark.is_empty() || is_mark(mark))
-        || inside.is_some_and(|mark| is_mark(mark) && (mark.starts_with('.') || is_date(mark)))
+    let plain = unpacked(&name);
+    if plain
+        .strip_prefix(&log)
+        .is_some_and(|mark| is_mark(mark) || (mark.is_empty() && plain != name))
+    {
+        return Some(Kinship::Generation);
+    }
+    let (stem, extension) = log.rsplit_once('.')?;
+    let mark = plain
+        .strip_prefix(stem)?
+        .strip_suffix(extension)?
+        .strip_suffix('.')
+        .filter(|mark| is_mark(mark))?;
+    let is_date = mark.bytes().filter(u8::is_ascii_digit).count() >= DATE_DIGITS;
+    Some(if mark.starts_with('.') || is_date { Kinship::Generation } else { Kinship::Possible })
 }
 
 /// The files beside `log` that rotation could have made of it, the oldest first.
 pub(super) fn relatives(log: &Path) -> Vec<Listed> {
-    let stem = name_of(&log.with_extension(""));
     let entries = log.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten();
-    let is_relative = |path: &PathBuf| {
-        let is_marked =
-            name_of(path).strip_prefix(&stem).is_some_and(|rest| rest.starts_with(SEPARATORS));
-        is_marked && path != log && looks_rotated(path)
-    };
+    let is_relative = |path: &PathBuf| kinship(path, log).is_some();
     let paths: Vec<_> =
         entries.take(MAX_ENTRIES).flatten().map(|entry| entry.path()).filter(is_relative).collect();
     // An archive whose original is still there is not finished.
@@ -129,7 +139,9 @@ mod tests {
 
     #[test]
     fn the_usual_rotations_make_generations_and_a_numbered_writer_does_not() {
-        let is_of_app = |name: &&str| is_generation(Path::new(name), Path::new("app.log"));
+        let is_of_app = |name: &&str| {
+            kinship(Path::new(name), Path::new("app.log")) == Some(Kinship::Generation)
+        };
         let generations = [
             "app.log.1",
             "app.log.2.gz",

@@ -59,7 +59,7 @@ fn port() -> Port<Recorder> {
 async fn read(port: &Port<Recorder>, folder: &Path) -> Vec<String> {
     let mut logs = Logs::new(port, false);
     let files = search(&[format!("{}/*", folder.display())]).files;
-    logs.update(files, SystemTime::now()).await.unwrap();
+    logs.update(files, RotatedAway::new(), SystemTime::now()).await.unwrap();
     while logs.poll().await.unwrap() == Progress::Read {}
     tokio::time::sleep(POLL_PERIOD).await;
     logs.poll().await.unwrap();

@@ -1,5 +1,7 @@
 //! One client for MQTT 5 and 3.1.1, which the library keeps apart.
 
+use std::io::ErrorKind;
+
 use rumqttc::v5::mqttbytes::QoS as QoS5;
 use rumqttc::v5::mqttbytes::v5 as packets;
 use rumqttc::{Outgoing, QoS, v5};
@@ -55,11 +57,17 @@ pub(super) async fn connect(settings: &MqttSettings) -> Result<(Client, Events, 
         Err(error) => error,
     };
     // An older broker answers in its own form, which cannot be parsed, or hangs up.
-    match refusal {
+    match &refusal {
         v5::ConnectionError::ConnectionRefused(
-            packets::ConnectReturnCode::UnsupportedProtocolVersion,
+            packets::ConnectReturnCode::UnsupportedProtocolVersion
+            | packets::ConnectReturnCode::RefusedProtocolVersion,
         )
         | v5::ConnectionError::MqttState(_) => {}
+        v5::ConnectionError::Io(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::ConnectionReset | ErrorKind::ConnectionAborted
+            ) => {}
         _ => return Err(refusal.into()),
     }
     let (client, mut events) = rumqttc::AsyncClient::new(settings.options_v3()?, IN_FLIGHT.into());
