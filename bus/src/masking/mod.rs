@@ -17,6 +17,9 @@ use patterns::{LIKELY_KEY, PATTERNS, Pattern, SECRET_KEY};
 /// What stands where something was.
 const MASK: &str = "[masked]";
 
+/// What a search may keep of the automaton that it builds as it goes. With less, it keeps starting over.
+const AUTOMATON_BYTES: usize = 16 << 20;
+
 /// A kind of thing to mask.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -70,7 +73,11 @@ impl Names {
 pub struct Masker(Option<Arc<Compiled>>);
 
 fn compile(source: &str) -> Regex {
-    RegexBuilder::new(source).unicode(false).build().expect("the patterns are tested")
+    RegexBuilder::new(source)
+        .unicode(false)
+        .dfa_size_limit(AUTOMATON_BYTES)
+        .build()
+        .expect("the patterns are tested")
 }
 
 impl Masker {

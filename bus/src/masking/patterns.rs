@@ -99,8 +99,9 @@ pub(super) const PATTERNS: &[Pattern] = &[
     secret(r"(\$(?:2[abxy]|[156y]|apr1|argon2(?:id|i|d)|scrypt)\$[\w./+=,$]{20,})"),
     secret(r"\b((?:AKIA|ASIA|ABIA|ACCA)[0-9A-Z]{16}|AIza[\w-]{35}|(?:gh[pousr]|npm|hf|deja)_[A-Za-z0-9]{30,}|github_pat_\w{30,}|[sr]k_(?:live|test|prod)_\w{10,}|AGE-SECRET-KEY-1\w{50,})"),
     checked(concat!(r"\b((?:", issuers!(), r")[\w+/=.-]{19,}[\w=])"), values::is_issued),
-    secret(r"\b(SK[0-9a-fA-F]{32}|A3-[A-Z0-9-]{36,37}|pat\w{14}\.[0-9a-f]{64}|\w{6}_\w{29}_mmk|sm_[aps]at_\w{16}|key-[0-9a-f]{32}|[0-9a-f]{32}-us\d\d?|S[UAO][A-Z2-7]{56})\b"),
-    secret(r"(?:\b|bot)(\d{8,10}:AA[\w-]{33})|\b(\w{3}\dQ~[\w~.-]{31,34})|\b(\w{14}\.atlasv1\.[\w=-]{60,})"),
+    secret(r"\b(SK[0-9a-fA-F]{32}|A3-[A-Z0-9-]{36,37}|pat\w{14}\.[0-9a-f]{64}|sm_[aps]at_\w{16}|key-[0-9a-f]{32}|S[UAO][A-Z2-7]{56})\b"),
+    // No count stands before a mark: it would be kept for every word, and slow the scan of all text.
+    checked(r"(\d+:AA[\w-]{33}|\w+\dQ~[\w~.-]{31,34}|\w+\.atlasv1\.[\w=-]{60,}|\w+_mmk\b|[0-9a-f]+-us\d\d?\b)", values::is_random),
     secret(r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks|webhook\.office\.com/webhookb2|hooks\.zapier\.com/hooks/catch)/([\w/@+-]{20,})"),
 
     // In addresses.

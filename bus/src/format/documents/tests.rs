@@ -28,7 +28,7 @@ fn read(name: &str, text: &str) -> Vec<String> {
 fn tickets_are_read_below_a_title_with_any_delimiter_and_a_bad_row_is_refused_alone() {
     let export = "Open tickets\r\n\r\nIssue key,Summary,Priority,Component/s,Created,Description\r\n\
         OPS-1,\"Login \"\"hangs\"\"\",High,auth,01/Mar/26 2:05 PM,\"First line\r\nsecond\"\r\n,,,,,\r\n\
-        OPS-2,Slow search,Low,search,03/04/2026,\r\n7.0,No mail,,,,";
+        OPS-2,Slow search,Low,search,03/04/2026,\r\n7.0,No mail,,,,\r\n```";
     for delimiter in [",", ";", "\t"] {
         assert_eq!(
             read("stdin", &export.replace(',', delimiter)),

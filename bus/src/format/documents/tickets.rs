@@ -99,7 +99,8 @@ impl Table {
                 return emit(line, 0, Err(format!("the row is past the limit of {INPUT_BYTES} bytes or {MAX_COLUMNS} columns; is a quote left open?")));
             };
             let is_header = cells.iter().zip(&self.columns).all(|(cell, column)| *cell == column.name);
-            if line > self.header_line && !is_header && cells.iter().any(|cell| !cell.is_empty()) {
+            let is_fence = matches!(&cells[..], [only] if only == "```");
+            if line > self.header_line && !is_header && !is_fence && cells.iter().any(|cell| !cell.is_empty()) {
                 let hash = deja_model::stable_hash(cells.iter().map(String::as_str));
                 emit(line, hash, read_row(&self.columns, cells, self.date_order));
             }

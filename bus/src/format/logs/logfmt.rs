@@ -8,6 +8,12 @@ use crate::format::fields::Object;
 
 /// The line's fields, or nothing if it is not logfmt.
 pub(super) fn fields(line: &str) -> Option<Object> {
+    // Every plain line comes here, and nearly all end at this.
+    if memchr::memchr3(b' ', b'=', b'"', line.as_bytes())
+        .is_none_or(|at| line.as_bytes()[at] == b' ')
+    {
+        return None;
+    }
     let (mut fields, mut rest, mut flags) = (Object::new(), line, 0);
     // A bare word is a flag, unless it starts the line or may go on from a message without quotes.
     let mut allows_flag = false;
