@@ -289,6 +289,11 @@ impl<'a, I: Inlet> Logs<'a, I> {
         bookmark: Option<Bookmark>,
     ) -> Result<Vec<StreamId>, Halt> {
         let path = live.as_ref().map_or_else(|| resolved(log), |live| live.path.clone());
+        // Those that are open may have been removed, and once the bookmark has moved, their archives
+        // are not looked at again.
+        for tail in self.tails.values_mut().filter(|tail| tail.log == log) {
+            tail.catch_up(self.port).await?;
+        }
         let list = || tokio::task::block_in_place(|| rotation::relatives(&path));
         let relatives = list();
         let since = match bookmark {
@@ -299,11 +304,8 @@ impl<'a, I: Inlet> Logs<'a, I> {
         for file in &relatives {
             let is_recent = since.is_some_and(|since| ticks_of(file.modified) >= ticks_of(since));
             let is_generation = rotation::kinship(&file.path, &path) == Some(Kinship::Generation);
-            if let Some(tail) = self.tails.get_mut(&file.id) {
-                if is_generation {
-                    tail.catch_up(self.port).await?;
-                }
-            } else if is_recent || (is_generation && self.matched.contains(&file.id)) {
+            let is_wanted = is_recent || (is_generation && self.matched.contains(&file.id));
+            if is_wanted && !self.tails.contains_key(&file.id) {
                 match self.read_generation(file, log, live.as_deref_mut(), is_generation).await {
                     Err(Halt::Unreadable(error)) if error.kind() == ErrorKind::NotFound => {
                         return Err(Halt::Unsettled);

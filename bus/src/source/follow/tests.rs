@@ -106,3 +106,23 @@ async fn writers_that_start_alike_are_each_read_and_a_copy_under_any_name_is_not
     std::fs::rename(folder.path().join("worker-1.log"), folder.path().join("other.log")).unwrap();
     assert_eq!(read(&port, folder.path()).await, ["c"]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_crash_just_after_a_new_generation_is_opened_loses_nothing_of_the_compressed_one() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), port());
+    let (log, mut logs) = (folder.path().join("app.log"), Logs::new(&port, false));
+    let mut open = async || {
+        let files = search(&[log.display().to_string()]).files;
+        logs.update(files, RotatedAway::new(), SystemTime::now()).await.unwrap();
+    };
+    std::fs::write(&log, "one\ntwo\n").unwrap();
+    open().await;
+    let archive = std::fs::File::create(folder.path().join("app.log.1.gz")).unwrap();
+    let mut archive = flate2::write::GzEncoder::new(archive, Default::default());
+    std::io::Write::write_all(&mut archive, b"one\ntwo\n").unwrap();
+    archive.finish().unwrap().set_modified(SystemTime::now() - Duration::from_secs(1)).unwrap();
+    std::fs::remove_file(&log).unwrap();
+    std::fs::write(&log, "three\n").unwrap();
+    open().await;
+    assert_eq!(read(&port, folder.path()).await, ["one", "three", "two"]);
+}
