@@ -12,10 +12,9 @@ import importlib
 import random
 import re
 import sys
+import tomllib
 import warnings
 from pathlib import Path
-
-import tomllib
 
 NAMED = re.compile(r"\{0,5\}\((.+?)\)\(\?:\[\\x60")
 FLAGS = re.compile(r"\(\?-?[is]\)")

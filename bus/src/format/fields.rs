@@ -76,8 +76,15 @@ pub(super) fn settle_dates(object: &mut Object, order: DateOrder) {
             Value::String(text)
                 if ["time", "as_of", "since", "until"].iter().any(|name| is_key(key, name)) =>
             {
-                if let Ok(time) = Timestamp::read(text, order) {
-                    *text = time.to_string();
+                let settled = Timestamp::read(text, order).ok();
+                if let Some(time) = settled.filter(|time| text.parse() != Ok(*time)) {
+                    // A date alone stays one, since it may stand for its whole day.
+                    let (time, is_date) = (time.to_string(), !text.contains(':'));
+                    *text = time
+                        .strip_suffix("T00:00:00Z")
+                        .filter(|_| is_date)
+                        .unwrap_or(&time)
+                        .to_owned();
                 }
             }
             _ => {}

@@ -225,13 +225,12 @@ impl Framer {
         let said = self.bytes.trim_ascii();
         let is_remark =
             || [&b"#"[..], b"//", b"```", b"~~~"].iter().any(|mark| said.starts_with(mark));
+        let is_skipped = self.skips_remarks && is_remark();
+        let is_blank = matches!(said, b"" | b"[]");
         if CriLine::of(&self.bytes).is_some() {
             self.held.release(emit);
             emit(Frame { kind: Kind::Cri, bytes: &self.bytes, line, span, is_in_array: false });
-        } else if !(self.skips_remarks && is_remark())
-            && !self.held.extend(&self.bytes, span.end)
-            && !matches!(said, b"" | b"[]")
-        {
+        } else if !is_skipped && !self.held.extend(&self.bytes, span.end) && !is_blank {
             self.held.release(emit);
             self.held.begin(&self.bytes, line, span);
         }

@@ -247,3 +247,50 @@ fn the_order_of_day_and_month_is_settled_for_every_format() {
         assert_eq!(record.input.unwrap().time, "2026-02-01".parse().ok(), "{text}");
     }
 }
+
+#[test]
+fn damaged_samples_of_every_format_read_the_same_wherever_they_are_cut() {
+    let folder =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/formats")).unwrap();
+    let mut samples: Vec<_> =
+        folder.map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect();
+    samples.retain(|sample| sample.len() < 2000);
+    samples.sort();
+    let masker = crate::masking::Masker::new(&[crate::masking::Sensitive::Secrets]);
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+    let splices = [
+        "\n",
+        "\r",
+        " P ",
+        "{",
+        "[",
+        "]",
+        "\"",
+        "\\",
+        "é",
+        "\0",
+        "  ",
+        "\\n",
+        "password=",
+        " -u a:",
+    ];
+    for round in 0..20_000 {
+        let mut bytes = samples[round % samples.len()].clone();
+        for _ in 0..rng.random_range(1..6) {
+            let at = rng.random_range(0..bytes.len());
+            let end = bytes.len().min(at + rng.random_range(0..4));
+            bytes.splice(at..end, splices[rng.random_range(0..splices.len())].bytes());
+        }
+        let [cut, whole] = [rng.random_range(1..40), bytes.len()].map(|size| {
+            let (mut decoder, mut records) =
+                (Decoder::new("test", Trust::Untrusted, &Default::default()), Vec::new());
+            bytes.chunks(size).for_each(|piece| decoder.feed(piece, &mut records));
+            decoder.finish(&mut records);
+            records
+        });
+        assert_eq!(cut, whole, "{:?}", String::from_utf8_lossy(&bytes));
+        masker.mask_inputs(
+            &mut whole.into_iter().flat_map(|record| record.input).collect::<Vec<_>>(),
+        );
+    }
+}
