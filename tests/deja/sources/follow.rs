@@ -8,6 +8,10 @@ use super::ways::File;
 use super::{Way, assert_taken_in, start};
 use crate::harness::{Daemon, eventually, filler, write};
 
+fn title_of(recalled: &serde_json::Value) -> &str {
+    recalled["text"].as_str().unwrap().split(": ").next().unwrap()
+}
+
 #[tokio::test]
 async fn nothing_is_missed_or_doubled_through_rotation_and_truncation_whether_deja_is_up_or_not() {
     let (mut files, folder) = (File::start().await, TempDir::new().unwrap());
@@ -85,11 +89,8 @@ async fn an_edited_runbook_supersedes_the_old_one_even_under_a_new_title() {
         })
         .await;
         let recalled = daemon.recall("the disk is full").await;
-        let mut titles: Vec<_> = recalled
-            .iter()
-            .filter(|memory| memory["kind"] == "fact")
-            .map(|memory| memory["text"].as_str().unwrap())
-            .collect();
+        let mut titles: Vec<_> =
+            recalled.iter().filter(|memory| memory["kind"] == "fact").map(title_of).collect();
         titles.sort_unstable();
         assert_eq!(titles, ["Disk full", title]);
     }
@@ -113,7 +114,7 @@ async fn runbooks_whose_paths_end_alike_stay_apart() {
         Daemon::start(store.path(), &["--follow", &format!("{}/**/*.md", root.path().display())])
             .await;
     daemon.wait_for_inputs(2).await;
-    assert_eq!(daemon.recall("roll the pods").await[0]["text"], "Restart");
+    assert_eq!(title_of(&daemon.recall("roll the pods").await[0]), "Restart");
 }
 
 #[tokio::test]
