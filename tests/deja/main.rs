@@ -25,5 +25,6 @@ mod notifications;
 mod overload;
 mod recall;
 mod review;
+mod senders;
 mod sources;
 mod working_memory;
