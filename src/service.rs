@@ -167,6 +167,7 @@ impl Service {
         let mut batch = Batch::new(delivery.inputs);
         (batch.stream, batch.redelivered, batch.start) =
             (delivery.stream, delivery.redelivered, delivery.start);
+        batch.is_published = delivery.is_published;
         batch
     }
 

@@ -12,6 +12,7 @@ pub(crate) enum Drawer {
     Inbox = 5,
     Goal = 6,
     FinishedWork = 7,
+    Published = 8,
 }
 
 const ID_MASK: u64 = (1 << 56) - 1;

@@ -14,6 +14,8 @@ pub struct Delivery {
     pub stream: Option<(StreamId, Vec<Position>)>,
     /// How many of the first lie at or before the stream's durable position.
     pub redelivered: usize,
+    /// Whether their decisions are published once they are durable, and so can be lost in a crash.
+    pub is_published: bool,
     /// In a replay, the time of an undated input with none before it.
     pub start: Timestamp,
 }

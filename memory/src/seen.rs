@@ -36,7 +36,8 @@ impl Identity {
         content ^=
             input.time.map_or(0, |time| time.millis().cast_unsigned().wrapping_mul(ODD) >> 32);
         let asked = input.key.iter().chain(input.replaces.iter().map(|named| &named.id));
-        content ^= asked.fold(input.always.into(), |all, name| all ^ stable_hash(["asks", name]));
+        content ^=
+            asked.fold(u64::from(input.always), |all, name| all ^ stable_hash(["asks", name]));
         for media in &input.media {
             content ^= xxhash_rust::xxh3::xxh3_64(&media.data);
         }

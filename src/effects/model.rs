@@ -112,6 +112,17 @@ fn report(situation: &Situation, room: usize) -> String {
     if input.text != input.headline && !input.text.is_empty() {
         let _ = writeln!(text, "Details: {}", quoted(&input.text, 2000));
     }
+    if let Some(evidence) = &situation.decision.evidence {
+        let _ = writeln!(text, "What sets it apart: {}", quoted(evidence, 300));
+    }
+    if let Some(fix) = situation.decision.known_fix() {
+        let _ = writeln!(
+            text,
+            "What helped with this same problem ({}): {}",
+            fix.memory,
+            quoted(&fix.text, 300)
+        );
+    }
     let steps =
         goal.iter().flat_map(|goal| goal.steps.iter().enumerate().rev()).map(|(index, step)| {
             format!(
@@ -128,7 +139,7 @@ fn report(situation: &Situation, room: usize) -> String {
             let fix = memory
                 .fixes
                 .first()
-                .map(|fix| format!(", fixed by {}", quoted(fix, 300)))
+                .map(|fix| format!(" (that one was fixed by {})", quoted(fix, 300)))
                 .unwrap_or_default();
             format!(
                 "{} ({}): {}{fix}",

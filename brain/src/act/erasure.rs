@@ -37,6 +37,7 @@ impl Act {
             unquoted != *decision
         };
 
+        self.published.remove_where(|it| it.memory.is_some_and(is_stale) || has_quotes(it));
         self.attention.forget(is_gone);
         self.attention.drop_scopes(is_in_scope);
 

@@ -17,8 +17,7 @@ impl FinishedWork {
     /// When there is no room, the oldest memory gives way.
     pub(super) fn add(&mut self, memory: MemoryId) {
         if self.0.len() >= MAX_MEMORIES {
-            let oldest = self.0.iter().next().map(|(id, ())| id);
-            oldest.and_then(|id| self.0.remove(id));
+            self.0.remove_first();
         }
         self.0.put(memory.0, ());
     }

@@ -12,6 +12,7 @@ mod goals;
 mod inbox;
 mod notices;
 mod outbox;
+mod published;
 mod rules;
 mod runaway;
 mod settings;
@@ -39,12 +40,14 @@ use finished::FinishedWork;
 use goals::OpenGoal;
 use inbox::{Chain, Own};
 use outbox::Outbox;
+use published::Published;
 use rules::Facts;
 use table::Table;
 
 /// What the shelf's room is divided by. The dead letters get the eighth that is left.
 const OUTBOX_SHARE: usize = 2;
-const INBOX_SHARE: usize = 4;
+const INBOX_SHARE: usize = 6;
+const PUBLISHED_SHARE: usize = 12;
 const GOALS_SHARE: usize = 8;
 
 /// Rules that may be replaced while the brain runs.
@@ -72,6 +75,7 @@ pub struct Act {
     inbox: Table<Own>,
     goals: Table<OpenGoal>,
     finished: FinishedWork,
+    pub(crate) published: Published,
     storms: notices::Storms,
     runaways: runaway::Runaways,
     writes: Writes,
@@ -103,6 +107,7 @@ impl Act {
             inbox: Table::load(stored, Drawer::Inbox, shelf_bytes / INBOX_SHARE)?,
             goals: Table::load(stored, Drawer::Goal, shelf_bytes / GOALS_SHARE)?,
             finished: FinishedWork::load(stored)?,
+            published: Published::load(stored, shelf_bytes / PUBLISHED_SHARE)?,
             storms: notices::Storms::default(),
             runaways: runaway::Runaways::default(),
             writes: Writes::default(),
@@ -319,6 +324,7 @@ impl Act {
         self.attention.flush(writes);
         self.outbox.flush(writes);
         self.finished.flush(writes);
+        self.published.flush(writes);
         for own in [&mut self.writes, &mut self.inbox.writes, &mut self.goals.writes] {
             writes.0.append(&mut own.0);
         }

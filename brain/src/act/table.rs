@@ -49,6 +49,16 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
         Some(record)
     }
 
+    /// Removes the record with the lowest id, and says whether there was one.
+    pub(super) fn remove_first(&mut self) -> bool {
+        let first = self.records.keys().next().copied();
+        first.and_then(|id| self.remove(id)).is_some()
+    }
+
+    pub(super) fn last_id(&self) -> Option<u64> {
+        self.records.keys().next_back().copied()
+    }
+
     pub(super) fn edit<R>(&mut self, id: u64, change: impl FnOnce(&mut T) -> R) -> Option<R> {
         let mut record = self.remove(id)?;
         let result = change(&mut record);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use deja_memory::{Gone, Observe, Observed, Pause, Perception, timed};
+use deja_model::Outcome;
 
 use super::{Cycle, SLICE_BACKLOG};
 use crate::Busy;
@@ -29,11 +30,14 @@ impl Cycle {
             });
             timed("act", || {
                 for (nth, perception) in (job.outcomes.len()..).zip(perceptions) {
-                    job.outcomes.push(self.mind.act(
-                        &job.batch.inputs()[nth],
-                        perception,
-                        job.own.get(nth).copied(),
-                    ));
+                    let input = &job.batch.inputs()[nth];
+                    let mut outcome = self.mind.act(input, perception, job.own.get(nth).copied());
+                    if let (Outcome::Decided(decision), Some(place)) =
+                        (&mut outcome, job.batch.published_at(nth))
+                    {
+                        self.mind.act.published.keep_or_restore(place, decision);
+                    }
+                    job.outcomes.push(outcome);
                 }
             });
             match pause {

@@ -121,6 +121,7 @@ impl<'a, I> Gathering<'a, I> {
     /// The delivery, with its positions in `stream` if it has one.
     pub(super) fn finish(mut self, stream: Option<StreamId>) -> (Delivery, Origins) {
         self.delivery.stream = stream.map(|stream| (stream, self.positions));
+        self.delivery.is_published = true;
         (self.delivery, self.origins)
     }
 }

@@ -21,6 +21,8 @@ pub struct Batch {
     pub stream: Option<(StreamId, Vec<Position>)>,
     /// How many of the first inputs their source knows to have been taken in before.
     pub redelivered: usize,
+    /// Whether their source publishes their decisions once they are durable.
+    pub is_published: bool,
     /// On the input's own clock, the time of an undated input with none before it.
     pub start: Timestamp,
     /// Its place in a log that several machines may read.
@@ -77,6 +79,12 @@ impl Batch {
         };
         let prepared = inputs.iter_mut().map(prepare).collect();
         Self { inputs, prepared, values, ..Self::default() }
+    }
+
+    /// An input's stream and position, if its decision is to be published.
+    pub fn published_at(&self, index: usize) -> Option<(StreamId, Position)> {
+        let (stream, positions) = self.stream.as_ref().filter(|_| self.is_published)?;
+        Some((*stream, *positions.get(index)?))
     }
 
     /// The inputs.
