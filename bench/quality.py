@@ -110,7 +110,7 @@ def targets(bench: Bench) -> bool:
         ("quiet", "recall@10", 0.64, ""),
         ("quiet", "recall@10", fifo("quiet") - 0.01, "FIFO - 0.01"),
         ("chat", "recall@10", 0.77, ""),
-        ("logs", "grouping", 0.85, ""),
+        ("logs", "grouping", 0.95, ""),
         ("logs", "novel_recall", 0.97, ""),
         ("logs", "novel_precision", 0.93, ""),
         ("logs-content", "grouping", 0.92, ""),
@@ -119,6 +119,8 @@ def targets(bench: Bench) -> bool:
         ("languages", "recall@10", 0.97, ""),
         ("runbooks", "recall@1", 0.94, ""),
         ("cases", "checks", 1.0, ""),
+        ("cases", "fix_precision", 0.9, ""),
+        ("cases", "fix_recall", 0.7, ""),
     ]
     print("| stream | figure | deja | target | |\n| --- | --- | --: | --: | --- |")
     for name, figure, target, meaning in rows:

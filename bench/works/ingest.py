@@ -43,10 +43,10 @@ def logs(rig: Rig) -> None:
     warm, empty, drain3 = [], [], []
     for _ in rig.rounds:
         warm.append(LINES / rig.replay(stream, on=store).seconds)
-        drain3.append(DRAIN3_LINES / rig.peer("drain3", head(rig, stream, DRAIN3_LINES)).seconds)
+        drain3.append(DRAIN3_LINES / rig.peer("drain3-fast", head(rig, stream, DRAIN3_LINES)).seconds)
         empty.append(LINES / rig.replay(stream).seconds)
-    compare("A million log lines, on a store that has seen the originals", warm, "`drain3`", drain3, "10")
-    compare("The same on an empty store", empty, "`drain3`", drain3)
+    compare("A million log lines, on a store that has seen the originals", warm, "`drain3-fast`", drain3, "10")
+    compare("The same on an empty store", empty, "`drain3-fast`", drain3)
 
 
 def batches(lines: list[bytes], size: int) -> list[bytes]:
