@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 /// Where a line is too short to tell, the detector takes it for what this country would write.
 const WESTERN: &[u8] = b"uk";
@@ -11,11 +12,29 @@ const SAMPLE_BYTES: usize = 8 << 10;
 /// Random bytes have a control code in every ten, and text has next to none.
 const BYTES_PER_CONTROL_CODE: usize = 50;
 
-/// Text in UTF-8, in UTF-16 with its BOM, or in an older encoding such as Latin-1.
+/// UTF-16 is known by its BOM, or by the zeros in its first two letters.
+fn utf_16(start: &[u8]) -> Option<&'static Encoding> {
+    match start {
+        [b'\t'..=b'~', 0, 1..=255, 0, ..] => Some(UTF_16LE),
+        [0, b'\t'..=b'~', 0, 1..=255, ..] => Some(UTF_16BE),
+        _ => Encoding::for_bom(start).map(|(found, _)| found).filter(|&found| found != UTF_8),
+    }
+}
+
+/// Text in UTF-8, in UTF-16, or in an older encoding such as Latin-1.
 pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
-    // The detector gives the same answer for these, many times slower.
-    if let Ok(text) = str::from_utf8(bytes) {
+    if let Some(encoding) = utf_16(bytes) {
+        return encoding.decode(bytes).0;
+    } else if let Ok(text) = str::from_utf8(bytes) {
         return text.trim_start_matches('\u{feff}').into();
+    } else if bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) {
+        // A stray byte must not spoil the UTF-8 around it.
+        let chunks = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).utf8_chunks();
+        let stray = |bytes| WINDOWS_1252.decode_without_bom_handling(bytes).0;
+        return chunks
+            .flat_map(|chunk| [chunk.valid().into(), stray(chunk.invalid())])
+            .collect::<String>()
+            .into();
     }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(bytes, true);
@@ -28,7 +47,7 @@ pub fn is_binary(start: &[u8]) -> bool {
     let mut sample = start[..start.len().min(SAMPLE_BYTES)].to_vec();
     sample.dedup_by(|byte, before| (*byte, *before) == (0, 0));
     let codes = sample.iter().filter(|byte| matches!(byte, 0..=6 | 0x0e..=0x19 | 0x1c..=0x1f));
-    encoding_rs::Encoding::for_bom(start).is_none()
+    utf_16(start).is_none()
         && sample.contains(&0)
         && codes.count() > 1 + sample.len() / BYTES_PER_CONTROL_CODE
 }
@@ -85,6 +104,21 @@ mod tests {
         ] {
             let bytes: Vec<u8> = line.chars().map(|c| c as u8).collect();
             assert_eq!(decode_text(&bytes), line);
+        }
+    }
+
+    #[test]
+    fn a_stray_byte_or_a_cut_character_spoils_nothing_else() {
+        let stray = ["支付失败 für Müller".as_bytes(), b"\xa0 x"].concat();
+        assert_eq!(decode_text(&stray), "支付失败 für Müller\u{a0} x");
+        assert!(decode_text(&"支付失败".as_bytes()[..11]).starts_with("支付失"));
+    }
+
+    #[test]
+    fn utf_16_needs_no_bom() {
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes: Vec<u8> = "für 支付\n".encode_utf16().flat_map(order).collect();
+            assert_eq!((&*decode_text(&bytes), is_binary(&bytes)), ("für 支付\n", false));
         }
     }
 

@@ -5,12 +5,13 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{Decoder, Encoding, UTF_8};
+use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-const LONGEST_BOM: usize = 3;
+/// A BOM, or two letters of UTF-16.
+const TELLING_BYTES: usize = 4;
 
 pub(super) enum Transcoder {
-    /// The first bytes, while they are fewer than a BOM.
+    /// The first bytes, while they are too few to tell.
     Starting(Vec<u8>),
     Wide(Box<Decoder>),
     /// With the bytes of the stream that came before those passed on.
@@ -41,9 +42,13 @@ impl Transcoder {
                 Cow::Owned(text.into_bytes())
             }
             Self::Starting(start)
-                if start.is_empty() && (bytes.len() >= LONGEST_BOM || is_last) =>
+                if start.is_empty() && (bytes.len() >= TELLING_BYTES || is_last) =>
             {
-                let (encoding, bom) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+                let (encoding, bom) = match bytes {
+                    [b'\t'..=b'~', 0, 1..=255, 0, ..] => (UTF_16LE, 0),
+                    [0, b'\t'..=b'~', 0, 1..=255, ..] => (UTF_16BE, 0),
+                    _ => Encoding::for_bom(bytes).unwrap_or((UTF_8, 0)),
+                };
                 *self = match encoding == UTF_8 {
                     true => Self::Narrow { skipped: bom as u64 },
                     false => Self::Wide(encoding.new_decoder_without_bom_handling().into()),
@@ -52,7 +57,7 @@ impl Transcoder {
             }
             Self::Starting(start) => {
                 start.extend_from_slice(bytes);
-                if start.len() < LONGEST_BOM && !is_last {
+                if start.len() < TELLING_BYTES && !is_last {
                     return Cow::Borrowed(&[]);
                 }
                 let start = std::mem::take(start);

@@ -50,6 +50,8 @@ fn as_people_save_it() -> Vec<Vec<u8>> {
         CLEAN.chars().map(|c| c as u8).collect(),
         utf16("\u{feff}", u16::to_le_bytes),
         utf16("\u{feff}", u16::to_be_bytes),
+        utf16("", u16::to_le_bytes),
+        utf16("", u16::to_be_bytes),
         serde_json::to_vec(&values).unwrap(),
         serde_json::to_vec_pretty(&values).unwrap(),
         values.iter().map(|value| format!("{value:#}\n")).collect::<String>().into(),
