@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use deja_model::{decode_text, is_binary};
+use deja_model::decode_text;
+
+/// git takes a file for binary if it has a zero among this many bytes.
+const SNIFFED_BYTES: usize = 8000;
 
 /// A regular expression that is compiled once.
 macro_rules! regex {
@@ -16,7 +19,8 @@ pub(crate) use regex;
 
 /// A file's text with plain line ends, whichever way it was saved. None if it is binary.
 pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    if is_binary(bytes) {
+    let is_utf_16 = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+    if !is_utf_16 && bytes[..bytes.len().min(SNIFFED_BYTES)].contains(&0) {
         return None;
     }
     let text = decode_text(bytes);
@@ -82,5 +86,6 @@ mod tests {
             assert_eq!(decode(saved).as_deref(), Some("é\nb"));
         }
         assert_eq!(decode(b"\x7fELF\x02\x01\x01\0"), None);
+        assert_eq!(decode(b"\x89PNG\0\0"), None);
     }
 }
