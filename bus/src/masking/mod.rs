@@ -5,7 +5,7 @@ mod patterns;
 mod tests;
 mod values;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use deja_model::{Input, Intent, Name};
 use regex::bytes::{Captures, Regex, RegexBuilder};
@@ -41,17 +41,25 @@ struct Compiled {
     names: Option<Names>,
 }
 
+/// Whether any text under this name is a secret.
+pub(crate) fn is_secret_name(name: &str) -> bool {
+    static CERTAIN: LazyLock<Regex> = LazyLock::new(|| compile(SECRET_KEY));
+    CERTAIN.is_match(name.as_bytes()) || name.eq_ignore_ascii_case("pass")
+}
+
 /// Knows an attribute for a secret by its name.
 struct Names {
-    certain: Regex,
     likely: Regex,
 }
 
 impl Names {
     fn hides(&self, name: &str, value: &Value) -> bool {
-        let is_certain = || self.certain.is_match(name.as_bytes());
         match value {
-            Value::String(text) if is_certain() => {
+            Value::String(_) | Value::Number(_) if name.eq_ignore_ascii_case("pass") => {
+                let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                values::is_not_a_count(text.as_bytes(), 0..text.len())
+            }
+            Value::String(text) if is_secret_name(name) => {
                 let is_directory =
                     name.to_ascii_lowercase().ends_with("pwd") && text.starts_with('/');
                 !text.is_empty() && !is_directory
@@ -60,7 +68,7 @@ impl Names {
                 self.likely.is_match(name.as_bytes())
                     && values::is_random_key(text.as_bytes(), 0..text.len())
             }
-            Value::Number(_) => is_certain(),
+            Value::Number(_) => is_secret_name(name),
             // Headers come as lists.
             Value::Array(values) => values.iter().any(|value| self.hides(name, value)),
             _ => false,
@@ -96,7 +104,7 @@ impl Masker {
             patterns: chosen.iter().map(|&pattern| (compile(pattern.source), pattern)).collect(),
             names: kinds
                 .contains(&Sensitive::Secrets)
-                .then(|| Names { certain: compile(SECRET_KEY), likely: compile(LIKELY_KEY) }),
+                .then(|| Names { likely: compile(LIKELY_KEY) }),
         };
         Self((!chosen.is_empty()).then(compiled).map(Arc::new))
     }

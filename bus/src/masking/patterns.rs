@@ -115,10 +115,18 @@ pub(super) const PATTERNS: &[Pattern] = &[
     checked(concat!(r"(?i)set-cookie", assigned!(), r#"\[?\\*["']?[\w.-]+=([^\s;"'\\]+)"#), values::is_value),
     checked(concat!(r"(?i)(?:(?:^|[^-]|--)cookies?(?:", assigned!(), r#"| +)|\bcurl\b[^\n|]* -b +)\[?\\*["']?[\w.-]+=([^\s;"'\\]+(?:; ?[\w.-]+=[^\s;"'\\]*)*)"#), values::is_value),
 
-    // After a name.
+    // After a name: a block of YAML, a list, `Some("…")`, a quote that was cut off, and a value on the next line.
+    checked(concat!("(?i)(?:", password!(), "|", token!(), r")[\x22']?: +[|>][\d+-]* *\r?\n[ \t]+(\S[^\r\n]*(?:\r?\n[ \t]+[^:\r\n]+(?Rm:$))*)"), values::is_value),
+    checked(concat!("(?i)", password!(), assigned!(), r#"(\[(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\[\]{"'])+\]|\([^\s()]+\)|\{[^\s{}:]+\})(?:[\s"',;.&)}\]\\]|$)"#), values::is_value),
+    checked(concat!("(?i)", password!(), assigned!(), r"((?:(?:(?-i:[A-Z])[\w:]*|some|secret)?[(\[] ?)+(?:", quoted!(), r")[)\]]?)"), values::is_value),
+    checked(concat!("(?i)", password!(), assigned!(), r#"\[?\\*(?:"([^\s"',;)}\]][^"\r\n]*)|'([^\s"',;)}\]][^'\r\n]*))(?Rm:$)"#), values::is_value),
+    checked(concat!("(?i)", password!(), r#"" *: *\r?\n\s*(?:"#, quoted!(), ")"), values::is_value),
+
+    // After a name, on its line.
     checked(concat!("(?i)", password!(), assigned!(), "(?:", quoted!(), ")"), values::is_value),
     checked(concat!("(?i)", password!(), r#"(?:=|%3d)(\{[^{}\n]+\}|[^\s"'&;>][^\s"'&;]*)"#), values::is_value),
-    checked(concat!("(?i)", password!(), assigned!(), r#"([^\s"'`\\:=>{\[(](?:[^\s"']*[^\s"',;)}\]\\])?)"#), values::is_not_prose),
+    checked(concat!("(?i)", password!(), assigned!(), r#"([>{\[(]*[^\s"'`\\:=>{\[(](?:[^\s"']*[^\s"',;)}\]\\])?)"#), values::is_not_prose),
+    checked(concat!(r"(?i)\bpass(?:", assigned!(), "(?:", quoted!(), r#")|=([^\s"'&;>][^\s"'&;]*))"#), values::is_not_a_count),
     checked(r#"(?i)(?:passw(?:or)?d|passphrase|secret) (?:is|was|to):? ["']?([^\s"',;]{6,})"#, values::has_digit),
     checked(concat!("(?i)", token!(), "(?:", assigned!(), r#"| is )\\*["'`]?([\w.~+/=%:-]{7,}[\w=])"#), values::is_token),
     checked(concat!("(?i)", key!(), assigned!(), r#"\\*["'`]?([\w.~+/=%-]{15,}[\w=])"#), values::is_random_key),

@@ -73,6 +73,28 @@ fn a_password_is_masked_however_it_is_assigned() {
 }
 
 #[test]
+fn a_password_is_masked_whatever_it_starts_with_or_is_wrapped_in() {
+    check(
+        &[Sensitive::Secrets],
+        &[
+            "password: «Summer(2026»)",
+            "map[password:«[Zq31abc9]» user:[bob]]",
+            "password: «[Zq03abc9]», secret: «{Zq04abc9}», db password: «(Zq05abc9»",
+            "password: «>Zq62abc9» passwd: «[a]b9»",
+            "mysql --password «/Zq20abc9» --password «/letters» --token «/Zq20abc9»",
+            r#"{'password': «['a', 'b]']»} {"password":«["x"]»,"user":["bob"]}"#,
+            r#"Config { password: «Some("x")» } User(password=«Some("Zq43 abc9")»)"#,
+            "password=\"«two words»\nnext",
+            r#"PASS=«letters» user=bob pass=«Zq26abc9» {"pass":"«a b»"} pass=12/14 PASS: TestCart"#,
+            "db:\n  password: |\n    «Zq64abc9\n    more»\n  port: 5\n  token: >-\n    «letters»",
+            "{\n  \"password\":\n    \"«Zq65abc9»\"\n}",
+            r#"input("password:")"#,
+            r#"password = getpass() password: (none) "secret":[{"name":"tls"}]"#,
+        ],
+    );
+}
+
+#[test]
 fn secrets_in_headers_addresses_and_command_lines_are_masked() {
     check(
         &[Sensitive::Secrets],
@@ -96,9 +118,19 @@ fn secrets_in_headers_addresses_and_command_lines_are_masked() {
 #[test]
 fn a_hostile_line_takes_time_in_proportion_to_its_length() {
     let masker = Masker::new(&[Sensitive::Secrets]);
-    for piece in
-        ["mysql ", "://a:", "password: a ", " -u a ", "curl ", "<password ", "key=", "login -p 1 "]
-    {
+    for piece in [
+        "mysql ",
+        "://a:",
+        "password: a ",
+        " -u a ",
+        "curl ",
+        "<password ",
+        "key=",
+        "login -p 1 ",
+        "password:[",
+        "password:A(",
+        "password='a\"",
+    ] {
         let (mut text, started) =
             (piece.repeat((1 << 20) / piece.len()), std::time::Instant::now());
         masker.mask(&mut text);

@@ -6,6 +6,8 @@ use std::ops::Range;
 const SHORTEST_PASSWORD: usize = 7;
 /// Few words are this long, so a token of this length needs no digit.
 const LONG_TOKEN: usize = 16;
+/// A longer number after `pass=` is taken for a PIN.
+const COUNT_DIGITS: usize = 5;
 
 pub(super) fn has_digit(text: &[u8], span: Range<usize>) -> bool {
     text[span].iter().any(u8::is_ascii_digit)
@@ -21,12 +23,18 @@ fn is_named(text: &[u8], span: &Range<usize>, end: &str) -> bool {
 /// Not a switch, a placeholder, a working directory, or something that was masked already.
 pub(super) fn is_value(text: &[u8], span: Range<usize>) -> bool {
     let value = &text[span.clone()];
+    let bare = if let [b'(' | b'[', inner @ .., b')' | b']'] = value { inner } else { value };
+    let bare = bare.strip_prefix(b"(").unwrap_or(bare);
     let is_switch = ["true", "false", "null", "nil", "none", "undefined", "yes", "no"]
         .iter()
-        .any(|word| value.eq_ignore_ascii_case(word.as_bytes()));
+        .any(|word| bare.eq_ignore_ascii_case(word.as_bytes()));
     let is_placeholder = match value {
         [b'$', b'{' | b'(', ..] | [b'{', b'{', ..] | [b'<', .., b'>'] | b"%s" | b"?" => true,
         [b'$', name @ ..] => name.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'_'),
+        // It opens a block of YAML.
+        [b'|' | b'>', style @ ..] if style.len() <= 2 => {
+            style.iter().all(|byte| matches!(byte, b'+' | b'-' | b'1'..=b'9'))
+        }
         _ => value.iter().all(|byte| b"*xX=. ".contains(byte)),
     };
     !(is_switch
@@ -52,15 +60,35 @@ pub(super) fn is_not_prose(text: &[u8], span: Range<usize>) -> bool {
         && is_value(text, span)
 }
 
-/// `form.read(`: code that gets a secret, as a trace or a ticket quotes it.
+/// `form.read(field` or `getpass(`: code that gets a secret, as a trace or a ticket quotes it.
+/// `Summer(2026` is a password.
 fn is_call(value: &[u8]) -> bool {
     let name = value.iter().take_while(|byte| byte.is_ascii_alphabetic() || b"._".contains(byte));
-    value.get(name.count()) == Some(&b'(')
+    let (name, rest) = value.split_at(name.count());
+    let is_qualified = name.iter().any(|byte| b"._".contains(byte));
+    match rest {
+        [b'('] => true,
+        [b'(', arguments @ ..] => is_qualified && !arguments.iter().any(u8::is_ascii_digit),
+        _ => false,
+    }
 }
 
-/// After a flag, a path names the file that holds the secret.
+/// `pass=3` and `pass=12/14` count tests or rounds.
+pub(super) fn is_not_a_count(text: &[u8], span: Range<usize>) -> bool {
+    let mut numbers = text[span.clone()].split(|byte| b"/.,%)".contains(byte));
+    let is_count =
+        numbers.all(|number| number.len() <= COUNT_DIGITS && number.iter().all(u8::is_ascii_digit));
+    !is_count && is_value(text, span)
+}
+
+/// After a flag such as `--token`, a path names the file that holds the secret. A password may
+/// start with a slash.
 pub(super) fn is_not_a_path(text: &[u8], span: Range<usize>) -> bool {
-    !is_path(&text[span.clone()]) && is_value(text, span)
+    let before = text[..span.start].trim_ascii_end();
+    let flag = before.rsplit(|&byte| byte == b'-').next().unwrap_or_default().to_ascii_lowercase();
+    let is_password = flag.windows(4).any(|part| part == b"pass") || flag.starts_with(b"pw");
+    let is_file = !is_password && is_path(&text[span.clone()]) && !has_digit(text, span.clone());
+    !is_file && is_value(text, span)
 }
 
 fn is_path(value: &[u8]) -> bool {
