@@ -262,12 +262,12 @@ mod tests {
     }
 
     #[test]
-    fn a_structured_line_inside_is_read_as_a_bare_one_is() {
+    fn a_structured_line_inside_gives_its_message_and_level() {
         let event =
             read(br#"<14>Oct 11 22:14:15 web-1 cart[7]: {"level":50,"msg":"no stock"}"#).unwrap();
         assert_eq!(
             (&*event.subject, &*event.text, event.attrs.severity()),
-            ("web-1", "no stock", Some(Severity::Error))
+            ("web-1", "cart: no stock", Some(Severity::Error))
         );
     }
 

@@ -19,7 +19,7 @@ pub(super) use unwrapper::{Item, Unwrapper};
 use super::{fields, logs};
 
 pub(super) struct Envelope {
-    /// What it says of the line: an event whose text, if any, goes before a plain line's.
+    /// What it says of the line: an event whose text, if any, goes before the line's.
     pub(super) outer: Input,
     /// The line, without its end.
     pub(super) line: Vec<u8>,

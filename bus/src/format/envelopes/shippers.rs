@@ -7,8 +7,9 @@ use super::{Envelope, Part};
 use crate::format::fields::{Object, has_any};
 use crate::format::logs::{around, exceptions, first, levels, lookup};
 
-/// Docker cuts a line into pieces of this size.
+/// Docker cuts a line into pieces of this size. A character that is cut changes it by a few bytes.
 const DOCKER_PIECE_BYTES: usize = 16 << 10;
+const CUT_CHARACTER_BYTES: usize = 16;
 /// What a shipper adds, and a logging library does not.
 const SHIPPERS_KEYS: &[&str] =
     &["log.file.path", "log.offset", "@metadata.beat", "source_type", "event.original"];
@@ -23,8 +24,9 @@ const STREAM_KEYS: &[&str] = &[
     "file",
     "host",
     "host.name",
+    "kubernetes.pod_name",
+    "kubernetes.pod.name",
 ];
-const POD_KEYS: &[&str] = &["kubernetes.pod_name", "kubernetes.pod.name"];
 
 pub(super) fn open(record: &Object, order: DateOrder) -> Option<Envelope> {
     let said = |key| Some((key, record.get(key)?.as_str()?));
@@ -43,10 +45,6 @@ pub(super) fn open(record: &Object, order: DateOrder) -> Option<Envelope> {
     if !outer.text.is_empty() {
         return None;
     }
-    let pod = first(record, POD_KEYS).unwrap_or_default().1;
-    if !pod.is_empty() {
-        outer.subject = pod.as_str().into();
-    }
 
     let line = written.strip_suffix('\n').unwrap_or(written);
     let names: Vec<String> =
@@ -54,10 +52,7 @@ pub(super) fn open(record: &Object, order: DateOrder) -> Option<Envelope> {
     let part = match line.contains('\n') {
         // The shipper has joined a trace itself.
         true => Part::Record,
-        false => Part::of_stream(
-            names.iter().chain([&pod]).map(String::as_str),
-            is_piece(record, written),
-        ),
+        false => Part::of_stream(names.iter().map(String::as_str), is_piece(record, written)),
     };
     Some(Envelope { outer, line: line.into(), part })
 }
@@ -65,12 +60,13 @@ pub(super) fn open(record: &Object, order: DateOrder) -> Option<Envelope> {
 fn is_piece(record: &Object, written: &str) -> bool {
     let is = |key, value: &str| record.get(key).is_some_and(|found| found == value);
     // Docker keeps a line's end, and shippers take it off.
+    let is_from_docker =
+        record.keys().all(|key| matches!(key.as_str(), "log" | "stream" | "time" | "attrs"));
     let is_dockers = record.contains_key("stream")
         && record.contains_key("time")
-        && (written.len() == DOCKER_PIECE_BYTES
-            || record
-                .keys()
-                .all(|key| matches!(key.as_str(), "log" | "stream" | "time" | "attrs")));
+        && (written.len().abs_diff(DOCKER_PIECE_BYTES) <= CUT_CHARACTER_BYTES
+            // Docker writes three bytes for each one that is not UTF-8.
+            || (is_from_docker && written.len() > DOCKER_PIECE_BYTES && written.contains('\u{fffd}')));
     (is_dockers && !written.ends_with('\n'))
         || is("logtag", "P")
         || is("_p", "P")

@@ -5,6 +5,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
+use crate::format::syslog::Splitter;
 use crate::format::{Decoder, Formats, Record, Trust};
 
 const TIME: &str = "2026-03-01T10:00:00.000000001Z";
@@ -141,4 +142,39 @@ fn a_time_without_a_zone_gives_way_to_the_envelopes() {
         |time: &str| read(format!(r#"{TIME} stdout F {{"msg":"a","time":"{time}"}}"#))[0].time;
     assert_eq!(time_of("2026-03-01 05:00:00"), TIME.parse().ok());
     assert_eq!(time_of("2026-03-01T05:00:00Z"), "2026-03-01T05:00:00Z".parse().ok());
+}
+
+#[test]
+fn syslog_keeps_the_programs_name_and_all_of_a_line_that_only_looks_like_logfmt() {
+    let audit = r#"type=USER_AUTH msg=audit(1.2:3): pid=1 acct="root" res=failed"#;
+    for (line, text) in [
+        (audit, audit),
+        ("msg=a msg=b", "msg=a msg=b"),
+        (r#"msg="conn refused""#, "conn refused"),
+        (r#"{"msg":"conn refused"}"#, "conn refused"),
+    ] {
+        let (mut splitter, mut events) = (Splitter::default(), Vec::new());
+        splitter.feed(format!("<11>Mar  1 10:00:00 h1 app[3]: {line}\n").as_bytes(), &mut events);
+        splitter.joiner.flush(&mut events);
+        assert_eq!(events.remove(0).unwrap().text, format!("app: {text}"));
+    }
+}
+
+#[test]
+fn a_short_line_without_its_end_is_no_piece() {
+    let docker =
+        |line: &str| format!("{}\n", json!({"log": line, "stream": "stderr", "time": TIME}));
+    assert_eq!(texts(docker("disk full") + &docker("pool empty")), ["disk full", "pool empty"]);
+    let piece = "a".repeat(16 << 10);
+    assert_eq!(texts(docker(&piece) + &docker("b\n")), [piece + "b"]);
+}
+
+#[test]
+fn a_record_that_its_shipper_has_parsed_is_about_its_pod() {
+    for record in [
+        json!({"log": "{}", "msg": "failed", "app": "shop", "kubernetes": {"pod_name": "cart-1"}}),
+        json!({"message": "failed", "error": {"message": "EOF"}, "log": {"offset": 7}, "kubernetes": {"pod": {"name": "cart-1"}}}),
+    ] {
+        assert_eq!(&*read(record.to_string())[0].subject, "cart-1");
+    }
 }

@@ -186,9 +186,7 @@ impl Unwrapper {
 fn read(record: &[u8], outer: &Input, formats: &Formats) -> Inputs {
     let text = decode_text(record.trim_ascii());
     let complete = |mut inner: Input| {
-        if inner.text == text {
-            inner.text.insert_str(0, &outer.text);
-        }
+        inner.text.insert_str(0, &outer.text);
         enclose(inner, outer)
     };
     let inputs = if text.is_empty() { Vec::new() } else { meaning::of_record(&text, formats) };

@@ -22,6 +22,14 @@ const STACKS: &[&str] = &["stack_trace", "stacktrace", "stack", "exc_info", "tra
 /// What is kept of a stack trace.
 const STACK_BYTES: usize = 16 << 10;
 
+/// Whether the field at this dotted path is one that [`describe`] reads.
+pub(super) fn is_part(path: &str) -> bool {
+    let is_place = |path: &str| PLACES.iter().any(|place| place.eq_ignore_ascii_case(path));
+    is_place(path)
+        || STACKS.contains(&path)
+        || path.rsplit_once('.').is_some_and(|(place, _)| is_place(place))
+}
+
 /// Appends to the event's text what its attributes say of an exception.
 pub(in crate::format) fn describe(event: &mut Input) {
     let fields = &event.attrs.0;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::lookup;
 use crate::format::fields::Object;
 
-const KEYS: &[&str] = &[
+pub(super) const KEYS: &[&str] = &[
     "level",
     "severity",
     "lvl",

@@ -29,8 +29,16 @@ pub(super) fn fields(line: &str) -> Option<Object> {
         let (value, after) = match after.strip_prefix('=') {
             _ if key.is_empty() => return None,
             Some(written) => {
-                allows_flag = written.starts_with('"') || !super::is_message_key(&key);
-                split_value(written).map(|(value, after)| (Value::String(value), after))?
+                let is_message = super::is_message_key(&key);
+                allows_flag = written.starts_with('"') || !is_message;
+                let (value, after) = split_value(written)?;
+                // As in auditd's `msg=audit(1.2:3): …`, the message goes on past this word.
+                let goes_on =
+                    !allows_flag && (value.ends_with([':', ',']) || value.starts_with('\''));
+                if goes_on || (is_message && fields.contains_key(&key)) {
+                    return None;
+                }
+                (Value::String(value), after)
             }
             None if allows_flag => {
                 flags += 1;

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::fields::{self, Object};
 use super::payloads::text;
+use crate::masking::is_secret_name;
 
 /// In each list the more telling key comes first.
 const MESSAGE_KEYS: &[&str] = &[
@@ -38,7 +39,21 @@ const TIME_KEYS: &[&str] = &[
     "instant.epochSecond",
     "record.time.timestamp",
 ];
-const SUBJECT_KEYS: &[&str] = &["service", "service.name", "app"];
+const SUBJECT_KEYS: &[&str] =
+    &["kubernetes.pod_name", "kubernetes.pod.name", "service", "service.name", "app"];
+/// What an access log has, and another line with a `status` does not.
+const REQUEST_KEYS: &[&str] = &[
+    "method",
+    "request",
+    "request_method",
+    "http.request.method",
+    "uri",
+    "request_uri",
+    "url",
+    "remote_addr",
+    "user_agent",
+    "http_user_agent",
+];
 /// The attribute that keeps a time which was written without a zone, and so read as UTC.
 pub(super) const LOCAL_TIME: &str = "local_time";
 
@@ -73,10 +88,17 @@ pub(super) fn read_json(fields: &Object, order: DateOrder) -> Option<Input> {
 
 /// An application may log a field called `text` or `title`, and an input may have one called `message`.
 fn is_log_despite_text(fields: &Object) -> bool {
-    let Some((key, _)) = first(fields, MESSAGE_KEYS) else { return false };
-    let is_addressed = key != "msg" && fields::has_any(fields, &["id", "source", "subject"]);
-    levels::is_stated(fields)
-        && !is_addressed
+    // Beside a text, `log` is more often a path than a line.
+    let has_message = first(fields, MESSAGE_KEYS).is_some_and(|(key, _)| key != "log");
+    let has = |key| lookup(fields, key).is_some_and(|value| value.is_string() || value.is_number());
+    let is_own = match (has("title"), has("text")) {
+        (true, true) => true,
+        (false, false) => false,
+        _ => ["id", "source", "subject", "type"].into_iter().any(has),
+    };
+    has_message
+        && levels::is_stated(fields)
+        && !is_own
         && !fields::has_any(fields, &["attrs", "scope", "used", "resolves", "media"])
 }
 
@@ -93,11 +115,36 @@ fn read(fields: &Object, order: DateOrder) -> Option<Input> {
     if (message.is_none() && !levels::is_stated(fields)) || fields::has_deja_type(fields) {
         return None;
     }
+    let has_message = message.is_some();
     let (key, message) = message.or_else(|| first(fields, &[EVENT_KEY])).unwrap_or_default();
     let mut event = around(fields, key, order);
     event.text = message;
     exceptions::describe(&mut event);
-    (!event.text.is_empty()).then_some(event)
+    if event.text.is_empty() {
+        return None;
+    } else if !has_message {
+        let line_end = event.text.find('\n').unwrap_or(event.text.len());
+        event.text.insert_str(line_end, &particulars(&event.attrs.0, ""));
+    }
+    Some(event)
+}
+
+/// The fields in words, as ` key="value"`. With no message, they are what tells two lines apart.
+fn particulars(fields: &Object, parent: &str) -> String {
+    let written = |(key, value): (&String, &Value)| {
+        let path = format!("{parent}{key}");
+        let mut known =
+            [levels::KEYS, TIME_KEYS, SUBJECT_KEYS, &[LOCAL_TIME]].into_iter().flatten();
+        let is_read =
+            known.any(|known| known.eq_ignore_ascii_case(&path)) || exceptions::is_part(&path);
+        match value {
+            _ if is_read || is_secret_name(key) => None,
+            Value::String(text) if !text.is_empty() => Some(format!(" {path}={value}")),
+            Value::Object(inner) => Some(particulars(inner, &format!("{path}."))),
+            _ => None,
+        }
+    };
+    fields.iter().filter_map(written).collect()
 }
 
 /// An event without text, with all that a line says beside the message at `message_key`.
@@ -130,8 +177,8 @@ fn stamp(event: &mut Input, fields: &Object, order: DateOrder) -> &'static str {
     ""
 }
 
-/// A line of JSON with no message, such as an access log's, is its own text. Its values are often
-/// a stranger's words, so a level or an HTTP status says how bad it is.
+/// A line of JSON with no message, such as an access log's, is its own text. A request's values
+/// are a stranger's words, so its status says how bad it is. Any other line's words may say worse.
 pub(super) fn read_wordless(line: &str, fields: &Object, order: DateOrder) -> Input {
     let mut event = Input::event(line);
     stamp(&mut event, fields, order);
@@ -141,6 +188,11 @@ pub(super) fn read_wordless(line: &str, fields: &Object, order: DateOrder) -> In
     status.inspect(|&status| event.attrs.set("status", status));
     let by_status =
         status.map(|status| if status < 500 { Severity::Info } else { Severity::Error });
+    let is_request = REQUEST_KEYS.iter().any(|key| lookup(fields, key).is_some());
+    let mut words = line.split(|c: char| !c.is_alphabetic()).filter_map(Severity::from_word);
+    let by_status = by_status.filter(|&level| {
+        is_request || (level == Severity::Error && !words.any(|word| word == Severity::Critical))
+    });
     levels::stated(fields)
         .or(by_status)
         .inspect(|level| event.attrs.set("severity", level.as_str()));

@@ -83,3 +83,68 @@ fn logfmt_keeps_its_trace_and_a_backslash_that_escapes_nothing() {
         ["error|no C:\\data 😀\n\tat a"]
     );
 }
+
+#[test]
+fn an_input_keeps_its_own_fields_beside_a_message_and_a_level() {
+    let read = |own: serde_json::Value| {
+        let decoder = Decoder::new("test", Trust::Trusted, &Formats::default());
+        let input = decoder.read_all(own.to_string().as_bytes()).remove(0).input.unwrap();
+        json!([input.id, input.source, input.subject, input.title, input.text])
+    };
+    for (own, expected) in [
+        (
+            json!({"id": "X1", "source": "app", "subject": "cart", "text": "Cart failed", "msg": "E42", "level": "error"}),
+            json!(["X1", "app", "cart", "", "Cart failed"]),
+        ),
+        (
+            json!({"title": "Backup failed", "text": "no space", "message": "E42", "severity": "error"}),
+            json!([null, "test", "", "Backup failed", "no space"]),
+        ),
+        (
+            json!({"text": "no space", "log": "/var/log/backup.log", "severity": "error"}),
+            json!([null, "test", "", "", "no space"]),
+        ),
+        (
+            json!({"type": "job", "title": "Late", "msg": "E42", "level": "error"}),
+            json!([null, "test", "", "Late", ""]),
+        ),
+        (
+            json!({"source": {"file": "a.go"}, "text": "SELECT 1", "msg": "slow", "level": "WARN"}),
+            json!([null, "test", "", "", "slow"]),
+        ),
+    ] {
+        assert_eq!(read(own), expected);
+    }
+}
+
+#[test]
+fn a_line_without_a_message_keeps_what_tells_it_apart() {
+    for (line, expected) in [
+        (
+            r#"level=error event=job reason="disk full" token=abc"#,
+            r#"error|job reason="disk full""#,
+        ),
+        (
+            r#"{"level":"error","error":"timeout","op":"charge card","ms":7,"time":"2026-03-01 10:00:00"}"#,
+            r#"error|timeout op="charge card""#,
+        ),
+        (
+            r#"{"level":"error","err":"timeout","in":{"op":"send"},"stack":"a\nb"}"#,
+            "error|timeout in.op=\"send\"\na\nb",
+        ),
+    ] {
+        assert_eq!(read(Trust::Untrusted, line), [expected]);
+    }
+}
+
+#[test]
+fn only_a_requests_status_overrules_its_words() {
+    for (line, severity) in [
+        (r#"{"job":"backup","result":"FATAL disk corrupted","status":200}"#, ""),
+        (r#"{"job":"backup","result":"FATAL disk corrupted","status":500}"#, ""),
+        (r#"{"job":"backup","status":500}"#, "error"),
+        (r#"{"method":"GET","path":"/FATAL","status":200}"#, "info"),
+    ] {
+        assert_eq!(read(Trust::Untrusted, line), [format!("{severity}|{line}")]);
+    }
+}
