@@ -4,9 +4,11 @@ use std::fs::{File, Metadata};
 use std::io::{self, BufReader, Read, Seek};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use flate2::bufread::MultiGzDecoder;
+use regex::bytes::Regex;
 
 use crate::format::is_gzip;
 
@@ -57,6 +59,8 @@ impl Content {
             let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
             content.hole += zeros as u64;
             if zeros < step {
+                // One zero is half a letter of UTF-16.
+                content.hole -= u64::from(content.hole == 1);
                 return Ok(content);
             }
             step = PIECE_BYTES;
@@ -74,6 +78,16 @@ impl Content {
     /// When it was made, on a file system that knows.
     pub(super) fn created(&self) -> Option<SystemTime> {
         self.file.metadata().ok()?.created().ok()
+    }
+
+    /// When it last changed, or was made if that is later: a copy may keep its original's time.
+    pub(super) fn touched(&self) -> io::Result<SystemTime> {
+        Ok(self.modified()?.max(self.created().unwrap_or(SystemTime::UNIX_EPOCH)))
+    }
+
+    /// Whether it has been removed since it was opened.
+    pub(super) fn is_removed(&self) -> io::Result<bool> {
+        Ok(self.file.metadata()?.nlink() == 0)
     }
 
     /// Up to `most` bytes; fewer only at the end.
@@ -140,8 +154,16 @@ pub(super) struct Line {
 }
 
 impl Line {
-    /// With a date and a time in it, a line is not written twice by chance.
+    /// With the date and time of its writing, a line is not written again on another day. Those
+    /// stand first, in brackets or under their name; a version or the time of a build does not.
     pub(super) fn is_dated(&self) -> bool {
-        self.bytes.iter().filter(|byte| byte.is_ascii_digit()).count() >= "20260301100000".len()
+        static STAMP: LazyLock<Regex> = LazyLock::new(|| {
+            let place =
+                r#"^\W*(?:[A-Z]+\W+)?|\[|(?i:\b(?:time|timestamp|ts|date|datetime|t))"?[=:] ?"?"#;
+            let date = r"\d{4}[-/.]\d\d[-/.]\d\d|\d\d?[-/.]\w{2,3}[-/.]\d{4}";
+            let stamp = format!(r"(?-u)(?:{place})(?:(?:{date})[T :_]\d\d:\d\d:\d\d|1\d{{9}})");
+            Regex::new(&stamp).expect("a valid pattern")
+        });
+        STAMP.is_match(&self.bytes)
     }
 }

@@ -16,6 +16,36 @@ const NARROW: u64 = u64::MAX >> WIDE_BITS;
 /// The time's unit. File systems keep none much finer.
 const TICK_MILLIS: u64 = 10;
 const CHECKED_BYTES: usize = 16 << 10;
+/// How much of a file's start a cursor vouches for. The whole of a job's log fits.
+const PREFIX_BYTES: usize = 16 << 10;
+
+/// The first bytes of a file, as far as they have been read.
+#[derive(Default)]
+pub(super) struct Prefix {
+    bytes: Vec<u8>,
+    hash: u64,
+}
+
+impl Prefix {
+    /// What the content has before `offset`.
+    pub(super) fn of(content: &mut Content, offset: u64) -> io::Result<Self> {
+        let mut prefix = Self::default();
+        prefix.extend(&content.read_at(0, offset.min(PREFIX_BYTES as u64) as usize)?);
+        Ok(prefix)
+    }
+
+    pub(super) fn extend(&mut self, piece: &[u8]) {
+        let room = PREFIX_BYTES - self.bytes.len();
+        if room > 0 {
+            self.bytes.extend_from_slice(&piece[..piece.len().min(room)]);
+            self.hash = xxh3_64(&self.bytes);
+        }
+    }
+
+    fn hash_before(&self, offset: u64) -> u64 {
+        self.bytes.get(..offset as usize).map_or(self.hash, xxh3_64)
+    }
+}
 
 /// Ordered by how far it has got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,9 +54,9 @@ pub(super) struct Cursor {
     pub(super) offset: u64,
     /// How many records from there on have been read.
     pub(super) count: u64,
-    /// A hash of their first lines.
+    /// A hash of their first lines, and of the [`Prefix`] before them.
     digest: u64,
-    /// When the file had last changed by then.
+    /// When the file had last been [touched](Content::touched) by then.
     pub(super) modified: SystemTime,
 }
 
@@ -38,20 +68,26 @@ impl Cursor {
         Self { count: 0, digest: 0, ..self }
     }
 
-    pub(super) fn advance(&mut self, record: &Record) {
+    pub(super) fn advance(&mut self, record: &Record, prefix: &Prefix) {
         if let Some(offset) =
             record.resume_at.filter(|&start| (self.offset + 1..=WIDE).contains(&start))
         {
             *self = Self { offset, ..self.rewound() };
         }
+        if self.count == 0 {
+            self.digest = prefix.hash_before(self.offset);
+        }
         self.count += 1;
         self.digest = xxh3_64_with_seed(&record.opening.to_le_bytes(), self.digest) & NARROW;
     }
 
-    /// Whether the content has, in the same place, the records that were read last.
+    /// Whether the content starts alike and has, in the same place, the records that were read last.
     pub(super) fn is_in(self, content: &mut Content, decoder: Decoder) -> io::Result<bool> {
         let mut found = self.rewound();
-        read_records(content, decoder, self.offset, self.count, |record| found.advance(record))?;
+        let prefix = Prefix::of(content, self.offset)?;
+        read_records(content, decoder, self.offset, self.count, |record| {
+            found.advance(record, &prefix)
+        })?;
         Ok(found == self)
     }
 
@@ -69,10 +105,11 @@ impl Cursor {
     ) -> io::Result<Option<Self>> {
         const HASH: u64 = u64::MAX << 32;
         let Position { offset, mark } = position;
-        let mut cursor = Self { offset, modified: content.modified()?, ..Self::START };
+        let mut cursor = Self { offset, modified: content.touched()?, ..Self::START };
+        let prefix = Prefix::of(content, u64::MAX)?;
         let mut hash = 0;
         read_records(content, decoder, offset, mark & !HASH, |record| {
-            cursor.advance(record);
+            cursor.advance(record, &prefix);
             hash = xxh3_64_with_seed(&record.hash.to_le_bytes(), hash) & HASH;
         })?;
         if offset > 0 {

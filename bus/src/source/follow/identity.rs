@@ -6,15 +6,15 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use deja_model::StreamId;
 
 use super::Halt;
 use super::content::{Content, FileId, Line};
-use super::cursor::Cursor;
-use super::rotation::{family_of, looks_rotated};
+use super::cursor::{Cursor, ticks_of};
+use super::rotation::{Kinship, family_of, has_original, kinship, log_of};
 use super::tail::Tail;
 use crate::Inlet;
 use crate::format::Decoder;
@@ -69,9 +69,18 @@ impl Identity {
 }
 
 impl Candidate {
-    /// Unless its name or its first line says otherwise, the same lines again are news.
+    /// Under a log's own name and with no date in them, the same lines again are news.
     fn may_be_copy(&self) -> bool {
-        looks_rotated(&self.path) || self.head.is_dated()
+        has_original(&self.path) || self.head.is_dated()
+    }
+
+    /// Two services can write the same lines in the same second, so content alone makes no copy.
+    fn may_stem_from(&self, open: &Tail, log: &Path) -> io::Result<bool> {
+        let is_named_after =
+            kinship(&self.path, &open.log).is_some_and(|kin| kin != Kinship::Possible);
+        // Its original may be the open one, under a new name.
+        let is_orphan = log_of(&self.path).is_some_and(|original| !original.exists());
+        Ok(log == open.log || is_named_after || is_orphan || open.content.is_removed()?)
     }
 
     fn streams(&self) -> impl Iterator<Item = StreamId> + use<> {
@@ -85,6 +94,7 @@ impl Candidate {
     /// An open file of which this one has everything, and more, is closed.
     pub(super) async fn identify(
         &mut self,
+        log: &Path,
         tails: &mut BTreeMap<FileId, Tail>,
         inlet: &impl Inlet,
         decoder: impl Fn() -> Decoder,
@@ -93,7 +103,7 @@ impl Candidate {
         for stream in self.streams() {
             if let Some((&id, tail)) = tails.iter_mut().find(|(_, tail)| tail.stream == stream) {
                 gap = 0;
-                match self.relation_to(tail)? {
+                match self.relation_to(tail, log)? {
                     Relation::Part => return Ok(Identity::Copy(stream)),
                     Relation::Successor => _ = tails.remove(&id),
                     Relation::Stranger => continue,
@@ -120,8 +130,10 @@ impl Candidate {
         self.adopt_first_position(stream, inlet, decoder()).await
     }
 
-    fn relation_to(&mut self, open: &mut Tail) -> Result<Relation, Halt> {
-        if self.may_be_copy() && self.content.is_start_of(&mut open.content)? {
+    fn relation_to(&mut self, open: &mut Tail, log: &Path) -> Result<Relation, Halt> {
+        if !self.may_stem_from(open, log)? {
+            Ok(Relation::Stranger)
+        } else if self.may_be_copy() && self.content.is_start_of(&mut open.content)? {
             Ok(Relation::Part)
         } else if !open.is_intact()? {
             // It has just been truncated, and this may be its copy.
@@ -138,13 +150,20 @@ impl Candidate {
         stored: &mut [(Cursor, StreamId)],
         decoder: impl Fn() -> Decoder,
     ) -> io::Result<Option<Identity>> {
-        stored.sort_by_key(|&(cursor, _)| Reverse(cursor));
-        for &(cursor, stream) in stored.iter().filter(|(cursor, _)| cursor.count > 0) {
+        let born = self.content.created().map(ticks_of);
+        let is_older = |cursor: &Cursor| born.is_some_and(|born| ticks_of(cursor.modified) < born);
+        // Of files that were read equally far, this is the first that was read after it was made.
+        stored.sort_by_key(|(cursor, _)| {
+            (Reverse((cursor.offset, cursor.count)), is_older(cursor), cursor.modified)
+        });
+        let may_be_copy = self.may_be_copy();
+        let may_be_own = |cursor: &Cursor| cursor.count > 0 && (may_be_copy || !is_older(cursor));
+        for &(cursor, stream) in stored.iter().filter(|(cursor, _)| may_be_own(cursor)) {
             if cursor.is_in(&mut self.content, decoder())? {
                 return Ok(Some(Identity::Known(stream, cursor)));
             }
         }
-        if stored.is_empty() || !looks_rotated(&self.path) {
+        if stored.is_empty() || !has_original(&self.path) {
             return Ok(None);
         }
         // The original may have gone on for a moment after it was copied, and been read further.

@@ -274,7 +274,7 @@ impl<'a, I: Inlet> Logs<'a, I> {
     async fn identify(&mut self, candidate: &mut Candidate, log: &Path) -> Result<Identity, Halt> {
         let (port, trust) = (self.port, trust_of(log, self.trusts_all.into()));
         let decoder = || Decoder::of_file(log, trust, &port.formats);
-        candidate.identify(&mut self.tails, &port.inlet, decoder).await
+        candidate.identify(log, &mut self.tails, &port.inlet, decoder).await
     }
 
     fn decoder(&self, log: &Path) -> Decoder {
@@ -303,7 +303,11 @@ impl<'a, I: Inlet> Logs<'a, I> {
         let mut streams = Vec::new();
         for file in &relatives {
             let is_recent = since.is_some_and(|since| ticks_of(file.modified) >= ticks_of(since));
-            let is_generation = rotation::kinship(&file.path, &path) == Some(Kinship::Generation);
+            let is_generation = match rotation::kinship(&file.path, &path) {
+                Some(Kinship::Generation) => true,
+                Some(Kinship::Numbered) => !self.matched.contains(&file.id),
+                Some(Kinship::Possible) | None => false,
+            };
             let is_wanted = is_recent || (is_generation && self.matched.contains(&file.id));
             if is_wanted && !self.tails.contains_key(&file.id) {
                 match self.read_generation(file, log, live.as_deref_mut(), is_generation).await {

@@ -82,6 +82,15 @@ pub(super) fn looks_rotated(path: &Path) -> bool {
     log_of(path).is_some() || log_of(&path.with_extension("")).is_some()
 }
 
+/// Whether rotation could have made this name of a log's. Where the mark stands before the
+/// extension, as in `node-1.log`, that log has to be there.
+pub(super) fn has_original(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    log_of(path).is_some()
+        || log_of(&path.with_extension(""))
+            .is_some_and(|stem| stem.with_added_extension(extension).exists())
+}
+
 /// What a log and all its generations share: their folder, and the first word of their names.
 pub(super) fn family_of(path: &Path) -> PathBuf {
     path.with_file_name(format!("{}*", name_of(path).split(SEPARATORS).next().unwrap_or_default()))
@@ -91,6 +100,8 @@ pub(super) fn family_of(path: &Path) -> PathBuf {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kinship {
     Generation,
+    /// `app.1.log` is a generation of `app.log`, unless it is followed under its own name.
+    Numbered,
     /// `worker-1.log` may be a generation of `worker.log`, or another writer's.
     Possible,
 }
@@ -111,7 +122,11 @@ pub(super) fn kinship(path: &Path, log: &Path) -> Option<Kinship> {
         .strip_suffix('.')
         .filter(|mark| is_mark(mark))?;
     let is_date = mark.bytes().filter(u8::is_ascii_digit).count() >= DATE_DIGITS;
-    Some(if mark.starts_with('.') || is_date { Kinship::Generation } else { Kinship::Possible })
+    Some(match mark.starts_with('.') {
+        _ if is_date => Kinship::Generation,
+        true => Kinship::Numbered,
+        false => Kinship::Possible,
+    })
 }
 
 /// The files beside `log` that rotation could have made of it, the oldest first.
@@ -140,7 +155,8 @@ mod tests {
     #[test]
     fn the_usual_rotations_make_generations_and_a_numbered_writer_does_not() {
         let is_of_app = |name: &&str| {
-            kinship(Path::new(name), Path::new("app.log")) == Some(Kinship::Generation)
+            kinship(Path::new(name), Path::new("app.log"))
+                .is_some_and(|kin| kin != Kinship::Possible)
         };
         let generations = [
             "app.log.1",

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use deja_model::{Outcome, Position, StreamId};
 
 use super::content::{COMPARED_BYTES, Content, Line, PIECE_BYTES};
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Prefix};
 use super::{Halt, POLL_PERIOD};
 use crate::format::{Decoder, Record};
 use crate::source::Port;
@@ -34,6 +34,7 @@ pub(super) struct Tail {
     head: Line,
     decoder: Decoder,
     cursor: Cursor,
+    prefix: Prefix,
     /// The records that are still to come and that were taken in before.
     known: u64,
     /// The next byte to read, and the last few before it.
@@ -53,6 +54,7 @@ impl Tail {
     ) -> io::Result<Self> {
         let Cursor { offset, count, .. } = cursor;
         Ok(Self {
+            prefix: Prefix::of(&mut content, offset)?,
             recent: if content.is_packed() { Vec::new() } else { content.before(offset)? },
             content,
             log,
@@ -99,10 +101,11 @@ impl Tail {
         }
         let mut records = Vec::new();
         self.decoder.feed(&piece, &mut records);
+        self.prefix.extend(&piece);
         self.offset += piece.len() as u64;
         self.recent.extend_from_slice(&piece[piece.len().saturating_sub(COMPARED_BYTES)..]);
         self.recent.drain(..self.recent.len().saturating_sub(COMPARED_BYTES));
-        self.cursor.modified = self.content.modified()?;
+        self.cursor.modified = self.content.touched()?;
         (self.last_growth, self.is_paused) = (Instant::now(), false);
         self.take_in(port, records).await?;
         Ok(Progress::Read)
@@ -141,7 +144,7 @@ impl Tail {
             port.refuse(&format!("{}, from byte {}", self.log.display(), cursor.offset), reason, 1)
         };
         for record in records {
-            self.cursor.advance(&record);
+            self.cursor.advance(&record, &self.prefix);
             match record.input {
                 _ if self.known > 0 => self.known -= 1,
                 Ok(input) => {

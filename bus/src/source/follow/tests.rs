@@ -12,6 +12,7 @@ use crate::{Delivery, Link};
 #[derive(Default)]
 struct Recorder {
     texts: Mutex<Vec<String>>,
+    sources: Mutex<Vec<String>>,
     positions: Mutex<HashMap<StreamId, Position>>,
 }
 
@@ -37,6 +38,7 @@ impl Inlet for Recorder {
         &self,
         delivery: Delivery,
     ) -> Result<impl Future<Output = Result<Vec<Outcome>, Closed>> + Send + use<>, Closed> {
+        self.sources.lock().extend(delivery.inputs.iter().map(|input| input.source.to_string()));
         self.texts.lock().extend(delivery.inputs.into_iter().map(|input| input.text));
         let last =
             delivery.stream.and_then(|(stream, positions)| Some((stream, *positions.last()?)));
@@ -89,7 +91,7 @@ async fn the_positions_of_the_first_release_are_gone_on_from() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn writers_that_start_alike_are_each_read_and_a_copy_under_any_name_is_not() {
+async fn writers_that_start_alike_are_each_read_and_a_copy_is_not() {
     const START: &str = "2026-03-01 10:00:00 started";
     let (folder, port) = (tempfile::tempdir().unwrap(), port());
     let write = |name: &str, rest: &str| {
@@ -97,7 +99,7 @@ async fn writers_that_start_alike_are_each_read_and_a_copy_under_any_name_is_not
     };
     write("worker-1.log", "a long first job\na second job\n");
     write("worker-2.log", "b\n");
-    write("saved.txt", "a long first job\n");
+    write("worker-1.log.bak", "a long first job\n");
     assert_eq!(
         read(&port, folder.path()).await,
         [START, START, "a long first job", "a second job", "b"]
@@ -125,4 +127,61 @@ async fn a_crash_just_after_a_new_generation_is_opened_loses_nothing_of_the_comp
     std::fs::write(&log, "three\n").unwrap();
     open().await;
     assert_eq!(read(&port, folder.path()).await, ["one", "three", "two"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_log_that_is_written_anew_is_read_though_it_starts_and_ends_alike() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), port());
+    let log = folder.path().join("job.log");
+    let run = async |result: &str| {
+        std::fs::write(&log, format!("agent 10.42.117 (build 20260301)\n{result}\ndone\n"))
+            .unwrap();
+        assert_eq!(
+            read(&port, folder.path()).await,
+            [result, "agent 10.42.117 (build 20260301)", "done"]
+        );
+        assert_eq!(read(&port, folder.path()).await, [""; 0]);
+    };
+    run("PASS").await;
+    run("FAIL").await;
+    if log.metadata().unwrap().created().is_ok() {
+        std::fs::remove_file(&log).unwrap();
+        run("FAIL").await;
+        std::fs::rename(&log, folder.path().join("job.log.1")).unwrap();
+        run("FAIL").await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_writer_is_read_under_its_own_name_whatever_the_others_hold() {
+    const LINE: &str = "2026-03-01 10:00:00 ERROR cannot reach the database\n";
+    let (folder, port) = (tempfile::tempdir().unwrap(), port());
+    let longer = format!("{LINE}gave up\n");
+    for (name, text) in [
+        ("web.log", LINE),
+        ("api.log", LINE),
+        ("cart.log", &longer),
+        ("worker.log", "master up\n"),
+        ("worker.1.log", "worker up\n"),
+    ] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    read(&port, folder.path()).await;
+    assert_eq!(read(&port, folder.path()).await, [""; 0]);
+    let mut sources = port.inlet.sources.lock().clone();
+    sources.sort();
+    assert_eq!(
+        sources,
+        ["api.log", "cart.log", "cart.log", "web.log", "worker.1.log", "worker.log"]
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn utf_16_without_a_bom_is_followed() {
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let (folder, port) = (tempfile::tempdir().unwrap(), port());
+        let bytes: Vec<u8> = "one 支付\ntwo\n".encode_utf16().flat_map(order).collect();
+        std::fs::write(folder.path().join("app.log"), bytes).unwrap();
+        assert_eq!(read(&port, folder.path()).await, ["one 支付", "two"]);
+    }
 }
