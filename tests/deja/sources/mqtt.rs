@@ -78,6 +78,17 @@ async fn a_topic_that_has_left_the_settings_is_no_longer_read_and_the_others_los
 }
 
 #[tokio::test]
+async fn a_backlog_is_read_though_the_broker_sends_more_at_once_than_it_was_asked_to() {
+    let (folder, port) = (TempDir::new().unwrap(), free_port());
+    let _server = mosquitto(&folder, port, "max_queued_messages 100000\nset_tcp_nodelay true\n");
+    start(&folder, port, "deja/in/#").await.terminate().await;
+    publish(port, "deja/in/a", false, &super::ticks(0..6000)).await;
+    let daemon = start(&folder, port, "deja/in/#").await;
+    assert_eq!(daemon.wait_for_inputs(6000).await, 6000);
+    assert!(!daemon.log().contains("unavailable"), "{}", daemon.log());
+}
+
+#[tokio::test]
 async fn a_root_certificate_that_cannot_be_used_is_passed_over() {
     let (folder, port, secure) = (TempDir::new().unwrap(), free_port(), free_port());
     let Certificates { ca, cert, key, .. } = &Certificates::new();

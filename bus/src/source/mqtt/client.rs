@@ -129,11 +129,6 @@ impl Events {
 }
 
 impl Client {
-    /// How many messages may come before one is acknowledged. 3.1.1 leaves that to the broker.
-    pub(super) fn max_in_flight(&self) -> usize {
-        usize::from(if let Self::V5(_) = self { IN_FLIGHT } else { u16::MAX })
-    }
-
     pub(super) async fn subscribe(&self, topics: &[String]) -> Result<(), Error> {
         // deja's own output never comes back, and a retained message comes to a new subscription only.
         // The protocol forbids `nolocal` on a shared subscription.

@@ -23,6 +23,9 @@ use crate::{Delivery, Inlet};
 
 /// Messages that the broker may send before one is acknowledged.
 const IN_FLIGHT: u16 = 256;
+/// Those that it can send, one for each packet id. 3.1.1 has no way to ask for fewer, and
+/// Mosquitto 2.0.11 does not keep to what is asked.
+const MAX_UNACKNOWLEDGED: usize = u16::MAX as usize;
 /// The largest packet that deja sends, unless the broker names a smaller one.
 const MAX_SENT_BYTES: usize = 100_000;
 /// What a packet has beside its topic and payload, at most.
@@ -46,7 +49,7 @@ async fn session(settings: &MqttSettings, port: &Port<impl Inlet>) -> Result<(),
     };
     client.subscribe(&settings.topics).await?;
 
-    let (arrived, arrivals) = mpsc::channel(client.max_in_flight() + 3 * usize::from(IN_FLIGHT));
+    let (arrived, arrivals) = mpsc::channel(MAX_UNACKNOWLEDGED + 3 * usize::from(IN_FLIGHT));
     let mut session = Session {
         settings,
         port,
@@ -131,10 +134,11 @@ impl<I: Inlet> Session<'_, I> {
             while durable.is_some_and(|durable| find(&batch, durable).is_none())
                 && batch.iter().all(|message| message.is_redelivery)
             {
-                match tokio::time::timeout(REDELIVERY_QUIET, arrivals.recv()).await {
-                    Ok(Some(message)) => batch.push(message),
+                let arriving = arrivals.recv_many(&mut batch, IN_FLIGHT.into());
+                match tokio::time::timeout(REDELIVERY_QUIET, arriving).await {
+                    Ok(1..) => {}
                     // The connection is lost, and the next session will be sent them all again.
-                    Ok(None) => return Ok(()),
+                    Ok(0) => return Ok(()),
                     Err(_) => break,
                 }
             }
