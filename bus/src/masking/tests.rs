@@ -153,6 +153,7 @@ fn what_only_looks_like_a_secret_stays() {
             "max_tokens=100000 token: org.example.security.Token, the bearer of bad news",
             "cache_key=0a1b2c3d4e5f6a7b8c9d key=orders-2026-03-01-partition sk-learn-model-selection-v2",
             "password = form.read(field); authorization = Request.currentAuthorization --token /run/token",
+            r"deploy -debugToken C:\sdk\10\debug.bar --key-file ./2.pem",
             "login --password-stdin, password=$DB_PASSWORD http://[::1]:80/a@b",
         ],
     );

@@ -87,7 +87,9 @@ pub(super) fn is_not_a_path(text: &[u8], span: Range<usize>) -> bool {
     let before = text[..span.start].trim_ascii_end();
     let flag = before.rsplit(|&byte| byte == b'-').next().unwrap_or_default().to_ascii_lowercase();
     let is_password = flag.windows(4).any(|part| part == b"pass") || flag.starts_with(b"pw");
-    let is_file = !is_password && is_path(&text[span.clone()]) && !has_digit(text, span.clone());
+    // So may a token in Base64.
+    let may_be_token = text[span.start] == b'/' && has_digit(text, span.clone());
+    let is_file = !is_password && !may_be_token && is_path(&text[span.clone()]);
     !is_file && is_value(text, span)
 }
 
