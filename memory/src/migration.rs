@@ -137,6 +137,7 @@ fn notes(body: &Body, newest_first: Vec<OldFix>) -> Notes {
             text: text.into(),
             time,
             origin: body.first_origin(),
+            labels: crate::provenance::labels_of(&body.attrs),
             recorded_on: body.headline(),
             marks: marks_of(&body.to_input()),
             ..Note::default()

@@ -11,6 +11,8 @@ use crate::seen::name_hash;
 const MAX_PARTS: usize = 64;
 /// How many of them, the latest, keep their wording.
 const MAX_WORDINGS: usize = 24;
+/// The latest repeats that were news. A note is most often about one of them.
+const MAX_NOTABLE: usize = 8;
 const TITLE_BYTES: usize = 300;
 const TEXT_BYTES: usize = 600;
 
@@ -57,6 +59,8 @@ pub(crate) struct Part {
     pub(crate) is_open: bool,
     /// Hashes of the images and files that came with them.
     pub(crate) media: Vec<u32>,
+    /// Whether a fix was recorded on one of them.
+    pub(crate) is_noted: bool,
     /// Orders the parts by their latest input, where their times are equal.
     turn: u64,
 }
@@ -112,6 +116,8 @@ pub(crate) struct Arrival<'a> {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Provenance {
     parts: Vec<Part>,
+    /// Copies of parts, as they were after an input that was news. The latest is last.
+    notable: Vec<Part>,
     turns: u64,
 }
 
@@ -169,6 +175,40 @@ impl Provenance {
         part
     }
 
+    /// Whether the input that was counted last was the first from its source. With so many parts
+    /// that some may have been dropped, there is no telling.
+    pub(crate) fn is_new_source(&self, source: u32) -> bool {
+        let own = self.parts.iter().filter(|part| part.origin.source == source);
+        self.parts.len() < MAX_PARTS && own.map(|part| part.count).sum::<u64>() == 1
+    }
+
+    /// Keeps the wording of the input that was counted last, although later ones will follow it.
+    pub(crate) fn keep_notable(&mut self, id: &Name) {
+        let Some(part) = self.parts.iter().find(|part| part.event == *id) else { return };
+        self.notable.push(part.clone());
+        if self.notable.len() > MAX_NOTABLE {
+            self.notable.remove(0);
+        }
+    }
+
+    /// The input with this id or, if it is no longer kept, the latest that came from its source.
+    pub(crate) fn input(&self, id: Option<&Name>, source: Option<u32>) -> Option<&Part> {
+        let is_from_source = |part: &&Part| source.is_none_or(|it| it == part.origin.source);
+        let mut kept = self.notable.iter().rev().chain(&self.parts).filter(is_from_source);
+        kept.find(|part| Some(&part.event) == id)
+            .or_else(|| self.parts.iter().filter(is_from_source).max_by_key(|part| part.recency()))
+    }
+
+    pub(crate) fn forget_notable(&mut self) {
+        self.notable.clear();
+    }
+
+    /// Drops every wording, as when a person has rewritten the memory.
+    pub(crate) fn forget_wordings(&mut self) {
+        self.forget_notable();
+        self.parts.iter_mut().for_each(Part::forget_wording);
+    }
+
     /// Takes over the parts of a memory that is merged into this one.
     pub(crate) fn absorb(&mut self, other: &Self) {
         for part in &other.parts {
@@ -186,7 +226,8 @@ impl Provenance {
     /// takes its place.
     pub(crate) fn remove(&mut self, filter: &Filter) -> Vec<Part> {
         let loses_first = self.parts.first().is_some_and(|first| first.matches(filter));
-        let removed = self.parts.extract_if(.., |part| part.matches(filter)).collect();
+        let removed: Vec<Part> = self.parts.extract_if(.., |part| part.matches(filter)).collect();
+        self.notable.retain(|kept| removed.iter().all(|part| part.source != kept.source));
         if loses_first {
             self.parts.sort_by_key(|part| std::cmp::Reverse((part.has_wording(), part.recency())));
         }
@@ -206,7 +247,9 @@ impl Provenance {
     fn coarsen(&mut self) {
         let is_bare = |part: &Part| part.subject.is_empty() && part.labels == 0;
         let later = self.parts.iter().enumerate().skip(1);
-        let Some((index, _)) = later.min_by_key(|(_, part)| (is_bare(part), part.recency())) else {
+        let Some((index, _)) =
+            later.min_by_key(|(_, part)| (is_bare(part), part.is_noted, part.recency()))
+        else {
             return;
         };
         let mut part = self.parts.remove(index);
@@ -233,9 +276,9 @@ impl Provenance {
     pub(crate) fn size(&self) -> usize {
         let size = |part: &Part| {
             let names = part.source.len() + part.subject.len() + part.event.len();
-            52 + names + part.title.len() + part.text.len() + 5 * part.media.len()
+            53 + names + part.title.len() + part.text.len() + 5 * part.media.len()
         };
-        self.parts.iter().map(size).sum()
+        self.parts.iter().chain(&self.notable).map(size).sum()
     }
 }
 
@@ -247,6 +290,7 @@ impl Part {
         self.count += other.count;
         (self.first, self.last) = (self.first.min(other.first), self.last.max(other.last));
         self.is_open |= other.is_open;
+        self.is_noted |= other.is_noted;
         self.media.extend(other.media);
         self.media.truncate(deja_model::limits::MEDIA);
     }

@@ -80,6 +80,7 @@ pub(crate) struct Sighted {
     /// Its place among all inputs.
     pub(crate) number: u64,
     pub(crate) memory: Option<MemoryId>,
+    pub(crate) source: u32,
 }
 
 pub(crate) struct Seen {
@@ -121,8 +122,9 @@ impl Seen {
     }
 
     fn sighted(&self, number: u64) -> Option<Sighted> {
-        let memory = Some(self.ring.get(number)?.memory).filter(|memory| memory.0 != 0);
-        Some(Sighted { number, memory })
+        let entry = self.ring.get(number)?;
+        let memory = Some(entry.memory).filter(|memory| memory.0 != 0);
+        Some(Sighted { number, memory, source: entry.identity.source })
     }
 
     /// The memory that this very delivery made or joined before.

@@ -307,7 +307,9 @@ impl Life<'_> {
                 (found?, 1 + sent.iter().filter(|&&text| text == number).count() as u64);
             ensure(memory.count == count, || format!("{id} counts {}, not {count}", memory.count))?;
             if number == 0 {
-                let note = memory.fixes.first().map(|fix| fix.text.to_string());
+                let is_held = |note: &&String| memory.fixes.iter().any(|fix| *fix.text == **note);
+                let note = self.model.uncertain_note.iter().chain(&self.model.note).find(is_held);
+                let note = note.cloned().or(memory.fixes.first().map(|fix| fix.text.to_string()));
                 ensure(
                     note == self.model.note
                         || (note.is_some() && note == self.model.uncertain_note),

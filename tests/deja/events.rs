@@ -49,6 +49,35 @@ async fn a_fix_is_offered_for_its_own_problem_and_names_its_event() {
 }
 
 #[tokio::test]
+async fn a_note_on_an_earlier_repeat_is_for_that_repeat_alone() {
+    let deja = Embedded::start(&[]).await;
+    let failed = |errno: u32| Input::event(format!("ERROR write failed, errno={errno}"));
+    deja.send_all([failed(11), failed(28).with_id("full"), failed(11)]).await;
+    deja.note("full", "Freed some space.").await;
+    assert_eq!(fix_of(&deja.send(failed(11)).await), None);
+    assert_eq!(fix_of(&deja.send(failed(28)).await), Some("Freed some space."));
+}
+
+#[test]
+fn an_error_from_another_source_is_news_once() {
+    let lines = ["staging", "staging", "production", "production"]
+        .map(|source| from(source, "", "ERROR the database refuses connections"));
+    let actions: Vec<_> = replay(&[], &lines).iter().map(|it| it["action"] != "suppress").collect();
+    assert_eq!(actions, [true, false, true, false]);
+}
+
+#[tokio::test]
+async fn a_healthy_reading_after_a_fix_is_no_relapse() {
+    let deja = Embedded::start(&[]).await;
+    let disk =
+        |percent: u32, days| Input::event(format!("INFO disk {percent}% used")).at(day(days));
+    deja.send_all((0..30).map(|nth| disk(20 + nth % 3, 0.0))).await;
+    deja.send(disk(99, 0.001).with_id("full")).await;
+    deja.note("full", "Deleted old archives.").await;
+    assert_eq!(deja.send(disk(21, 0.005)).await.reason, None);
+}
+
+#[tokio::test]
 async fn a_relapse_says_that_the_fix_did_not_hold_and_the_fix_is_no_longer_offered() {
     let deja = Embedded::start(&[]).await;
     let fault = |days| Input::event("ERROR no connection slots are left").at(day(days));

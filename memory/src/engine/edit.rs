@@ -7,7 +7,6 @@ use deja_model::{
 use crate::catalog::{Amount, Class, Slot};
 use crate::compaction::PINNED_PERCENT;
 use crate::evaluator::Hazard;
-use crate::provenance::Part;
 use crate::record::Body;
 use crate::retrieval::Bag;
 use crate::storage::DiskBudget;
@@ -165,7 +164,7 @@ impl Memory {
             if text != body.text && !(body.text.is_empty() && text == body.title) {
                 life.examples.clear();
                 life.usual = Default::default();
-                life.provenance.parts_mut().iter_mut().for_each(Part::forget_wording);
+                life.provenance.forget_wordings();
                 life.fixes.edit(|note| {
                     note.recorded_on = headline(&title, &text).into();
                     true
@@ -200,6 +199,7 @@ impl Memory {
         let (time, now, new) = (self.now(), self.moment(), self.next_id());
         let mut from = (held.source.clone(), held.subject.clone());
         let last = self.catalog.edit(&self.store, slot, |life| {
+            life.provenance.forget_notable();
             let mut parts = life.provenance.parts_mut().iter_mut();
             if let Some(part) = parts.find(|part| Some(part.origin) == origin) {
                 from = (part.source.clone(), part.subject.clone());

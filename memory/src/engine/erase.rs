@@ -4,7 +4,7 @@ use deja_model::{Change, Filter, Input, Kind, MemoryId, Name, Timestamp};
 use foldhash::HashSet;
 
 use crate::catalog::{Entry, Slot};
-use crate::provenance::Part;
+use crate::provenance::{Origin, Part};
 use crate::record::{Body, Life};
 use crate::retrieval::{Mode, Probe};
 use crate::seen::name_hash;
@@ -220,7 +220,12 @@ fn without_inputs(body: &mut Body, life: &mut Life, filter: &Filter) -> Vec<Part
     let loses_first = life.provenance.parts()[0].matches(filter);
     let removed = life.provenance.remove(filter);
     let kept = life.provenance.by_recency();
-    let is_removed = |origin| removed.iter().any(|part| part.origin == origin);
+    // A subject may since have been counted under its source alone.
+    let is_removed = |origin: Origin| {
+        removed.iter().any(|part| part.origin.source == origin.source)
+            && kept.iter().all(|part| part.origin != origin)
+            && (filter.subject.is_none() || removed.iter().any(|part| part.origin == origin))
+    };
 
     life.count = life.count.saturating_sub(removed.iter().map(|part| part.count).sum()).max(1);
     life.first = kept.iter().map(|part| part.first).min().unwrap_or(life.first);

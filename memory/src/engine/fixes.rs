@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use deja_model::{
-    Change, Decision, Filter, Input, Intent, Kind, KnownFix, LinkKind, MemoryId, Name, Standing,
-    Timestamp, Verdict, filled,
+    Change, Decision, Input, Intent, Kind, KnownFix, LinkKind, MemoryId, Recalled, Reference,
+    Severity, Standing, Timestamp, Verdict, filled,
 };
 
 use super::{EditError, Turn};
 use crate::catalog::{Class, Slot};
 use crate::embedder::Vector;
 use crate::fixes::{Note, Problem};
-use crate::novelty::{Mark, Value, marks_of};
+use crate::novelty::{Mark, Shape, Value, marks_of};
+use crate::provenance::labels_of;
 use crate::{Memory, StoreError};
 
 /// The recalled memories that are judged.
@@ -42,11 +43,8 @@ impl Memory {
                     .catalog
                     .slot(memory.memory)
                     .is_some_and(|slot| self.catalog[slot].class == Class::Ordinary);
-                !(is_plain
-                    && Mark::differ_in_code(
-                        &problem.marks,
-                        &marks_of(&Input::event(&*memory.text)),
-                    ))
+                let earlier = Input::event(&*memory.text);
+                !(is_plain && Mark::differ_in_code(&problem.marks, &marks_of(&earlier)))
             });
             if decision.recalled.is_empty() {
                 decision.verdict = Some(Verdict::New);
@@ -76,7 +74,15 @@ impl Memory {
         let close = || decision.recalled.iter().take(JUDGED).filter(|memory| memory.is_close());
         let noted =
             close().find(|memory| !memory.fixes.is_empty() && memory.standing != Standing::Draft);
-        let first = decision.recalled.iter().find(|memory| !memory.kind.is_derived());
+        // That the backup once succeeded teaches nothing about its failure.
+        let is_failure = |input: &Input| Shape::of(input).severity >= Severity::Warning;
+        let teaches = |memory: &&Recalled| {
+            memory.kind != Kind::Event
+                || !input.title.is_empty()
+                || !is_failure(input)
+                || is_failure(&Input::event(&*memory.text))
+        };
+        let first = decision.recalled.iter().find(|it| !it.kind.is_derived()).filter(teaches);
         decision.similar = noted.or(first.filter(|_| is_related)).map(|memory| memory.memory);
         Ok(same.first().map(|&slot| self.catalog[slot].id))
     }
@@ -145,8 +151,10 @@ impl Memory {
         };
         let memory = self.catalog[help].id;
         let open = self.catalog.open(&self.store, help)?;
-        if !open.life.fixes.is_empty() {
-            return self.note_of(help, |_| true);
+        if let Some(first) = open.life.fixes.first() {
+            // Feedback named the memory. It did not say which of several problems' notes helped.
+            let is_one_problem = open.life.fixes.iter().all(|note| note.marks == first.marks);
+            return self.note_of(help, |_| is_one_problem);
         }
         Ok(Some(filled!(KnownFix { text: Arc::clone(&open.headline), memory, recorded_on })))
     }
@@ -204,20 +212,21 @@ impl Memory {
     pub(crate) fn attach_fix(
         &mut self,
         slot: Slot,
-        about: Option<&Name>,
+        about: Option<&Reference>,
         text: &str,
         time: Timestamp,
     ) -> Result<(), StoreError> {
         let id = self.catalog[slot].id;
         let body = self.catalog.body(&self.store, slot)?;
+        let sighted = about.and_then(|about| self.seen.find(about));
+        let source = sighted.filter(|it| it.memory == Some(id)).map(|it| it.source);
+        let about = about.map(|about| &about.id);
+        let is_first =
+            about == Some(&body.origin) && source.is_none_or(|it| it == body.first_origin().source);
         let provenance = &self.catalog.open(&self.store, slot)?.life.provenance;
-        let named = provenance.parts().iter().find(|part| Some(&part.event) == about);
-        let is_first = about == Some(&body.origin);
-        let part = named
-            .or(provenance.latest(&Filter::default()))
-            .filter(|part| !is_first && part.has_wording());
+        let part = provenance.input(about, source).filter(|_| !is_first);
         let mut input = body.to_input();
-        if let Some(part) = part {
+        if let Some(part) = part.filter(|part| part.has_wording()) {
             input = filled!(Input {
                 title: part.title.clone(),
                 text: part.text.clone(),
@@ -230,6 +239,7 @@ impl Memory {
             time,
             is_on_trial: true,
             origin: part.map_or(body.first_origin(), |part| part.origin),
+            labels: part.map_or(labels_of(&body.attrs), |part| part.labels),
             event: Some(part.map_or(&body.origin, |part| &part.event).clone())
                 .filter(|id| !id.is_empty()),
             recorded_on: input.headline().into(),
@@ -243,6 +253,9 @@ impl Memory {
             life.active = newest;
             life.trace(Change::Noted, time, now);
             let is_new = life.fixes.iter().all(|held| *held.text != *text);
+            if let Some(part) = life.provenance.find(note.origin, note.labels) {
+                part.is_noted = true;
+            }
             life.fixes.add(note);
             is_new
         })?;

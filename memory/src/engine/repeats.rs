@@ -1,6 +1,8 @@
 //! Counts an input into the memory that it repeats. This is the hot path: no embedding and no search.
 
-use deja_model::{Change, Kind, LinkKind, Reason, Recalled, Standing, Timestamp, Verdict, clip};
+use deja_model::{
+    Change, Kind, LinkKind, Reason, Recalled, Severity, Standing, Timestamp, Verdict, clip,
+};
 
 use super::events::is_resolution;
 use super::{Sighting, Turn};
@@ -67,6 +69,9 @@ impl Memory {
             let was_resolved = !std::mem::replace(&mut part.is_open, is_event) || !life.is_open;
             if is_event {
                 has_returned = judge(life, turn, time, was_resolved, header, &mut sighting);
+                if sighting.decision.reason.is_some() {
+                    life.provenance.keep_notable(&id);
+                }
             }
             sighting.is_muted = life.muted_until.is_some_and(|until| sighting.now < until);
             if is_example
@@ -138,7 +143,8 @@ fn judge(
     let first = &life.provenance.parts()[0];
     let is_as_first = (first.origin.subject, first.labels) == (origin.subject, labels);
     let is_placed = !input.subject.is_empty() || labels != 0;
-    let is_on_new_subject = is_placed && !is_as_first && life.add_subject(origin.subject, labels);
+    let is_on_new_subject = (is_placed && !is_as_first && life.add_subject(origin.subject, labels))
+        || (shape.severity >= Severity::Error && life.provenance.is_new_source(origin.source));
     // An agent's report teaches nothing of what is usual at the source, and blames no fix.
     let is_from_source = input.author.is_none();
     let observed = match is_from_source {
@@ -149,10 +155,13 @@ fn judge(
 
     let is_trouble = !is_resolution(input);
     let is_same_fault = |note: &Note| {
-        note.origin.subject == origin.subject
+        (note.origin, note.labels) == (origin, labels)
             && life.usual.agrees(&note.marks, values.iter().filter_map(Value::mark))
     };
-    let failed = (is_trouble && is_from_source && !is_on_new_subject)
+    // A line that reports a reading comes in health too. Only an excursion is then the fault.
+    let is_routine_reading =
+        shape.severity < Severity::Warning && observed.has_usual_reading && observed.news.is_none();
+    let failed = (is_trouble && is_from_source && !is_on_new_subject && !is_routine_reading)
         .then(|| life.fixes.hear_repeat(time, is_same_fault))
         .flatten();
 

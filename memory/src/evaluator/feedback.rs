@@ -159,8 +159,7 @@ impl Memory {
                 // A note that was removed may be recorded again.
                 let notes = &self.catalog.open(&self.store, slot)?.life.fixes;
                 if is_first || notes.iter().all(|held| *held.text != *note) {
-                    let event = feedback.about.as_ref().map(|about| &about.id);
-                    self.attach_fix(slot, event, note, turn.time)?;
+                    self.attach_fix(slot, feedback.about.as_ref(), note, turn.time)?;
                 }
             }
         }

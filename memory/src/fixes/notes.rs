@@ -24,8 +24,9 @@ pub(crate) struct Note {
     pub(crate) failed: u16,
     /// Whether a relapse would still count against it.
     pub(crate) is_on_trial: bool,
-    /// The event that it was recorded on: its origin, id, words and the values that identify it.
+    /// The event that it was recorded on: its origin, labels, id, words and the values that identify it.
     pub(crate) origin: Origin,
+    pub(crate) labels: u32,
     pub(crate) event: Option<Name>,
     pub(crate) recorded_on: Arc<str>,
     pub(crate) marks: Vec<Mark>,
@@ -74,8 +75,11 @@ impl Notes {
     /// Adds a note in place of the least helpful, if there is no room. One that is recorded again
     /// for the same problem has helped again.
     pub(crate) fn add(&mut self, mut note: Note) {
-        let known =
-            self.0.iter().position(|held| held.text == note.text && held.marks == note.marks);
+        // Each source keeps its own, so that forgetting one takes no other's away.
+        let known = self.0.iter().position(|held| {
+            (&held.text, &held.marks, held.origin.source)
+                == (&note.text, &note.marks, note.origin.source)
+        });
         if let Some(known) = known.map(|index| self.0.remove(index)) {
             note.helped = note.helped.saturating_add(known.helped).saturating_add(1);
             note.failed = note.failed.saturating_add(known.failed);
@@ -126,7 +130,7 @@ impl Notes {
     pub(crate) fn size(&self) -> usize {
         let size = |note: &Note| {
             let event = note.event.as_ref().map_or(0, |id| id.len());
-            36 + note.text.len() + event + note.recorded_on.len() + 11 * note.marks.len()
+            41 + note.text.len() + event + note.recorded_on.len() + 11 * note.marks.len()
         };
         self.0.iter().map(size).sum()
     }

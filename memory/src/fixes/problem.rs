@@ -99,9 +99,13 @@ fn are_rivals(contrast: &Contrast) -> bool {
     let share_order = pairs.len() as f32 >= FRAME_SHARE * left.len().max(right.len()) as f32;
     let is_bare_denial =
         contrast.differs_in_negation() && !gaps.iter().any(|gap| contrast.changes_content(gap));
+    // "Disk inode usage" narrows "disk usage" to another thing.
+    let is_narrowed = matches!(&gaps[..], [gap] if contrast.changes_content(gap)
+        && left[..start].last().is_some_and(Word::is_content)
+        && left[end..].first().is_some_and(Word::is_content));
     (share_an_end || share_order)
         && !left.iter().any(is_moved)
-        && (is_bare_denial || gaps.iter().any(|gap| contrast.is_exchange(gap)))
+        && (is_bare_denial || is_narrowed || gaps.iter().any(|gap| contrast.is_exchange(gap)))
 }
 
 /// `HostOutOfMemory` is four words.
@@ -135,6 +139,7 @@ mod tests {
             ("HostOutOfDiskSpace on web-1", "HostOutOfMemory on web-1"),
             ("Postgres uses 90% of its connections", "Redis uses 90% of its connections"),
             ("No module named 'yaml'", "Worker cannot start: no module named 'boto3'"),
+            ("Disk usage is high on web-1", "Disk inode usage is high on web-1"),
             ("The backup job is running", "The backup job is not running"),
         ] {
             assert!(!is_same(earlier, later), "{later}");

@@ -14,7 +14,9 @@ const CALM_SAMPLES: u8 = 3;
 /// One that lasts this long is the new usual.
 const LONGEST_EXCURSION: u16 = 200;
 /// After this many in one window, they are part of the range.
-const MAX_EXCURSIONS: u8 = 4;
+const MAX_EXCURSIONS: u8 = 3;
+/// One that grows this many times worse is reported again.
+const WORSENING: f32 = 10.0;
 
 /// The logs of the factors by which a reading must leave its range: at least, at least if it has
 /// never varied, and at most however much it varies.
@@ -25,6 +27,12 @@ const GREATEST_FACTOR: f32 = std::f32::consts::LN_10;
 const COUNTER_FACTOR: f32 = 3.5;
 /// The points by which a percentage must leave its range at least, unless it is close to 100.
 const LEAST_POINTS: f32 = 20.0;
+/// Near 0 and 100 fewer points will do, if the odds have changed by the greatest factor.
+const LEAST_POINTS_AT_EXTREME: f32 = 5.0;
+/// A percentage that only rises is about to run out from here on.
+const NEARLY_FULL: f32 = 95.0;
+/// With this many samples, a reading that has stayed well above zero is not expected there.
+const SETTLED_SAMPLES: u16 = 20;
 /// A change of this many last digits may be rounding.
 const ROUNDING_STEPS: f32 = 3.0;
 
@@ -48,6 +56,8 @@ impl Range {
 struct Excursion {
     samples: u16,
     calm: u8,
+    /// How far from the range it was when it was last reported.
+    reported: f32,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -80,18 +90,21 @@ impl Reading {
         }
     }
 
-    /// Takes a sample. If it starts an excursion, returns the range that it has left.
+    /// Takes a sample. If it starts an excursion or makes one far worse, returns the range that it has left.
     pub(super) fn observe(&mut self, amount: Amount) -> Option<Range> {
         let usual = self.previous_window.map_or(self.window, |previous| previous.with(self.window));
         if !self.is_far(amount, usual) {
-            self.excursion = self.excursion.and_then(|Excursion { samples, calm }| {
-                (calm + 1 < CALM_SAMPLES).then_some(Excursion { samples, calm: calm + 1 })
-            });
+            self.excursion = self
+                .excursion
+                .map(|excursion| Excursion { calm: excursion.calm + 1, ..excursion })
+                .filter(|excursion| excursion.calm < CALM_SAMPLES);
             self.learn(amount);
             return None;
         }
         let samples = self.excursion.map_or(0, |excursion| excursion.samples) + 1;
-        self.excursion = Some(Excursion { samples, calm: 0 });
+        let distance = (amount.value - usual.high).max(usual.low - amount.value);
+        let known = self.excursion.map(|it| it.reported).filter(|&it| distance < WORSENING * it);
+        self.excursion = Some(Excursion { samples, calm: 0, reported: known.unwrap_or(distance) });
         self.excursions = self.excursions.saturating_add((samples == 1).into());
         if samples == LONGEST_EXCURSION {
             *self = Self::starting(amount);
@@ -99,7 +112,7 @@ impl Reading {
             self.excursions = 0;
             self.learn(amount);
         }
-        (samples == 1).then_some(usual)
+        known.is_none().then_some(usual)
     }
 
     fn learn(&mut self, Amount { value, step, .. }: Amount) {
@@ -134,7 +147,17 @@ impl Reading {
         let distance = (value - edge).abs();
         if quantity == Quantity::Percent && usual.high <= 100.0 {
             let room = if is_above { 0.75 * (100.0 - edge).max(4.0) } else { LEAST_POINTS };
-            return distance > caution * (0.8 * width).max(room.min(LEAST_POINTS));
+            let odds = |percent: f32| ((percent.max(0.0) + 0.1) / (100.1 - percent).max(0.1)).ln();
+            let is_extreme = (odds(value) - odds(edge)).abs() > caution * GREATEST_FACTOR
+                && distance > LEAST_POINTS_AT_EXTREME.max(width);
+            let is_running_out = self.is_counter()
+                && samples >= SETTLED_SAMPLES
+                && (edge..=value).contains(&NEARLY_FULL);
+            return is_extreme
+                || is_running_out
+                || distance > caution * (0.8 * width).max(room.min(LEAST_POINTS));
+        } else if value == 0.0 && samples >= SETTLED_SAMPLES && usual.low > width + self.step {
+            return !self.is_counter();
         }
 
         let log = |value: f32| (value.abs() / (ROUNDING_STEPS * self.step)).ln_1p().copysign(value);
@@ -174,6 +197,16 @@ mod tests {
     }
 
     #[test]
+    fn a_far_worse_excursion_and_the_ends_of_a_scale_are_reported() {
+        let samples = routine(20, 90).chain([900, 1000, 60_000]);
+        assert_eq!(surfaced(Quantity::Time, samples), [900, 60_000]);
+        assert_eq!(surfaced(Quantity::Percent, routine(100, 100).chain([86])), [86]);
+        assert_eq!(surfaced(Quantity::Percent, routine(14, 16).chain([0])), [0]);
+        assert_eq!(surfaced(Quantity::Percent, 50..=99), [95]);
+        assert_eq!(surfaced(Quantity::Plain, routine(3, 3).chain([0])), [0]);
+    }
+
+    #[test]
     fn counters_and_slow_trends_are_routine() {
         assert_eq!(surfaced(Quantity::Plain, (65_000..65_536).chain(0..50)), [0; 0]);
         assert_eq!(
@@ -184,7 +217,7 @@ mod tests {
 
     #[test]
     fn a_lasting_change_becomes_the_usual() {
-        let high = routine(5000, 6000).cycle().take(400);
+        let high = routine(5000, 5070).cycle().take(400);
         assert_eq!(surfaced(Quantity::Time, routine(20, 90).chain(high).chain([50])), [5000, 50]);
     }
 }

@@ -12,6 +12,8 @@ const MAX_PLACES: usize = 24;
 const MAX_IDENTITIES: usize = 12;
 /// A name says which problem this is once each of its values has come this often, on average.
 const SETTLED_SIGHTINGS: u32 = 5;
+/// In an error, each of the first few names is news, however seldom the others came.
+const ALWAYS_NEWS: u32 = 3;
 const QUOTED_BYTES: usize = 80;
 
 /// What has stood in one place of a template.
@@ -40,6 +42,8 @@ pub(crate) struct Observed {
     pub(crate) news: Option<News>,
     /// Whether it has another id or name than the input before it.
     pub(crate) names_another: bool,
+    /// Whether it has a measure whose range is known.
+    pub(crate) has_usual_reading: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -63,6 +67,8 @@ impl Usual {
                 continue;
             };
             observed.names_another |= place.last != value.hash && value.form != Form::Measure;
+            observed.has_usual_reading |=
+                value.form == Form::Measure && place.seen >= SETTLED_SIGHTINGS;
             let news = place.observe(input, value, severity);
             if usize::from(value.field) >= header {
                 observed.news = observed.news.or(news);
@@ -86,8 +92,9 @@ impl Usual {
     }
 
     /// The same for the template's first event.
-    pub(crate) fn agrees_with_first(&self, mut values: impl Iterator<Item = Mark>) -> bool {
-        values.all(|own| {
+    pub(crate) fn agrees_with_first(&self, values: impl Iterator<Item = Mark>) -> bool {
+        // A place keeps whole names, which the stem of an id cannot be compared with.
+        values.filter(|own| own.form != Form::Id).all(|own| {
             let first = self.place(own.place).and_then(|place| place.identities.as_ref()?.first());
             first.is_none_or(|&first| first == own.hash) || !self.is_identity(&own)
         })
@@ -170,6 +177,7 @@ fn sightings_needed(form: Form, severity: Severity, values: u32) -> Option<u32> 
     Some(match severity {
         _ if form == Form::Measure => return None,
         Severity::Critical if is_name => values,
+        Severity::Error if is_name && values < ALWAYS_NEWS => values,
         Severity::Error if is_name => 2 * values - 1,
         Severity::Warning if is_name => SETTLED_SIGHTINGS * values,
         Severity::Warning | Severity::Error | Severity::Critical => 10 * values,

@@ -71,6 +71,8 @@ pub(crate) struct Value {
     pub(super) amount: Option<Amount>,
     /// Which of the line's space-separated fields it is in.
     pub(super) field: u8,
+    /// A hash of an id without its number: the `redis` of `redis-1`.
+    stem: Option<u32>,
     span: Span,
 }
 
@@ -92,7 +94,8 @@ impl Value {
     /// None unless it is a name of some kind.
     pub(crate) fn mark(&self) -> Option<Mark> {
         let Self { place, hash, form, .. } = *self;
-        (form.names_problem() || form == Form::Name).then_some(Mark { place, hash, form })
+        let is_name = form.names_problem() || form == Form::Name;
+        self.stem.or(is_name.then_some(hash)).map(|hash| Mark { place, hash, form })
     }
 }
 
@@ -130,7 +133,7 @@ impl Mark {
     }
 
     pub(super) fn names_problem(&self) -> bool {
-        self.form.names_problem()
+        self.form.names_problem() || self.form == Form::Id
     }
 }
 
@@ -148,13 +151,14 @@ pub(crate) fn read(input: &Input, values: &mut Vec<Value>) -> Shape {
     let first = values.len();
     let mut reader = Reader { text: wording.text.as_bytes(), values, first, has_clock: false };
     let level = level_in(reader.text, &tokens);
-    reader.read(&tokens[level.map_or(0, |level| level + 1)..], input.subject.as_bytes());
+    let header_end = level.filter(|&level| ends_header(reader.text, &tokens[level]));
+    reader.read(&tokens[header_end.map_or(0, |level| level + 1)..], input.subject.as_bytes());
     shape.is_logged = level.is_some() || reader.has_clock || input.attrs.severity().is_some();
     reader.read_attributes(input);
     shape
 }
 
-/// The index of the level that ends a line's header. What stands before it describes the logger.
+/// The index of a line's level.
 fn level_in(text: &[u8], tokens: &[Token]) -> Option<usize> {
     let in_header = tokens.iter().take_while(|token| usize::from(token.field) < HEADER_FIELDS);
     let index = in_header.clone().position(|it| it.class == Class::Guard && it.is_landmark)?;
@@ -162,6 +166,14 @@ fn level_in(text: &[u8], tokens: &[Token]) -> Option<usize> {
     let words_before = in_header.take(index).filter(|token| token.class == Class::Word).count();
     // In "the lookup of db.internal gave an error" it is a word like any other.
     (is_in_capitals || words_before <= 2).then_some(index)
+}
+
+/// Whether a logger wrote this level, so that what stands before it describes the logger. In
+/// "MySQL error 1213" it is part of the message.
+fn ends_header(text: &[u8], level: &Token) -> bool {
+    let sign_before = (level.span.0 as usize).checked_sub(1).map(|at| text[at]);
+    !atom(text, level).iter().any(u8::is_ascii_lowercase)
+        || matches!(sign_before, Some(b'[' | b'=' | b'"' | b'<' | b':'))
 }
 
 fn atom<'a>(text: &'a [u8], token: &Token) -> &'a [u8] {
@@ -206,13 +218,15 @@ impl Reader<'_> {
                 self.has_clock = true;
                 continue;
             }
-            let before = index.checked_sub(1).map(|index| &tokens[index]);
+            // "exited with 137" announces its code as "exit 137" does.
+            let before = tokens[..index].iter().rfind(|token| atom(self.text, token) != b"with");
             let value = Value {
                 place,
                 hash: 0,
                 form: Form::Name,
                 amount: None,
                 field: token.field,
+                stem: None,
                 span: Span::Wording(token.span.0, token.span.1),
             };
             let found = match self.number(start, end) {
@@ -264,6 +278,9 @@ impl Reader<'_> {
 
     /// The number that an atom is, with its unit and its groups of thousands, and where those end.
     fn number(&self, start: usize, end: usize) -> Option<(Amount, usize)> {
+        if let Some(amount) = compound_duration(&self.text[start..end]) {
+            return Some((amount, end));
+        }
         let (mut amount, mut at) = leading_number(self.text, start)?;
         let is_unit = |byte: &&u8| byte.is_ascii_alphabetic() || !byte.is_ascii() || **byte == b'%';
         let word = |from: usize| {
@@ -300,10 +317,11 @@ impl Reader<'_> {
         let word_before = before.map_or(&[][..], |token| atom(self.text, token));
         let is_status =
             after.iter().any(|it| it.class == Class::Guard && it.span.0 as usize == span.start);
+        let is_process_id =
+            sign_before == b'[' && (span.len() > 3 || self.byte(span.start.checked_sub(2)) != b' ');
         let form = if amount.quantity != Quantity::Plain || amount.step < 1.0 {
             Form::Measure
-        } else if sign_before == b'[' || is_calendar(word_before) {
-            // A process id, or the day of a date.
+        } else if is_process_id || is_calendar(word_before) {
             return None;
         } else if sign_before == b':' && is_host(word_before) {
             (amount.value < EPHEMERAL_PORTS).then_some(Form::Port)?
@@ -358,6 +376,7 @@ impl Reader<'_> {
             {
                 Form::Code
             }
+            Form::Id if self.byte(Some(end)) == b':' && is_product_code(name) => Form::Code,
             Form::Name if is_quoted && !is_field => Form::Quoted,
             Form::Id
                 if is_quoted
@@ -370,7 +389,10 @@ impl Reader<'_> {
             form => form,
         };
         let span = Span::Wording(start as u32, (start + name.len()) as u32);
-        Some(Value { hash: hash_name(name), form, span, ..value })
+        let hash = if form == Form::Code { xxh3_64(name) as u32 } else { hash_name(name) };
+        let is_place = word_before == b"on" || role_of(word_before) == Some(Role::NameKey);
+        let stem = (form == Form::Id && !is_place).then(|| stem_of(name)).flatten();
+        Some(Value { hash, form, stem, span, ..value })
     }
 
     /// Scripts without spaces have their numbers in the middle of their words.
@@ -393,6 +415,7 @@ impl Reader<'_> {
                 form: if is_measure { Form::Measure } else { Form::Number },
                 amount: Some(amount),
                 field: token.field,
+                stem: None,
                 span: Span::Wording(at as u32, end as u32),
             });
             at = end;
@@ -419,6 +442,7 @@ impl Reader<'_> {
                 form,
                 amount: amount.map(|(amount, _)| amount),
                 field: u8::MAX,
+                stem: None,
                 span: Span::Attribute(index as u32),
             });
         }
@@ -447,6 +471,43 @@ fn leading_number(text: &[u8], start: usize) -> Option<(Amount, usize)> {
     let value = (if is_negative { -whole } else { whole } * step) as f32;
     let amount = Amount { value, quantity: Quantity::Plain, unit: 1.0, step: step as f32 };
     (value.is_finite() && amount.step.is_normal()).then_some((amount, end))
+}
+
+/// A duration as Go writes it: `47m12.5s`, `1h2m0s`.
+fn compound_duration(text: &[u8]) -> Option<Amount> {
+    const SECOND: f32 = 1e3;
+    let (mut at, mut value) = (0, 0.0);
+    for (letter, unit) in [(b'h', 3600.0 * SECOND), (b'm', 60.0 * SECOND), (b's', SECOND)] {
+        let (part, end) = leading_number(text.strip_suffix(b"s")?, at)?;
+        if text.get(end) == Some(&letter) {
+            value += part.value * unit;
+            at = end + 1;
+        }
+    }
+    let amount = Amount { value, quantity: Quantity::Time, unit: SECOND, step: SECOND };
+    (at == text.len() && text.contains(&b'm')).then_some(amount)
+}
+
+/// `ORA-00060`, `TS2345`.
+fn is_product_code(name: &[u8]) -> bool {
+    let (letters, rest) =
+        name.split_at(name.iter().take_while(|it| it.is_ascii_uppercase()).count());
+    let digits = rest.strip_prefix(b"-").unwrap_or(rest);
+    !letters.is_empty() && (4..=5).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit)
+}
+
+/// A hash of what a numbered instance is an instance of, or of a path without its numbered parts.
+fn stem_of(name: &[u8]) -> Option<u32> {
+    if name.starts_with(b"/") {
+        let parts = name.split(|&byte| byte == b'/');
+        let named = parts.filter(|part| !part.iter().any(u8::is_ascii_digit));
+        return Some(named.fold(1, |hash, part| mix(hash, xxh3_64(part))) as u32);
+    }
+    let host = name.split(|&byte| byte == b'.').next()?;
+    let digits = host.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    let stem = host[..host.len() - digits].strip_suffix(b"-")?;
+    ((1..=3).contains(&digits) && !stem.iter().any(u8::is_ascii_digit))
+        .then(|| xxh3_64(stem) as u32)
 }
 
 fn form_of(name: &[u8]) -> Form {
@@ -534,10 +595,20 @@ mod tests {
                 &["Domain db.internal", "Port 5432", "Id 10.0.0.1"],
             ),
             ("upstream http://10.0.0.5:7523/cart", &["Id 10.0.0.5", "Port 7523"]),
+            ("MySQL error 1213 after 47m12.5s", &["Code 1213", "Measure 47m12.5s"]),
+            ("ORA-00060: deadlock with 3.2G free", &["Code ORA-00060", "Measure 3.2G"]),
+            ("the job exited with 137", &["Code 137"]),
             ("用时35毫秒", &["Number 35"]),
         ] {
             assert_eq!(values(text), expected, "{text}");
         }
+    }
+
+    #[test]
+    fn instances_of_one_thing_have_one_mark() {
+        let marks = |peer: &str| marks_of(&Input::event(format!("no answer from {peer}")));
+        assert_eq!(marks("redis-1"), marks("redis-12"));
+        assert_ne!(marks("redis-1"), marks("postgres-1"));
     }
 
     #[test]

@@ -126,6 +126,12 @@ pub(super) enum Quantity {
 /// What a unit measures, and how many milliseconds, bytes or percent it is.
 pub(super) fn unit_of(word: &[u8]) -> Option<(Quantity, f32)> {
     use Quantity::{Percent, Size, Time};
+    // In lower case, these may be thousands, minutes or millicores.
+    if let [letter] = word
+        && let Some(power) = b"KMGT".iter().position(|unit| unit == letter)
+    {
+        return Some((Size, 1024.0_f32.powi(power as i32 + 1)));
+    }
     let mut lower = [0; 8];
     let lower = lower.get_mut(..word.len())?;
     lower.copy_from_slice(word);
