@@ -7,13 +7,14 @@ use anyhow::{Context, Result, anyhow, bail};
 use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::http::{HeaderMap, Method, Request, Response, header};
-use deja_memory::Directory;
+use deja_store::Directory;
 use serde_json::Value;
 use tower::ServiceExt;
 
-use crate::access::TENANT_HEADER;
 use crate::node::Node;
-use crate::{Runtime, Settings, SettingsError, http, setup};
+use crate::{Runtime, Settings, SettingsError, http};
+use deja_embed::setup;
+use deja_service::access::TENANT_HEADER;
 
 const TOKEN_VARIABLE: &str = "DEJA_TOKEN";
 /// Forgetting a large store says nothing for a while.
@@ -83,7 +84,10 @@ impl Client {
 
     async fn around(settings: &Settings, runtime: Runtime) -> Result<Self> {
         runtime.ready().await?;
-        let routes = http::router(Arc::new(Node::around(settings, runtime.service())?), None);
+        let routes =
+            http::router(Arc::new(Node::around(settings, runtime.service())?), None, |_| {
+                axum::routing::any(axum::http::StatusCode::NOT_FOUND)
+            });
         Ok(Self { runtime: Some(runtime), ..Self::routed(routes, HeaderMap::new()) })
     }
 

@@ -14,22 +14,13 @@
 //! # Ok(()) }
 //! ```
 
-mod access;
 #[doc(hidden)]
 pub mod cli;
 mod client;
-mod cluster;
 mod code;
-mod context;
-mod effects;
-mod health;
 mod http;
 mod mcp;
 mod node;
-mod runtime;
-mod service;
-mod settings;
-mod setup;
 mod telemetry;
 
 pub use deja_memory::Edit;
@@ -41,7 +32,7 @@ pub use deja_model::{
     Ruling, ScorePart, SeenOn, Severity, Situation, SlotView, Sparkline, Standing, Step, Timer,
     Timestamp, Trace, Verdict, Waiting, Why,
 };
-pub use effects::{Agent, AgentError};
-pub use runtime::{Builder, Runtime, RuntimeError};
-pub use service::{Service, ServiceError, Status};
-pub use settings::{Settings, SettingsError};
+pub use deja_service::{
+    Agent, AgentError, Builder, Runtime, RuntimeError, Service, ServiceError, Settings,
+    SettingsError, Status,
+};

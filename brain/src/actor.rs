@@ -1,17 +1,18 @@
-//! The brain as an actor: what it is made from, and the one message that keeps it turning.
+//! The brain as an actor: what it is made from, and the one message that keeps it going.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use deja_memory::{DaemonHandle, Embedder};
+use deja_embed::Embedder;
+use deja_memory::DaemonHandle;
 use deja_model::Timestamp;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use crate::{BrainSettings, Conduct, Cycle, Dispatch, Intake};
+use crate::{ActConfig, BrainSettings, Cycle, Dispatch, Intake};
 
 /// Where time comes from.
 #[derive(Clone)]
-pub enum Clock {
+pub enum TimeSource {
     /// From this function. The brain also consolidates whenever it is idle.
     Wall(Arc<dyn Fn() -> Timestamp + Send + Sync>),
     /// The same, but nothing is set off: for one command on a stopped daemon's store.
@@ -20,7 +21,7 @@ pub enum Clock {
     Input,
 }
 
-impl Clock {
+impl TimeSource {
     pub(crate) fn now(&self) -> Option<Timestamp> {
         match self {
             Self::Wall(now) | Self::Quiet(now) => Some(now()),
@@ -41,11 +42,11 @@ pub struct BrainParts {
     /// The embedder that the daemon uses.
     pub embedder: Embedder,
     /// Its rules, actions and agents.
-    pub conduct: Conduct,
+    pub config: ActConfig,
     /// Takes each effect once it is durable, and must not block. Never called on the input's clock.
     pub dispatch: Arc<dyn Fn(Dispatch) + Send + Sync>,
     /// Its time.
-    pub clock: Clock,
+    pub clock: TimeSource,
     /// Whether to checkpoint on stopping. A throwaway store has no next start.
     pub checkpoints_at_end: bool,
     /// Whether the disk is full. It then answers queries, and changes and sets off nothing.
@@ -56,31 +57,31 @@ pub struct BrainParts {
 pub struct Brain;
 
 /// The brain's only message, which it sends itself.
-pub struct Turn;
+pub struct Continue;
 
 impl Actor for Brain {
-    type Msg = Turn;
+    type Msg = Continue;
     type State = Cycle;
     type Arguments = BrainParts;
 
     async fn pre_start(
         &self,
-        myself: ActorRef<Turn>,
+        myself: ActorRef<Continue>,
         parts: BrainParts,
     ) -> Result<Cycle, ActorProcessingErr> {
         let cycle = Cycle::recover(parts).await?;
-        myself.send_message(Turn)?;
+        myself.send_message(Continue)?;
         Ok(cycle)
     }
 
     async fn handle(
         &self,
-        myself: ActorRef<Turn>,
-        _: Turn,
+        myself: ActorRef<Continue>,
+        _: Continue,
         cycle: &mut Cycle,
     ) -> Result<(), ActorProcessingErr> {
-        match cycle.turn().await? {
-            ControlFlow::Continue(()) => myself.send_message(Turn)?,
+        match cycle.run_once().await? {
+            ControlFlow::Continue(()) => myself.send_message(Continue)?,
             ControlFlow::Break(()) => myself.stop(None),
         }
         Ok(())

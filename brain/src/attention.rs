@@ -1,17 +1,18 @@
-//! The working memories of all scopes, and the episodes that their leavings make.
+//! The working memories of all scopes, and the episodes that are made of what leaves them.
 
 use std::collections::BTreeMap;
 
-use deja_memory::{Episode, Leaving};
-use deja_model::{MemoryId, Name, Timestamp, stable_hash};
+use deja_memory::{Cue, Episode, Occurrence, Sighting};
+use deja_model::{Input, Intent, MemoryId, Name, Reason, Timestamp, stable_hash};
 
 use crate::BrainSettings;
-use crate::shelf::{Drawer, Stored, Writes};
-use crate::working_memory::WorkingMemory;
+use crate::records::{RecordKind, Records, Writes};
+use crate::triage::{is_news, salience};
+use crate::working_memory::{Attended, WorkingMemory};
 
-/// An episode is closed at this many leavings, without waiting for a pause.
-const EPISODE_LEAVINGS: usize = 32;
-/// What one slot, and one waiting leaving, take on the shelf.
+/// An episode is closed at this many items, without waiting for a pause.
+const EPISODE_ITEMS: usize = 32;
+/// What one slot, and one item that waits for its episode, take on disk.
 const ITEM_BYTES: usize = 48;
 
 #[derive(Default)]
@@ -30,16 +31,16 @@ pub(crate) struct Attention {
 }
 
 impl Attention {
-    /// `shelf_bytes` is what the working memories may take of the disk budget.
+    /// `max_bytes` is what the working memories may take of the disk budget.
     pub(crate) fn load(
         mut settings: BrainSettings,
-        stored: &Stored,
-        shelf_bytes: usize,
+        records: &Records,
+        max_bytes: usize,
     ) -> Result<Self, postcard::Error> {
-        let scope_bytes = (settings.working_memory + EPISODE_LEAVINGS / 2) * ITEM_BYTES;
-        settings.max_scopes = settings.max_scopes.min(shelf_bytes / scope_bytes).max(1);
+        let scope_bytes = (settings.working_memory + EPISODE_ITEMS / 2) * ITEM_BYTES;
+        settings.max_scopes = settings.max_scopes.min(max_bytes / scope_bytes).max(1);
         let mut scopes = BTreeMap::new();
-        for (_, bytes) in stored.records(Drawer::WorkingMemory) {
+        for (_, bytes) in records.records(RecordKind::WorkingMemory) {
             let (name, mut working): (Name, WorkingMemory) = postcard::from_bytes(bytes)?;
             working.shrink_to(settings.working_memory);
             scopes.insert(name, Scope { working, ..Scope::default() });
@@ -49,6 +50,28 @@ impl Attention {
 
     pub(crate) fn get(&self, scope: &str) -> Option<&WorkingMemory> {
         self.scopes.get(scope).map(|scope| &scope.working)
+    }
+
+    /// What working memory lends to a recall in this scope.
+    pub(crate) fn context(&self, scope: &str, now: Timestamp) -> Vec<Cue> {
+        self.get(scope).map(|working| working.cues(now)).unwrap_or_default()
+    }
+
+    /// Takes an input into working memory, and says whether its memory was there already.
+    pub(crate) fn take_in(&mut self, input: &Input, sighting: &Sighting, now: Timestamp) -> bool {
+        let is_first_delivery = sighting.decision.reason != Some(Reason::Redelivery);
+        let Some(memory) = sighting.decision.memory.filter(|_| is_first_delivery) else {
+            return false;
+        };
+        let attended = Attended {
+            memory,
+            salience: salience(input, sighting),
+            // What follows from an agent's work is told in its goal's own episode.
+            is_notable: input.intent == Intent::Event && input.cause.is_none() && is_news(sighting),
+            time: sighting.time,
+            now,
+        };
+        self.edit(&input.scope, |working, slots| working.attend(attended, slots))
     }
 
     /// Changes a scope's working memory, which is handed its number of slots.
@@ -67,8 +90,8 @@ impl Attention {
             self.changed.push(name.clone());
         }
         let result = change(&mut scope.working, self.settings.working_memory);
-        if scope.working.leavings.len() >= EPISODE_LEAVINGS {
-            self.episodes.extend(episodes_of(name, &mut scope.working.leavings, &self.settings));
+        if scope.working.evicted.len() >= EPISODE_ITEMS {
+            self.episodes.extend(episodes_of(name, &mut scope.working.evicted, &self.settings));
         }
         result
     }
@@ -86,7 +109,7 @@ impl Attention {
                 scope.working.shrink_to(0);
                 self.episodes.extend(episodes_of(
                     &name,
-                    &mut scope.working.leavings,
+                    &mut scope.working.evicted,
                     &self.settings,
                 ));
                 self.changed.push(name);
@@ -112,9 +135,9 @@ impl Attention {
         let gap = self.settings.episode_gap.0;
         self.scopes.retain(|name, Scope { working, .. }| {
             let has_expired = working.expire(now, gap);
-            let is_complete = working.slots_used() == 0 || (is_idle && working.leavings.len() > 1);
+            let is_complete = working.slots_used() == 0 || (is_idle && working.evicted.len() > 1);
             if is_complete {
-                self.episodes.extend(episodes_of(name, &mut working.leavings, &self.settings));
+                self.episodes.extend(episodes_of(name, &mut working.evicted, &self.settings));
             }
             if has_expired || is_complete {
                 self.changed.push(name.clone());
@@ -135,20 +158,20 @@ impl Attention {
                 scope.is_changed = false;
                 postcard::to_stdvec(&(&name, &scope.working)).expect("records are plain data")
             });
-            writes.set(Drawer::WorkingMemory, stable_hash([&*name]), record);
+            writes.set(RecordKind::WorkingMemory, stable_hash([&*name]), record);
         }
     }
 }
 
-/// Takes the leavings, and splits them wherever there was a pause.
+/// Takes the items that have left, and splits them wherever there was a pause.
 fn episodes_of(
     scope: &Name,
-    leavings: &mut Vec<Leaving>,
+    evicted: &mut Vec<Occurrence>,
     settings: &BrainSettings,
 ) -> Vec<Episode> {
-    let mut leavings = std::mem::take(leavings);
-    leavings.sort_by_key(|leaving| (leaving.first, leaving.memory));
-    let together = leavings.chunk_by(|a, b| b.first.since(a.last) < settings.episode_gap.0);
+    let mut evicted = std::mem::take(evicted);
+    evicted.sort_by_key(|item| (item.first, item.memory));
+    let together = evicted.chunk_by(|a, b| b.first.since(a.last) < settings.episode_gap.0);
     let stories = together.filter(|group| group.len() > 1);
-    stories.map(|group| Episode { scope: scope.clone(), leavings: group.to_vec() }).collect()
+    stories.map(|group| Episode { scope: scope.clone(), occurrences: group.to_vec() }).collect()
 }

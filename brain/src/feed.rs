@@ -42,7 +42,7 @@ pub struct Feed {
 
 /// What a watcher gets at one time.
 #[derive(Debug, Default)]
-pub struct Stretch {
+pub struct FeedPage {
     /// How many decisions before these it has missed for good.
     pub missed: u64,
     /// The decisions that it asked for, each with its number.
@@ -95,7 +95,7 @@ impl Feed {
     }
 
     /// Waits for the decision `from`, and returns those of its batch from there on that are loud enough.
-    pub async fn read(&self, from: u64, least: Action) -> Stretch {
+    pub async fn read(&self, from: u64, least: Action) -> FeedPage {
         self.watch();
         drop(self.next.subscribe().wait_for(|&next| next > from).await);
         let kept = self.kept.lock();
@@ -103,7 +103,7 @@ impl Feed {
             kept.chunks.partition_point(|chunk| chunk.first + chunk.decisions.len() as u64 <= from);
         let Some(Chunk { first, batch, decisions, .. }) = kept.chunks.get(index) else {
             let next = *self.next.borrow();
-            return Stretch { missed: next - from, next, ..Stretch::default() };
+            return FeedPage { missed: next - from, next, ..FeedPage::default() };
         };
         let numbered = (*first..)
             .zip(decisions)
@@ -120,7 +120,7 @@ impl Feed {
                 },
             )
         };
-        Stretch {
+        FeedPage {
             missed: first.saturating_sub(from),
             decisions: numbered.map(tell).collect(),
             next: first + decisions.len() as u64,

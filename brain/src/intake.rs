@@ -4,14 +4,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use deja_memory::{Batch, Embedder, Memory, Snapshot, StoreError};
-use deja_model::Outcome;
+use deja_embed::Embedder;
+use deja_memory::Batch;
+use deja_model::{Message, Outcome};
+use deja_store::Snapshot;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::Instant;
 
-use crate::desk::{Desk, Job, is_lone_query};
-use crate::{Feed, Mind};
+use crate::Feed;
+use crate::pending::{Job, PendingBatches, is_lone_query};
+use crate::requests::{ReplyTo, Request, Routed};
 
 /// The bytes of input that may wait.
 const WAITING_BYTES: usize = 64 << 20;
@@ -52,6 +55,8 @@ pub struct Handled {
     pub batch: Arc<Batch>,
     /// One for each of its inputs.
     pub outcomes: Vec<Outcome>,
+    /// Whether all of it was refused because the disk is full.
+    pub was_turned_away: bool,
 }
 
 /// The promise of a [`Handled`]. Dropping it does not cancel the work.
@@ -65,26 +70,9 @@ impl Ticket {
     }
 }
 
-/// Sends a request's result, once all that it may have seen is durable.
-pub(crate) type Reply = Box<dyn FnOnce() + Send>;
-pub(crate) type MemoryRequest = Box<dyn FnOnce(&mut Memory) -> Result<Reply, StoreError> + Send>;
-
-pub(crate) enum Request {
-    OfMemory(MemoryRequest),
-    OfMind(Box<dyn FnOnce(&mut Mind) -> Reply + Send>),
-    /// Of the memory, at a moment when all is committed.
-    AtCommit(MemoryRequest),
-}
-
-pub(crate) enum Arrival {
-    Job(Job),
-    Read(Request),
-    Change(Request),
-}
-
-/// The phase of its cycle in which the brain is mostly to be found.
+/// The stage of its cycle in which the brain is mostly to be found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Busy {
+pub enum Stage {
     /// Counting repeats.
     Perceive,
     /// Embedding and searching.
@@ -99,7 +87,7 @@ pub enum Busy {
 
 /// What a health check needs to know, readable while the brain is stuck.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Pulse {
+pub struct Load {
     /// The bytes of input that wait, as permits count them.
     pub waiting_bytes: usize,
     /// The most that may.
@@ -110,7 +98,7 @@ pub struct Pulse {
     pub progress: u64,
 }
 
-impl Pulse {
+impl Load {
     /// Whether a usual batch would be refused. The last eighth of the room is seldom all taken.
     pub fn is_nearly_full(&self) -> bool {
         self.waiting_bytes >= self.max_waiting_bytes / 8 * 7
@@ -121,7 +109,8 @@ impl Pulse {
 struct Waiting {
     /// Lone queries that follow nothing, and so may go first.
     queries: Vec<Job>,
-    others: Vec<Arrival>,
+    batches: Vec<Job>,
+    requests: Vec<Request>,
 }
 
 pub(crate) struct Shared {
@@ -130,11 +119,11 @@ pub(crate) struct Shared {
     embedder: Mutex<Option<Embedder>>,
     pub(crate) arrived: Notify,
     /// Held by the running brain, and released as it is if that one dies.
-    pub(crate) desk: Arc<tokio::sync::Mutex<Desk>>,
+    pub(crate) pending: Arc<tokio::sync::Mutex<PendingBatches>>,
     progress: AtomicU64,
     feed: Feed,
     /// What the brain last worked on, and when.
-    busy: Mutex<Option<(Busy, Instant)>>,
+    stage: Mutex<Option<(Stage, Instant)>>,
     closed: watch::Sender<bool>,
     bytes: Arc<Semaphore>,
     reads: Arc<Semaphore>,
@@ -151,10 +140,10 @@ impl Default for Intake {
             waiting: Mutex::default(),
             embedder: Mutex::default(),
             arrived: Notify::new(),
-            desk: Arc::default(),
+            pending: Arc::default(),
             progress: AtomicU64::new(0),
             feed: Feed::default(),
-            busy: Mutex::default(),
+            stage: Mutex::default(),
             closed: watch::Sender::new(false),
             bytes: Arc::new(Semaphore::new(WAITING_BYTES)),
             reads: Arc::new(Semaphore::new(WAITING_READS)),
@@ -211,7 +200,7 @@ impl Intake {
                 .for_each(|embedder| embedder.start_on(&job.batch.inputs()[0]));
             self.arrive(|waiting| waiting.queries.push(job))?;
         } else {
-            self.arrive(|waiting| waiting.others.push(Arrival::Job(job)))?;
+            self.arrive(|waiting| waiting.batches.push(job))?;
         }
         Ok(Ticket(handled))
     }
@@ -230,8 +219,9 @@ impl Intake {
         std::mem::take(&mut self.0.waiting.lock().queries)
     }
 
-    pub(crate) fn take_arrivals(&self) -> Vec<Arrival> {
-        std::mem::take(&mut self.0.waiting.lock().others)
+    pub(crate) fn take_arrivals(&self) -> (Vec<Job>, Vec<Request>) {
+        let Waiting { batches, requests, .. } = &mut *self.0.waiting.lock();
+        (std::mem::take(batches), std::mem::take(requests))
     }
 
     pub(crate) fn use_embedder(&self, embedder: Embedder) {
@@ -242,64 +232,25 @@ impl Intake {
         self.0.progress.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// Reads the memory between two inputs.
-    pub async fn ask_memory<T: Send + 'static>(
+    /// Has the memory or the brain answer a message, between two inputs.
+    pub async fn ask<P: Routed, M: Message<P>>(
         &self,
-        work: impl FnOnce(&mut Memory) -> Result<T, StoreError> + Send + 'static,
-    ) -> Result<T, Unavailable> {
-        self.ask(|reply| {
-            Arrival::Read(Request::OfMemory(Box::new(move |memory| work(memory).map(reply))))
-        })
-        .await
-    }
-
-    /// Changes the memory between two inputs.
-    pub async fn change_memory<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Memory) -> Result<T, StoreError> + Send + 'static,
-    ) -> Result<T, Unavailable> {
-        self.ask(|reply| {
-            Arrival::Change(Request::OfMemory(Box::new(move |memory| work(memory).map(reply))))
-        })
-        .await
-    }
-
-    /// Reads the mind between two inputs.
-    pub async fn ask_mind<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Mind) -> T + Send + 'static,
-    ) -> Result<T, Unavailable> {
-        self.ask(|reply| Arrival::Read(Request::OfMind(Box::new(move |mind| reply(work(mind))))))
-            .await
-    }
-
-    /// Changes the mind between two inputs.
-    pub async fn change_mind<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Mind) -> T + Send + 'static,
-    ) -> Result<T, Unavailable> {
-        self.ask(|reply| Arrival::Change(Request::OfMind(Box::new(move |mind| reply(work(mind))))))
-            .await
+        message: M,
+    ) -> Result<M::Answer, Unavailable> {
+        let reply = self.request(|to| P::REQUEST(message.into_request(), to)).await?;
+        Ok(M::answer_in(reply).expect("each request gets the reply of its kind"))
     }
 
     /// All that is stored, the brain's own state included, as of one commit.
     pub async fn snapshot(&self) -> Result<Snapshot, Unavailable> {
-        self.ask(|reply| {
-            Arrival::Read(Request::AtCommit(Box::new(move |memory| memory.snapshot().map(reply))))
-        })
-        .await
+        self.request(Request::Snapshot).await
     }
 
-    async fn ask<T: Send + 'static>(
-        &self,
-        request: impl FnOnce(Box<dyn FnOnce(T) -> Reply + Send>) -> Arrival,
-    ) -> Result<T, Unavailable> {
-        let permit =
-            Arc::clone(&self.0.reads).acquire_owned().await.map_err(|_| Unavailable::Stopped)?;
+    async fn request<T>(&self, make: impl FnOnce(ReplyTo<T>) -> Request) -> Result<T, Unavailable> {
+        let room = Arc::clone(&self.0.reads).acquire_owned().await;
         let (sender, answer) = oneshot::channel();
-        let arrival =
-            request(Box::new(move |result| Box::new(move || drop((sender.send(result), permit)))));
-        self.arrive(|waiting| waiting.others.push(arrival))?;
+        let request = make(ReplyTo(sender, room.map_err(|_| Unavailable::Stopped)?));
+        self.arrive(|waiting| waiting.requests.push(request))?;
         answer.await.map_err(|_| {
             if self.is_closed() { Unavailable::Stopped } else { Unavailable::Interrupted }
         })
@@ -319,12 +270,12 @@ impl Intake {
         self.close();
         *self.0.waiting.lock() = Waiting::default();
         self.0.embedder.lock().take();
-        *self.0.desk.lock().await = Desk::default();
+        *self.0.pending.lock().await = PendingBatches::default();
     }
 
-    /// Holds the input that was in hand responsible for the last crash.
-    pub async fn blame_input_in_hand(&self) {
-        self.0.desk.lock().await.blame();
+    /// Holds the input that was being worked on responsible for the last crash.
+    pub async fn blame_current_input(&self) {
+        self.0.pending.lock().await.blame();
     }
 
     /// Whether it takes no more work.
@@ -343,21 +294,21 @@ impl Intake {
     }
 
     /// What the brain has been doing within the last second.
-    pub fn busy(&self) -> Busy {
+    pub fn stage(&self) -> Stage {
         self.0
-            .busy
+            .stage
             .lock()
             .filter(|(_, at)| at.elapsed().as_secs() < 1)
-            .map_or(Busy::Idle, |(busy, _)| busy)
+            .map_or(Stage::Idle, |(stage, _)| stage)
     }
 
-    pub(crate) fn note(&self, busy: Busy) {
-        *self.0.busy.lock() = Some((busy, Instant::now()));
+    pub(crate) fn note(&self, stage: Stage) {
+        *self.0.stage.lock() = Some((stage, Instant::now()));
     }
 
     /// How much waits, and whether any gets done.
-    pub fn pulse(&self) -> Pulse {
-        Pulse {
+    pub fn load(&self) -> Load {
+        Load {
             waiting_bytes: WAITING_BYTES - self.0.bytes.available_permits(),
             max_waiting_bytes: WAITING_BYTES,
             waiting_reads: WAITING_READS - self.0.reads.available_permits(),

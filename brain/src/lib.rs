@@ -1,7 +1,7 @@
 //! deja's brain: it perceives each input, recalls, acts, and consolidates when idle.
 //!
-//! [`Mind`] is the state machine, and [`Brain`] the thin actor that drives it against the memory
-//! daemon. Work reaches it through an [`Intake`], which outlives it.
+//! [`Cycle`] is the loop, and [`Brain`] the thin actor that drives it. Work reaches it through an
+//! [`Intake`], which outlives it.
 //!
 //! This crate is a part of `deja-runtime`. Only what that one exports is stable.
 
@@ -9,23 +9,24 @@ mod act;
 mod actor;
 mod attention;
 mod cycle;
-mod desk;
 mod feed;
 mod intake;
-mod mind;
+mod pending;
+pub mod protocol;
+mod records;
+mod requests;
 mod settings;
-mod shelf;
 mod triage;
 mod working_memory;
 
 pub use act::{
-    Act, ActSettings, ActionSettings, AgentSettings, Attempted, Conduct, Dispatch, Failure,
-    Repertoire, Rules, RulesError, ScheduleSettings, SharedRules, Work,
+    ActConfig, ActSettings, ActionSettings, AgentSettings, Attempted, Definitions, Dispatch,
+    Failure, Rules, RulesError, ScheduleSettings, SharedRules, Work,
 };
-pub use actor::{Brain, BrainParts, Clock, Turn};
+pub use actor::{Brain, BrainParts, Continue, TimeSource};
 pub use cycle::Cycle;
-pub use feed::{Feed, Stretch};
-pub use intake::{Busy, Handled, Intake, Lane, Pulse, Ticket, Unavailable};
-pub use mind::Mind;
+pub use feed::{Feed, FeedPage};
+pub use intake::{Handled, Intake, Lane, Load, Stage, Ticket, Unavailable};
+pub use requests::Routed;
 pub use settings::BrainSettings;
 pub use working_memory::{Item, PinsFull};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use deja_memory::{Cue, Leaving};
+use deja_memory::{Cue, Occurrence};
 use deja_model::{MemoryId, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,7 @@ const CUES: usize = 4;
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Item {
     /// The memory, and when and how often it came while it was here.
-    pub held: Leaving,
+    pub held: Occurrence,
     /// Whether it stays until it is unpinned.
     pub pinned: bool,
     /// Whether it was news, and so belongs in an episode.
@@ -31,13 +31,13 @@ pub struct Item {
 }
 
 /// Pins already take half of the slots.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("pins may take {0} slots, half of brain.working_memory; unpin one or raise the setting")]
 pub struct PinsFull(pub usize);
 
 /// An input, as working memory sees it.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Stimulus {
+pub(crate) struct Attended {
     pub(crate) memory: MemoryId,
     /// From 0 to 1.
     pub(crate) salience: f32,
@@ -50,7 +50,7 @@ pub(crate) struct Stimulus {
 pub(crate) struct WorkingMemory {
     items: Vec<Item>,
     /// The notable items that have left, and wait for consolidation.
-    pub(crate) leavings: Vec<Leaving>,
+    pub(crate) evicted: Vec<Occurrence>,
     inputs: u64,
 }
 
@@ -60,9 +60,9 @@ impl WorkingMemory {
     }
 
     /// Takes in an input, and says whether its memory was here already.
-    pub(crate) fn attend(&mut self, stimulus: Stimulus, slots: usize) -> bool {
+    pub(crate) fn attend(&mut self, attended: Attended, slots: usize) -> bool {
         self.inputs += 1;
-        let Stimulus { memory, salience, is_notable, time, now } = stimulus;
+        let Attended { memory, salience, is_notable, time, now } = attended;
         let rank = f64::from(salience.log2()) + self.half_lives(now);
         if let Some(item) = self.items.iter_mut().find(|item| item.held.memory == memory) {
             let held = &mut item.held;
@@ -72,7 +72,7 @@ impl WorkingMemory {
             item.is_notable |= is_notable;
             return true;
         }
-        let held = Leaving { memory, count: 1, salience, first: time, last: time };
+        let held = Occurrence { memory, count: 1, salience, first: time, last: time };
         self.items.push(Item { held, pinned: false, is_notable, touched: now, rank });
         self.shrink_to(slots);
         false
@@ -85,7 +85,7 @@ impl WorkingMemory {
             };
             let Some((weakest, _)) = self.items.iter().enumerate().min_by(by_claim) else { return };
             let item = self.items.swap_remove(weakest);
-            self.leavings.extend(item.is_notable.then_some(item.held));
+            self.evicted.extend(item.is_notable.then_some(item.held));
         }
     }
 
@@ -98,7 +98,7 @@ impl WorkingMemory {
             !item.pinned && now.since(item.touched) >= if is_quiet { gap } else { MAX_STAY }
         };
         let before = self.items.len();
-        self.leavings.extend(
+        self.evicted.extend(
             self.items.extract_if(.., is_over).filter(|item| item.is_notable).map(|item| item.held),
         );
         self.items.len() < before
@@ -119,7 +119,7 @@ impl WorkingMemory {
         match self.items.iter_mut().find(|item| item.held.memory == memory) {
             Some(item) => (item.pinned, item.rank) = (true, item.rank.max(rank)),
             None => {
-                let held = Leaving { memory, count: 1, salience: 1.0, first: now, last: now };
+                let held = Occurrence { memory, count: 1, salience: 1.0, first: now, last: now };
                 self.items.push(Item { held, pinned: true, is_notable: false, touched: now, rank });
             }
         }
@@ -159,7 +159,7 @@ impl WorkingMemory {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.items.is_empty() && self.leavings.is_empty()
+        self.items.is_empty() && self.evicted.is_empty()
     }
 
     /// The stalest first: a pin is fresh when it is made, and when its memory comes again.
@@ -181,7 +181,7 @@ mod tests {
     fn arrive(working: &mut WorkingMemory, memory: u64, salience: f32, minute: i64) {
         let now = Timestamp::from_millis(minute * 60_000);
         working.attend(
-            Stimulus { memory: MemoryId(memory), salience, is_notable: true, time: now, now },
+            Attended { memory: MemoryId(memory), salience, is_notable: true, time: now, now },
             4,
         );
     }
@@ -205,7 +205,7 @@ mod tests {
         arrive(&mut working, 1, 1.0, 0);
         (2..=6).for_each(|memory| arrive(&mut working, memory, 0.3, 0));
         assert_eq!(held(&working), [1, 4, 5, 6]);
-        assert_eq!(working.leavings.iter().map(|left| left.memory.0).collect::<Vec<_>>(), [2, 3]);
+        assert_eq!(working.evicted.iter().map(|left| left.memory.0).collect::<Vec<_>>(), [2, 3]);
         (7..=10).for_each(|memory| arrive(&mut working, memory, 0.3, 60));
         assert_eq!(held(&working), [7, 8, 9, 10]);
     }

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use deja_memory::{EmbedError, StoreError};
+use deja_embed::EmbedError;
+use deja_store::StoreError;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 

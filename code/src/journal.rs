@@ -1,6 +1,6 @@
 //! What cannot be made again from the repository: notes, trajectories, patterns and feedback.
 //!
-//! It is a [`Memory`] like the daemon's. Each record lies on that one's shelf as JSON, and its text
+//! It is a [`Memory`] like the daemon's. Each record is kept with it as JSON, and its text
 //! is a memory, so it has the same WAL, encryption, recall and evaluator.
 
 use std::collections::BTreeMap;
@@ -8,11 +8,11 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use deja_memory::{
-    Batch, Directory, Edit, EditError, Embedder, Keys, Mechanism, Memory, MemorySettings, Observe,
-    Pause, Perception,
-};
+use deja_embed::Embedder;
+use deja_memory::protocol::{Change, Read, ReadReply};
+use deja_memory::{Batch, Edit, Mechanism, Memory, MemorySettings, Observe, Pause, Perception};
 use deja_model::{Feedback, Input, Intent, Reference, Timestamp, filled};
+use deja_store::{Directory, Keys, stored_cost};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -51,6 +51,7 @@ pub(crate) struct Journal {
     memory: Memory,
     embedder: Embedder,
     records: BTreeMap<u64, Vec<u8>>,
+    max_bytes: usize,
     pub(crate) now: Timestamp,
     _lock: File,
 }
@@ -73,11 +74,12 @@ impl Journal {
             settings,
             embedder.clone(),
         )?;
-        let records = memory.shelved()?.into_iter().collect();
+        let recovered = memory.recovered()?;
         Ok(Self {
             memory,
             embedder,
-            records,
+            records: recovered.records.into_iter().collect(),
+            max_bytes: recovered.max_bytes,
             now: std::time::SystemTime::now().into(),
             _lock: lock,
         })
@@ -100,16 +102,18 @@ impl Journal {
         let mut stored = vec![VERSION];
         serde_json::to_writer(&mut stored, value)
             .map_err(|error| Error::Refused(error.to_string()))?;
-        match self.records.get(&key) {
-            Some(same) if *same == stored => return Ok(()),
-            old if stored.len() > self.memory.shelf_room().0 + old.map_or(0, Vec::len) => {
-                refuse!(
-                    "this repository's records fill their {} bytes; run `deja code vacuum`, or raise memory.max_bytes",
-                    self.memory.shelf_room().1
-                )
-            }
-            _ => self.memory.shelve(key, Some(&stored)),
+        if self.records.get(&key) == Some(&stored) {
+            return Ok(());
         }
+        let others = self.records.iter().filter(|(other, _)| **other != key).map(|(_, it)| it);
+        let bytes: usize = others.chain([&stored]).map(|it| stored_cost(it.len()) as usize).sum();
+        if bytes > self.max_bytes {
+            refuse!(
+                "this repository's records fill their {} bytes; run `deja code vacuum`, or raise memory.max_bytes",
+                self.max_bytes
+            );
+        }
+        self.memory.stage(&[(key, Some(stored.clone()))].into());
         self.records.insert(key, stored);
         Ok(())
     }
@@ -172,14 +176,13 @@ impl Journal {
         if let Some(key) =
             R::number(id).map(R::key).filter(|key| self.records.remove(key).is_some())
         {
-            self.memory.shelve(key, None);
+            self.memory.stage(&[(key, None)].into());
         }
-        let why = self.memory.why(&Self::reference::<R>(id))?;
-        match why.and_then(|why| why.memory).map(|memory| self.memory.edit(Edit::Delete(memory.id)))
-        {
-            Some(Err(EditError::Store(error))) => Err(error.into()),
-            _ => Ok(()),
+        let why = self.memory.read(Read::Why { reference: Self::reference::<R>(id) })?;
+        if let ReadReply::Why(Some(why)) = why {
+            self.memory.change(Change::Apply { edit: Edit::Delete(why.id) })?;
         }
+        Ok(())
     }
 
     fn reference<R: Record>(id: &str) -> Reference {
@@ -240,9 +243,10 @@ impl Journal {
         let request = Observe {
             batch: Arc::new(Batch::new(vec![input])),
             range: 0..1,
-            scouted: 0,
+            prefetched: 0,
             context: Vec::new(),
             now: Some(self.now),
+            is_read_only: false,
         };
         loop {
             let mut observed = self.memory.observe(&request)?;

@@ -3,7 +3,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-use deja_memory::{Embedder, Keys, MemorySettings};
+use deja_embed::Embedder;
+use deja_memory::MemorySettings;
+use deja_store::Keys;
 
 use crate::error::{Error, Result};
 use crate::git::Repository;

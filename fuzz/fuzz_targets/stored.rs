@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use deja_memory::{Disk, Keys, SimDisk};
+use deja_store::{Disk, Keys, SimDisk};
 
 /// A disk on which the first checkpoint fails, since that is slow and reads nothing new.
 fn small_disk() -> Arc<SimDisk> {
@@ -14,7 +14,7 @@ fn small_disk() -> Arc<SimDisk> {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    drop(deja_memory::restore(small_disk(), "fuzz", bytes));
+    drop(deja_store::restore(small_disk(), "fuzz", bytes));
     drop(deja_memory::import(small_disk(), &Keys::default(), "fuzz", bytes));
     for name in ["wal-0000000000000001.log", "KEY", "FORMAT"] {
         let damaged = SimDisk::default();

@@ -2,12 +2,12 @@
 //!
 //! What goes first is learned. How much must go is not: the budget is no learned quantity.
 
-use deja_model::{Attrs, Change, MemoryId, Trace, clip, stable_hash};
+use deja_model::MemoryId;
 use rand::RngExt;
 
-use crate::catalog::{Amount, Class, Entry, Slot};
-use crate::evaluator::Ghost;
-use crate::{Mechanism, Memory, Policy, StoreError};
+use crate::catalog::{Amount, Catalog, Class, Entry, Slot};
+use crate::evaluator::{Hazard, Population};
+use crate::{Mechanism, MemorySettings, Policy};
 
 /// In a larger store, victims are chosen from a sample of this size.
 const SAMPLE: usize = 2048;
@@ -17,11 +17,11 @@ const QUEUED_SHARE: usize = 32;
 pub(crate) const PINNED_PERCENT: i64 = 25;
 /// The percentage that all sources together are sure of, however little feedback they get.
 const SOURCES_PERCENT: i64 = 10;
-/// One memory in this many is kept longer than it seems to deserve, to find out if it does.
-const EXPLORE_ONE_IN: u64 = 50;
-const EXPLORATION_BONUS: f32 = 1.0;
-/// What a gist keeps of a text or of its attributes.
-const GIST_BYTES: usize = 240;
+/// The points by which the byte budget shrinks after a checkpoint that left the files too large, and the most in all.
+const SQUEEZE_STEP: u64 = 5;
+const MAX_SQUEEZE: u64 = 60;
+/// With the files below this percentage of their room, one step more of records still fits.
+const RELAXED_FILL: u64 = 85;
 
 /// Which limit is exceeded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,11 +32,11 @@ pub(crate) enum Pressure {
 
 /// A memory that was among the least worth keeping when it was last looked at.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Victim {
+struct Victim {
     id: MemoryId,
     /// If this has moved, it has been used since and gets another chance.
     active: MemoryId,
-    was_shielded: bool,
+    was_protected: bool,
 }
 
 impl Class {
@@ -53,35 +53,66 @@ impl Class {
     }
 }
 
-impl Memory {
+/// The budget, and the queue of what will be forgotten next.
+pub(crate) struct Compaction {
+    max_items: usize,
+    max_bytes: u64,
+    /// How much of `max_bytes` is given up because records pack worse than was reckoned.
+    squeeze_percent: u64,
+    victims: Vec<Victim>,
+}
+
+impl Compaction {
+    /// `max_bytes` is the memories' part of the disk budget.
+    pub(crate) fn new(settings: &MemorySettings, max_bytes: u64) -> Self {
+        Self { max_items: settings.max_items, max_bytes, squeeze_percent: 0, victims: Vec::new() }
+    }
+
     fn byte_limit(&self) -> i64 {
-        (self.capacities.memory_bytes * u64::from(100 - self.squeeze_percent) / 100).cast_signed()
+        (self.max_bytes * (100 - self.squeeze_percent) / 100).cast_signed()
+    }
+
+    /// Fits the byte budget to how full a checkpoint has left the files.
+    pub(crate) fn adjust(&mut self, fill_percent: u64) {
+        let squeeze = match fill_percent {
+            101.. => (self.squeeze_percent + SQUEEZE_STEP).min(MAX_SQUEEZE),
+            ..RELAXED_FILL => self.squeeze_percent.saturating_sub(SQUEEZE_STEP),
+            _ => self.squeeze_percent,
+        };
+        if std::mem::replace(&mut self.squeeze_percent, squeeze) != squeeze {
+            let percent = 100 - squeeze;
+            tracing::info!(
+                "to hold memory.max_bytes, memories now get {percent}% of their usual room"
+            );
+        }
     }
 
     /// Whether `amount` is within `percent` of both budgets, shared among `sharers`.
     pub(crate) fn fits(&self, amount: Amount, percent: i64, sharers: i64) -> bool {
-        let items = (self.settings.max_items as i64 * percent / 100)
-            .max((percent > SOURCES_PERCENT).into());
+        let items = (self.max_items as i64 * percent / 100).max((percent > SOURCES_PERCENT).into());
         amount.items * sharers <= items
             && amount.bytes * sharers <= self.byte_limit() * percent / 100
     }
 
-    fn pressure(&self) -> Option<Pressure> {
-        if self.catalog.len() > self.settings.max_items {
+    pub(crate) fn pressure(&self, catalog: &Catalog) -> Option<Pressure> {
+        if catalog.len() > self.max_items {
             Some(Pressure::Items)
         } else {
-            (self.catalog.usage.total.bytes + self.catalog.blobs.bytes > self.byte_limit())
+            (catalog.usage.total.bytes + catalog.blobs.bytes > self.byte_limit())
                 .then_some(Pressure::Bytes)
         }
     }
 
     /// What keeps a memory from being forgotten for now, if anything does.
-    pub(crate) fn shield(&self, entry: &Entry) -> Option<&'static str> {
-        let (usage, (percent, reason)) = (&self.catalog.usage, entry.class.reserve());
+    pub(crate) fn protection(&self, population: Population, entry: &Entry) -> Option<&'static str> {
+        let usage = &population.catalog.usage;
+        let (percent, reason) = entry.class.reserve();
         if entry.class == Class::Pinned {
             return Some(reason);
         }
-        if self.settings.policy != Policy::Learned || !self.settings.has(Mechanism::Shares) {
+        if population.settings.policy != Policy::Learned
+            || !population.settings.has(Mechanism::Shares)
+        {
             return None;
         }
         let of_source = usage.by_source.get(&entry.source).filter(|_| !entry.is_derived);
@@ -95,87 +126,82 @@ impl Memory {
     }
 
     /// The higher, the longer it is kept.
-    pub(crate) fn merit(&self, slot: Slot, pressure: Pressure) -> f64 {
-        let entry = &self.catalog[slot];
-        match self.settings.policy {
+    pub(crate) fn worth(
+        population: Population,
+        hazard: &Hazard,
+        slot: Slot,
+        pressure: Pressure,
+    ) -> f64 {
+        let entry = &population.catalog[slot];
+        match population.settings.policy {
             Policy::Fifo => entry.id.0 as f64,
             Policy::Lru => entry.active.0 as f64,
             Policy::Learned => {
-                let luck =
-                    (entry.id.0 ^ self.settings.seed).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-                let explores = self.settings.has(Mechanism::Exploration)
-                    && luck.is_multiple_of(EXPLORE_ONE_IN);
+                let luck = (entry.id.0 ^ population.settings.seed)
+                    .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+                    >> 32;
+                let explore = f32::from(luck.is_multiple_of(50));
                 let size = if pressure == Pressure::Bytes {
                     (entry.cost_with_media() as f32).ln()
                 } else {
                     0.0
                 };
-                let rate = self.evaluator.hazard.log_rate(&self.profile(slot));
-                f64::from(rate - size + if explores { EXPLORATION_BONUS } else { 0.0 })
+                let rate = hazard.log_rate(&population.profile(slot));
+                f64::from(rate - size + explore)
             }
         }
     }
 
     /// All held memories, or with `may_sample` a fair sample of a large store.
-    pub(crate) fn sample(&self, may_sample: bool) -> Vec<Slot> {
-        let slots = self.catalog.entries.len();
-        if !may_sample || slots <= SAMPLE || self.catalog.len() < slots / 8 {
-            return self.catalog.held().map(|(slot, _)| slot).collect();
+    pub(crate) fn sample(population: Population, may_sample: bool) -> Vec<Slot> {
+        let slots = population.catalog.entries.len();
+        if !may_sample || slots <= SAMPLE || population.catalog.len() < slots / 8 {
+            return population.catalog.held().map(|(slot, _)| slot).collect();
         }
-        let mut rng = self.rng(self.ledger.forgotten);
+        let mut rng = population.ledger.rng(population.settings, population.ledger.forgotten);
         let drawn = (0..SAMPLE).map(|_| Slot::new(rng.random_range(0..slots)));
-        drawn.filter(|&slot| self.catalog[slot].is_held()).collect()
+        drawn.filter(|&slot| population.catalog[slot].is_held()).collect()
     }
 
-    /// Forgets, or fades, until both limits hold.
-    pub(crate) fn hold_budget(&mut self) -> Result<(), StoreError> {
-        while let Some(pressure) = self.pressure() {
-            let Some(slot) = self.next_victim(pressure) else { break };
-            if pressure == Pressure::Items || !self.fade(slot)? {
-                let end = if pressure == Pressure::Items {
-                    Change::DroppedForItems
-                } else {
-                    Change::DroppedForBytes
-                };
-                self.forget(slot, end)?;
-                self.ledger.forgotten += 1;
-                let limit = if pressure == Pressure::Items { "items" } else { "bytes" };
-                metrics::counter!("deja_forgotten_total", "limit" => limit).increment(1);
-            }
-            self.must_commit = true;
-        }
-        Ok(())
-    }
-
-    fn next_victim(&mut self, pressure: Pressure) -> Option<Slot> {
+    pub(crate) fn next_victim(
+        &mut self,
+        population: Population,
+        hazard: &Hazard,
+        pressure: Pressure,
+    ) -> Option<Slot> {
         for _ in 0..2 {
-            while let Some(Victim { id, active, was_shielded }) = self.victims.pop() {
-                let Some(slot) = self.catalog.slot(id) else { continue };
-                let entry = &self.catalog[slot];
+            while let Some(Victim { id, active, was_protected }) = self.victims.pop() {
+                let Some(slot) = population.catalog.slot(id) else { continue };
+                let entry = &population.catalog[slot];
                 let is_unchanged = entry.id == id
-                    && (entry.active == active || self.settings.policy == Policy::Fifo);
+                    && (entry.active == active || population.settings.policy == Policy::Fifo);
                 if is_unchanged
                     && entry.class != Class::Pinned
-                    && (was_shielded || self.shield(entry).is_none())
+                    && (was_protected || self.protection(population, entry).is_none())
                 {
                     return Some(slot);
                 }
             }
-            self.victims = self.choose_victims(pressure);
+            self.victims = self.choose_victims(population, hazard, pressure);
         }
         None
     }
 
     /// The next few to go, the first of them last.
-    fn choose_victims(&self, pressure: Pressure) -> Vec<Victim> {
-        let looked_at = self.sample(self.settings.policy == Policy::Learned);
-        let mut ranked: Vec<_> = (looked_at.iter().map(|&slot| (slot, &self.catalog[slot])))
+    fn choose_victims(
+        &self,
+        population: Population,
+        hazard: &Hazard,
+        pressure: Pressure,
+    ) -> Vec<Victim> {
+        let looked_at = Self::sample(population, population.settings.policy == Policy::Learned);
+        let mut ranked: Vec<_> = (looked_at.iter().map(|&slot| (slot, &population.catalog[slot])))
             .filter(|(_, entry)| entry.class != Class::Pinned)
             .map(|(slot, entry)| {
                 // The newest memory is still to be named in a decision.
-                let shield = u8::from(self.shield(entry).is_some())
-                    + 2 * u8::from(entry.id == self.newest_id());
-                (shield, self.merit(slot, pressure), entry)
+                let protection = u8::from(self.protection(population, entry).is_some())
+                    + 2 * u8::from(entry.id == population.ledger.newest);
+                (protection, Self::worth(population, hazard, slot, pressure), entry)
             })
             .collect();
         let order = |a: &(u8, f64, &Entry), b: &(u8, f64, &Entry)| {
@@ -187,69 +213,28 @@ impl Memory {
             ranked.truncate(wanted);
         }
         ranked.sort_unstable_by(order);
-        // A shield gives way only when nothing else is left, and then for one memory.
-        ranked.truncate(ranked.partition_point(|&(shield, ..)| shield == 0).max(1));
-        let victim = |(shield, _, entry): (u8, f64, &Entry)| Victim {
+        // A protection gives way only when nothing else is left, and then for one memory.
+        ranked.truncate(ranked.partition_point(|&(protection, ..)| protection == 0).max(1));
+        let victim = |(protection, _, entry): (u8, f64, &Entry)| Victim {
             id: entry.id,
             active: entry.active,
-            was_shielded: shield > 0,
+            was_protected: protection > 0,
         };
         ranked.into_iter().rev().map(victim).collect()
     }
+}
 
-    /// Cuts a memory down to its title, its start and its vector, if that frees enough to matter.
-    fn fade(&mut self, slot: Slot) -> Result<bool, StoreError> {
-        let entry = self.catalog[slot].clone();
-        let may_fade = !entry.is_gist && matches!(entry.class, Class::Ordinary | Class::Proven);
-        if !may_fade
-            || self.settings.policy != Policy::Learned
-            || (entry.costs[0] + entry.costs[2] + entry.media_cost) < 1500
-        {
-            return Ok(false);
-        }
-        let vector = self.catalog.vector(&self.store, slot)?;
-        let (time, now) = (self.now(), self.moment());
-        let slot = self.catalog.replace(&mut self.store, slot, |body, life| {
-            [&mut body.title, &mut body.text]
-                .into_iter()
-                .for_each(|text| text.truncate(clip(text, GIST_BYTES).len()));
-            if body.attrs.size() > GIST_BYTES {
-                body.attrs = Attrs::default();
-            }
-            (body.is_gist, life.examples, life.media) = (true, Vec::new(), Vec::new());
-            life.trace(Change::Faded, time, now);
-        })?;
-        if let Some(vector) = vector {
-            self.catalog.set_vectors(&mut self.store, slot, vector, Some(Vec::new()));
-        }
-        metrics::counter!("deja_faded_total").increment(1);
-        Ok(true)
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    /// Takes a memory out of everything, and leaves its ghost.
-    pub(crate) fn forget(&mut self, slot: Slot, end: Change) -> Result<(), StoreError> {
-        let (Entry { id, source, active, strength, .. }, profile) =
-            (self.catalog[slot].clone(), self.profile(slot));
-        let (traits, bits) = (
-            profile.traits,
-            if end == Change::Deleted { Vec::new() } else { profile.bits.to_vec() },
-        );
-        // What is dropped for room was not withdrawn, so what it replaced stays replaced.
-        self.hand_over_predecessors(slot, end == Change::Deleted)?;
-        let (body, _) = self.catalog.remove(&mut self.store, slot)?;
-        let end = Trace { time: self.now(), change: end, strength: strength.at(self.moment()) };
-        self.evaluator.ghosts.add(Ghost {
-            id,
-            origin: stable_hash([&*body.origin]),
-            source,
-            active,
-            traits,
-            bits,
-            end,
+    #[test]
+    fn the_byte_budget_shrinks_while_the_files_are_too_large_and_then_grows_back() {
+        let mut compaction = Compaction::new(&MemorySettings::default(), 1000);
+        let limits = [110, 105, 95, 80, 80, 80].map(|fill| {
+            compaction.adjust(fill);
+            compaction.byte_limit()
         });
-        if !self.catalog.usage.by_source.contains_key(&source) {
-            self.sources.retire(source);
-        }
-        Ok(())
+        assert_eq!(limits, [950, 900, 900, 950, 1000, 1000]);
     }
 }

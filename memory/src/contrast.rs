@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::retrieval::{is_unspaced, term_of};
+use crate::index::{is_unspaced, term_of};
 
 /// Aligning is quadratic, so a longer text is compared by its start.
 const MAX_WORDS: usize = 128;

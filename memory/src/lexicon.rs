@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::char::is_combining_mark;
 
 use crate::catalog::ScopeId;
-use crate::retrieval::{Bag, Term, term_of};
-use crate::storage::{Store, StoreError, Table};
+use crate::index::{Bag, Term, term_of};
+use deja_store::{Store, StoreError, Table};
 
 /// A pair takes part in recall from this weight on.
 const ACTIVE_WEIGHT: f32 = 0.45;

@@ -9,52 +9,58 @@
 mod catalog;
 mod clock;
 mod compaction;
-mod consolidation;
 mod contrast;
+mod conversations;
 mod daemon;
-mod embedder;
 mod engine;
 mod evaluator;
 mod facts;
 mod fixes;
+mod index;
+mod ledger;
 mod lexicon;
 mod links;
 mod migration;
 mod novelty;
-mod parallel;
+mod positions;
+pub mod protocol;
 mod provenance;
+mod recall;
 mod record;
 mod repair;
-mod retrieval;
 mod ring;
 mod seen;
 mod settings;
 mod sources;
-mod storage;
 mod strength;
 mod transfer;
 
+use std::num::NonZeroUsize;
+
+use deja_store::{Disk, Keys, Snapshot, StoreError};
+
 pub use catalog::media::image_type;
-pub use consolidation::{Episode, Leaving};
-pub use daemon::{Daemon, DaemonHandle, Gone, Message};
-pub use embedder::{
-    CatalogueEntry, EmbedError, Embedder, ModelFiles, TOKENIZER_FILES, Vector, catalogue,
-    silence_onnx_runtime,
-};
+pub use daemon::{Daemon, DaemonHandle, DaemonMessage, Gone};
 pub use engine::{
-    Batch, Cue, Edit, EditError, Erased, Listing, Logged, Memory, Observe, Observed, Pause,
-    Perception, Selection, Sighting,
+    Batch, BrainRecords, Edit, Episode, Erased, Listing, Logged, Memory, Observe, Observed,
+    Occurrence, Pause, Perception, Profile, Recovered, Rejection, Selection, Sighting, Upkeep,
 };
+pub use index::each_term;
+pub use ledger::IDS_PER_INPUT;
+pub use recall::Cue;
 pub use repair::{Repaired, repair};
-pub use retrieval::each_term;
 pub use settings::{Mechanism, MemorySettings, Policy};
-#[cfg(feature = "simulation")]
-pub use storage::sim_disk::SimDisk;
-pub use storage::{
-    CommitId, Directory, Disk, DiskFile, Frozen, Keys, Owner, Snapshot, StoreError, is_store_file,
-    restore,
-};
-pub use transfer::import;
+pub use transfer::{export, import};
+
+/// A cache that drops what was used least lately.
+pub type Lru<K, V> = lru::LruCache<K, V, foldhash::fast::RandomState>;
+
+/// An empty [`Lru`] that grows to `capacity`, and takes no room until then.
+pub fn lru_of<K: std::hash::Hash + Eq, V>(capacity: usize) -> Lru<K, V> {
+    let mut cache = Lru::unbounded_with_hasher(Default::default());
+    cache.resize(NonZeroUsize::new(capacity).unwrap_or(NonZeroUsize::MIN));
+    cache
+}
 
 /// Runs `work`, and records how long that took as one of the loop's phases.
 #[expect(clippy::disallowed_methods, reason = "the time goes to metrics and decides nothing")]

@@ -1,6 +1,6 @@
 //! Brings a store of format 1 up to date, in which only the lives of memories were laid out otherwise.
 //!
-//! Each life moves to its new table within one commit, so a migration that is cut short goes on
+//! Each state moves to its new table within one commit, so a migration that is cut short goes on
 //! where it was.
 
 use deja_model::{
@@ -13,16 +13,16 @@ use crate::facts::Successor;
 use crate::fixes::{Note, Notes};
 use crate::links::Links;
 use crate::novelty::{Histogram, Rhythm, marks_of};
-use crate::record::{Body, Example, Life, Review};
-use crate::storage::{Store, StoreError, Table};
+use crate::record::{Body, Example, Review, State};
 use crate::strength::Strength;
+use deja_store::{Store, StoreError, Table};
 
 /// Small enough for the WAL of the smallest budget.
 const COMMIT_BYTES: usize = 64 << 10;
 
-/// A [`Life`] as format 1 stored it.
+/// A [`State`] as format 1 stored it.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct OldLife {
+pub(crate) struct OldState {
     count: u64,
     first: Timestamp,
     last: Timestamp,
@@ -57,24 +57,19 @@ struct OldFix {
     time: Timestamp,
 }
 
-/// The table that an export of this `version` means by a name.
-pub(crate) fn table_in(version: u32, named: Table) -> Table {
-    if version == 1 && named == Table::Life { Table::LifeOfFormat1 } else { named }
-}
-
 pub(crate) fn run(store: &mut Store) -> Result<(), StoreError> {
     let mut ids = Vec::new();
-    store.scan(Table::LifeOfFormat1, |id, (): (), _| ids.push(id))?;
+    store.scan(Table::StateOfFormat1, |id, (): (), _| ids.push(id))?;
     if ids.is_empty() {
         return Ok(());
     }
     tracing::info!(memories = ids.len(), "upgrading the store from format 1");
     ids.sort_unstable();
     for id in ids {
-        let old_key = Table::LifeOfFormat1.key(id);
+        let old_key = Table::StateOfFormat1.key(id);
         if let Some((old, body)) = store.get(old_key)?.zip(store.get(Table::Body.key(id))?) {
-            let life = upgrade(store, &body, old)?;
-            store.put(Table::Life.key(id), &life);
+            let state = upgrade(store, &body, old)?;
+            store.put(Table::State.key(id), &state);
         }
         store.delete(old_key);
         if store.uncommitted_bytes() >= COMMIT_BYTES {
@@ -85,7 +80,7 @@ pub(crate) fn run(store: &mut Store) -> Result<(), StoreError> {
     store.repack()
 }
 
-fn upgrade(store: &Store, body: &Body, mut old: OldLife) -> Result<Life, StoreError> {
+fn upgrade(store: &Store, body: &Body, mut old: OldState) -> Result<State, StoreError> {
     let successor = old.superseded.map(|(by, since)| successor(store, body, by, since));
     if let Some(review) = old.review.as_mut().filter(|_| body.kind == Kind::Fact) {
         // Which fact a draft would replace was a guess too.
@@ -96,7 +91,7 @@ fn upgrade(store: &Store, body: &Body, mut old: OldLife) -> Result<Life, StoreEr
     }
     let draft = old.review.as_ref().filter(|review| review.standing == Standing::Draft);
     let example = |(text, shape)| Example { text, shape, origin: None };
-    Ok(Life {
+    Ok(State {
         sole_sender: draft.and_then(|review| review.author.clone()),
         successor: successor.transpose()?.flatten(),
         count: old.count,
@@ -125,7 +120,7 @@ fn upgrade(store: &Store, body: &Body, mut old: OldLife) -> Result<Life, StoreEr
         muted_until: old.muted_until,
         absorbed: old.absorbed,
         history: old.history,
-        ..Life::default()
+        ..State::default()
     })
 }
 

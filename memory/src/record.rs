@@ -1,7 +1,7 @@
 //! What is stored of a memory. Changing these types changes the stored format.
 //!
 //! The parts change at different rates, so each is a record of its own: a repeat rewrites only the
-//! small [`Life`], and a new embedder only the [`Vectors`].
+//! small [`State`], and a new embedder only the [`Vectors`].
 
 use std::sync::Arc;
 
@@ -13,13 +13,13 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::clock::Age;
-use crate::embedder::Vector;
 use crate::facts::Successor;
 use crate::fixes::Notes;
 use crate::links::Links;
 use crate::novelty::{Histogram, Rhythm, Usual};
 use crate::provenance::{Origin, Provenance};
 use crate::strength::{Moment, Strength};
+use deja_embed::Vector;
 
 const MAX_EVENTS: usize = 3;
 const MAX_EXAMPLES: usize = 3;
@@ -105,7 +105,7 @@ impl Body {
 
 /// What has happened to a memory since.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Life {
+pub(crate) struct State {
     pub(crate) count: u64,
     pub(crate) first: Timestamp,
     pub(crate) last: Timestamp,
@@ -182,7 +182,7 @@ pub(crate) struct Review {
     pub(crate) pin_name: Option<Name>,
 }
 
-impl Life {
+impl State {
     /// Makes it a draft if the input has an author.
     pub(crate) fn written_by(mut self, input: &Input) -> Self {
         let draft = |author: &Name| Review {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use deja_model::MemoryId;
 
-use crate::engine::Ledger;
-use crate::storage::{Store, Table};
+use crate::ledger::Ledger;
 use crate::{Disk, Keys, StoreError, evaluator, migration, ring, seen};
+use deja_store::{Store, Table};
 
 /// The ids that are skipped, since the last commits may be lost and their ids must not be reused.
 const SKIPPED_IDS: u64 = 1_000_000;
@@ -31,7 +31,7 @@ pub fn repair(
     let store = &mut filling.0;
     migration::run(store)?;
 
-    let tables = [Table::Body, Table::Life, Table::Vectors];
+    let tables = [Table::Body, Table::State, Table::Vectors];
     let mut parts: [BTreeSet<u64>; 3] = Default::default();
     for (table, ids) in tables.into_iter().zip(&mut parts) {
         store.scan(table, |id, (): (), _| _ = ids.insert(id))?;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::storage::{Store, StoreError, Table};
+use deja_store::{Store, StoreError, Table};
 
 /// Drops what lies before a missing or incomplete chunk, so that the rest is a ring again.
 pub(crate) fn mend(store: &mut Store, table: Table, chunk: usize) -> Result<(), StoreError> {
@@ -105,7 +105,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::storage::{DiskBudget, sim_disk::SimDisk};
+    use deja_store::{DiskBudget, SimDisk};
 
     #[test]
     fn it_holds_the_latest_entries_however_flushes_fall() {

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::ring::Ring;
-use crate::storage::{Store, StoreError, Table};
+use deja_store::{Store, StoreError, Table};
 
 pub(crate) const CHUNK: usize = 48;
 

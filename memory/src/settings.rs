@@ -4,8 +4,8 @@ use deja_model::{Bytes, Period};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Slot;
-use crate::retrieval::Effort;
-use crate::storage::DiskBudget;
+use crate::index::Effort;
+use deja_store::DiskBudget;
 
 /// How much is kept, and how it is chosen.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -145,7 +145,7 @@ pub(crate) struct Capacities {
     pub(crate) aliases: usize,
     pub(crate) sources: usize,
     pub(crate) positions: usize,
-    pub(crate) shelf_bytes: usize,
+    pub(crate) brain_bytes: usize,
     pub(crate) memory_bytes: u64,
 }
 
@@ -167,7 +167,7 @@ impl Capacities {
             aliases: table(2, 128, 4096),
             sources: table(3, 400, 10_000),
             positions: table(1, 64, 10_000),
-            shelf_bytes: table(8, 1, 64 << 20),
+            brain_bytes: table(8, 1, 64 << 20),
             memory_bytes: left,
         }
     }

@@ -5,8 +5,8 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::novelty::Header;
-use crate::retrieval::{Mode, Signals};
-use crate::storage::{Store, StoreError, Table};
+use crate::recall::{Mode, Signals};
+use deja_store::{Store, StoreError, Table};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Source {

@@ -8,13 +8,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::engine::Ledger;
 use crate::evaluator::{Asked, Ghost, Hazard};
-use crate::record::{Body, Life, Vectors};
-use crate::retrieval::Centre;
+use crate::ledger::Ledger;
+use crate::recall::Centre;
+use crate::record::{Body, State, Vectors};
 use crate::sources::Source;
-use crate::storage::{FORMAT_VERSION, Filling, Key, Store, Table};
 use crate::{Disk, Keys, Snapshot, StoreError, lexicon, migration, seen};
+use deja_store::{FORMAT_VERSION, Filling, Key, Store, Table};
 
 const MAX_LINE_BYTES: u64 = 16 << 20;
 
@@ -55,8 +55,8 @@ impl Form {
             Table::Ledger if id == 0 => Self::typed::<Ledger>(),
             Table::Ledger => Self::typed::<String>(),
             Table::Body => Self::typed::<Body>(),
-            Table::LifeOfFormat1 => Self::typed::<migration::OldLife>(),
-            Table::Life => Self::typed::<Life>(),
+            Table::StateOfFormat1 => Self::typed::<migration::OldState>(),
+            Table::State => Self::typed::<State>(),
             Table::Vectors => Self::typed::<Vectors>(),
             Table::Seen => Self::typed::<Vec<seen::Entry>>(),
             Table::Ghost => Self::typed::<Vec<Ghost>>(),
@@ -67,7 +67,7 @@ impl Form {
             Table::Query => Self::typed::<Vec<Asked>>(),
             Table::Credit => Self::typed::<Vec<u64>>(),
             Table::Centre => Self::typed::<Centre>(),
-            Table::Shelf | Table::Media => Self::typed::<Binary>(),
+            Table::Brain | Table::Media => Self::typed::<Binary>(),
         }
     }
 }
@@ -96,30 +96,26 @@ impl<'de> Deserialize<'de> for Binary {
     }
 }
 
-impl Snapshot {
-    /// Writes every record as JSON Lines, in the clear.
-    pub fn write_export(&self, mut out: impl Write) -> io::Result<()> {
-        let mut write = |line: Line| {
-            serde_json::to_writer(&mut out, &line)
-                .map_err(io::Error::from)
-                .and_then(|()| out.write_all(b"\n"))
-        };
-        write(Line::DejaExport(FORMAT_VERSION))?;
-        let mut records = 0;
-        self.each(|key, bytes| {
-            let (table, id) = key
-                .parts()
-                .ok_or_else(|| io::Error::other(format!("{key} is of no known table")))?;
-            records += 1;
-            write(Line::Record {
-                table,
-                id,
-                value: (Form::of(table, id).export)(self, key, bytes)?,
-            })
-        })?;
-        write(Line::End(records))?;
-        out.flush()
-    }
+/// Writes every record as JSON Lines, in the clear.
+pub fn export(snapshot: &Snapshot, mut out: impl Write) -> io::Result<()> {
+    let mut write = |line: Line| {
+        serde_json::to_writer(&mut out, &line)?;
+        out.write_all(b"\n")
+    };
+    write(Line::DejaExport(FORMAT_VERSION))?;
+    let mut records = 0;
+    snapshot.each(|key, bytes| {
+        let unknown = || io::Error::other(format!("{key} is of no known table"));
+        let (table, id) = key.parts().ok_or_else(unknown)?;
+        records += 1;
+        write(Line::Record {
+            table,
+            id,
+            value: (Form::of(table, id).export)(snapshot, key, bytes)?,
+        })
+    })?;
+    write(Line::End(records))?;
+    out.flush()
 }
 
 /// Makes a store from an export, which messages call `name`.
@@ -155,8 +151,8 @@ pub fn import(
             }
         }
     };
-    let version = match next()? {
-        (_, Line::DejaExport(version @ ..=FORMAT_VERSION)) => version,
+    match next()? {
+        (_, Line::DejaExport(..=FORMAT_VERSION)) => {}
         (_, Line::DejaExport(found)) => {
             return Err(StoreError::Newer { path: name.into(), found, known: FORMAT_VERSION });
         }
@@ -168,7 +164,6 @@ pub fn import(
     loop {
         match next()? {
             (number, Line::Record { table, id, value }) => {
-                let table = migration::table_in(version, table);
                 (Form::of(table, id).import)(&mut filling.0, table.key(id), &value)
                     .map_err(|error| damaged(number, error.to_string()))?;
                 filling.keep_up()?;

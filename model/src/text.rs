@@ -27,6 +27,20 @@ pub fn printable(text: &str) -> String {
         .collect()
 }
 
+/// Whether one such character can be a word. In Thai and its neighbours it is only a letter.
+pub fn is_ideograph(c: char) -> bool {
+    is_unspaced(c) && c >= '\u{2e80}'
+}
+
+/// Whether a character is of a script that puts no spaces between its words, or is Korean, whose
+/// words carry their particles.
+pub fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{1950}'..='\u{1aaf}'
+        | '\u{1b00}'..='\u{1b7f}' | '\u{2e80}'..='\u{9fff}' | '\u{a000}'..='\u{a4cf}'
+        | '\u{a980}'..='\u{aadf}' | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}'
+        | '\u{20000}'..='\u{3ffff}')
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

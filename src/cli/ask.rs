@@ -42,7 +42,7 @@ pub(super) async fn ask(settings: Settings, question: Question, is_json: bool) -
     let makes_store = matches!(question, Question::Remember { .. });
     let adds = makes_store
         || (matches!(question, Question::Feedback { .. })
-            && deja_memory::Directory::holds_store(&settings.data_dir()?));
+            && deja_store::Directory::holds_store(&settings.data_dir()?));
     let (Daemon { url }, Exchange { method, path, body, view }) = plan(question)?;
     let client = if adds {
         Client::connect_to_write(&settings, url.as_deref()).await

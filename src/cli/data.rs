@@ -8,8 +8,8 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use axum::http::Method;
-use deja_memory::{Directory, Disk, is_store_file};
 use deja_model::Timestamp;
+use deja_store::{Directory, Disk, is_store_file};
 use futures_util::StreamExt;
 use serde_json::json;
 
@@ -40,7 +40,7 @@ pub(super) async fn execute(settings: &Settings, command: DataCommand) -> Result
         }
         DataCommand::Restore { file } => {
             let backup = open(&file)?;
-            deja_memory::restore(lock(settings)?, &file.to_string_lossy(), backup)?;
+            deja_store::restore(lock(settings)?, &file.to_string_lossy(), backup)?;
             made()
         }
         DataCommand::Import { file } => {

@@ -6,15 +6,17 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use axum::http::Method;
 use deja_bus::source::nats;
-use deja_memory::{Directory, Embedder, catalogue};
+use deja_embed::{Embedder, catalogue};
 use deja_model::Bytes;
+use deja_store::Directory;
 use serde_json::json;
 
 use super::args::Daemon;
 use super::views::Sheet;
 use crate::client::Client;
-use crate::settings::EmbedderSettings;
-use crate::{Settings, Status, setup};
+use crate::{Settings, Status};
+use deja_embed::setup;
+use deja_service::settings::EmbedderSettings;
 
 pub(super) async fn doctor(
     mut settings: Settings,
@@ -50,7 +52,7 @@ pub(super) async fn doctor(
 
 async fn check_model(settings: &EmbedderSettings) -> Result<String> {
     let files = setup::model_files(settings).await?;
-    let dimensions = Embedder::start(&files, 1, None)?.dimensions();
+    let dimensions = Embedder::start(&files, 1)?.dimensions();
     Ok(format!(
         "{} ({dimensions} dimensions) in {}, on {}",
         files.name,

@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 use super::args::Files;
 use super::report::{Report, counted};
 use super::screen::Screen;
-use crate::node::SourceInlet;
 use crate::{Service, Settings};
+use deja_service::SourceInlet;
 
 /// Pieces that may be with the brain at once: enough that it never waits for the reader.
 const PIECES_IN_FLIGHT: usize = 2;

@@ -10,11 +10,11 @@ use axum::http::{HeaderMap, HeaderValue};
 use super::args::Daemon;
 use super::run::stop_on_signal;
 use crate::Settings;
-use crate::access::{AGENT_HEADER, DRAFTS_HEADER};
 use crate::client::Client;
 use crate::code::Codebase;
 use crate::mcp::{self, Backend, SharedStore};
-use crate::runtime::SharedEmbedder;
+use deja_service::SharedEmbedder;
+use deja_service::access::{AGENT_HEADER, DRAFTS_HEADER};
 
 pub(super) async fn serve(
     settings: Settings,

@@ -19,14 +19,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
-use crate::settings::tenant_or_default;
 use crate::{RuntimeError, Settings, SettingsError};
 use args::{Cli, Command};
+use deja_service::settings::tenant_or_default;
 use screen::Screen;
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    deja_memory::silence_onnx_runtime();
+    deja_embed::silence_onnx_runtime();
     let error = match execute(Cli::parse()) {
         Ok(status) => return status,
         Err(error) => error,
@@ -50,7 +50,7 @@ fn execute(cli: Cli) -> Result<ExitCode> {
     let (settings, screen) = (cli.settings()?, Screen::new());
     let log_screen = screen.clone();
     crate::telemetry::start_logging(&settings.log, move || log_screen.clone());
-    crate::setup::choose_tls_provider();
+    deja_embed::setup::choose_tls_provider();
     let tokio = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let status = tokio.block_on(dispatch(cli, settings, screen));
     tokio.shutdown_background();
@@ -104,7 +104,7 @@ async fn dispatch(cli: Cli, settings: Settings, screen: Screen) -> Result<ExitCo
             Ok(ExitCode::SUCCESS)
         }
         Command::Token { name, rights, agent } => {
-            let (token, entry) = crate::access::new_token(
+            let (token, entry) = deja_service::access::new_token(
                 &name,
                 rights,
                 cli.tenant.as_deref().unwrap_or_default(),

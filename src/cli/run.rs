@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use super::args::Files;
 use super::ingest::{self, Ingest, Shown};
 use super::screen::Screen;
-use crate::http::{self, Server};
+use crate::http::Server;
 use crate::node::{Node, Sources};
 use crate::{Runtime, Settings, SettingsError, telemetry};
 
@@ -68,7 +68,7 @@ pub(super) async fn run(
     let server = Server::bind(&settings.http).await?;
     announce(&settings, &server)?;
     tasks.spawn(server.serve(
-        http::router(Arc::clone(&running.node), Some(metrics.clone())),
+        crate::mcp::router(Arc::clone(&running.node), Some(metrics.clone())),
         tasks.clone(),
         stop.clone(),
     ));
@@ -77,7 +77,8 @@ pub(super) async fn run(
     let mut result = stop.run_until_cancelled(running.ready()).await.unwrap_or(Ok(()));
     if result.is_ok() && !stop.is_cancelled() {
         sources.start(&tasks);
-        if let Some(service) = running.node.homes[tenant].service().filter(|_| !files.is_empty()) {
+        if let Some(service) = running.node.tenants[tenant].service().filter(|_| !files.is_empty())
+        {
             tasks.spawn(read_files(Ingest {
                 service: service.clone(),
                 files,
@@ -116,7 +117,7 @@ fn announce(settings: &Settings, server: &Server) -> Result<()> {
     );
     // This lets `deja recall --data-dir` find the daemon. Without it, --url still does.
     for tenant in settings.tenant_names() {
-        drop(deja_memory::Directory::announce(
+        drop(deja_store::Directory::announce(
             &settings.of_tenant(tenant)?.data_dir()?,
             &settings.http.local_url(address),
         ));

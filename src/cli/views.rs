@@ -11,7 +11,7 @@ use deja_model::{
 use super::report::counted;
 use super::screen::{fitted, minute};
 use crate::Status;
-use crate::access::AuditEntry;
+use deja_service::access::AuditEntry;
 
 /// Lines of a name and a value.
 #[derive(Default)]

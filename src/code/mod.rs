@@ -21,7 +21,7 @@ pub(crate) use answers::{Reply, read_text};
 pub(crate) use requests::{PERSONS_ARGUMENTS, PERSONS_REQUESTS, Request};
 
 use crate::Settings;
-use crate::runtime::SharedEmbedder;
+use deja_service::SharedEmbedder;
 use requests::Finish;
 
 /// Who asks, and how they are kept informed.

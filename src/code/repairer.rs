@@ -13,8 +13,8 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::requests::Fix;
 use super::{Codebase, Reply, views};
-use crate::effects::Completer;
 use crate::{Agent, AgentError, Runtime, Settings};
+use deja_service::effects::Completer;
 
 const NAME: &str = "repair";
 /// What a command is shown of the code. It can read the rest itself.

@@ -7,13 +7,12 @@ use deja_model::Activity;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use super::CallersTenant;
 use super::problem::Problem;
-use crate::Service;
+use deja_service::protocol::{change, read};
 
-pub(super) async fn show(
-    Extension(service): Extension<Service>,
-) -> Result<Json<Activity>, Problem> {
-    Ok(Json(service.activity().await?))
+pub(super) async fn show(Extension(tenant): CallersTenant) -> Result<Json<Activity>, Problem> {
+    Ok(Json(tenant.read(read::Activity).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -23,20 +22,20 @@ pub(super) struct Approval {
 }
 
 pub(super) async fn approve(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Path(id): Path<u64>,
     Json(approval): Json<Approval>,
 ) -> Result<StatusCode, Problem> {
-    service.approve(id, approval.approve).await?;
+    tenant.change(change::Approve { id, is_approved: approval.approve }).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// `POST` tries a dead letter again, and `DELETE` drops it.
 pub(super) async fn retry(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     method: Method,
     Path(id): Path<u64>,
 ) -> Result<StatusCode, Problem> {
-    service.clear_dead_letter(id, method == Method::POST).await?;
+    tenant.change(change::ClearDeadLetter { id, retry: method == Method::POST }).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,24 +1,25 @@
 //! The routes that take the memory away, or a copy of it, and the log of who did.
 
 use std::io::{self, BufWriter};
-use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::Query;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use deja_memory::{Selection, Snapshot};
+use deja_memory::Selection;
 use deja_model::{Filter, Name};
+use deja_store::Snapshot;
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, mpsc};
 use utoipa::{IntoParams, ToSchema};
 
+use super::CallersTenant;
 use super::problem::Problem;
-use crate::access::AuditEntry;
-use crate::node::Home;
 use crate::{Service, ServiceError};
+use deja_service::access::AuditEntry;
+use deja_service::protocol::change;
 
 const PIECE_BYTES: usize = 256 << 10;
 /// Each copy that is being read holds the WAL's records in RAM, and old files on disk.
@@ -41,7 +42,7 @@ pub(super) struct Forgotten {
 }
 
 pub(super) async fn forget(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Json(asked): Json<Forgetting>,
 ) -> Result<Json<Forgotten>, Problem> {
     let Forgetting { scope, filter, everything, dry_run } = asked;
@@ -51,15 +52,19 @@ pub(super) async fn forget(
                 .to_owned(),
         ));
     }
-    Ok(Json(Forgotten { memories: service.forget(Selection { scope, filter }, dry_run).await? }))
+    let forget = change::Forget { selection: Selection { scope, filter }, is_dry: dry_run };
+    Ok(Json(Forgotten { memories: tenant.change(forget).await? }))
 }
 
-pub(super) async fn backup(Extension(service): Extension<Service>) -> Result<Response, Problem> {
-    copy(&service, "application/octet-stream", |snapshot, out| snapshot.write_backup(out)).await
+pub(super) async fn backup(Extension(tenant): CallersTenant) -> Result<Response, Problem> {
+    copy(tenant.local_service()?, "application/octet-stream", |snapshot, out| {
+        snapshot.write_backup(out)
+    })
+    .await
 }
 
-pub(super) async fn export(Extension(service): Extension<Service>) -> Result<Response, Problem> {
-    copy(&service, "application/jsonl", |snapshot, out| snapshot.write_export(out)).await
+pub(super) async fn export(Extension(tenant): CallersTenant) -> Result<Response, Problem> {
+    copy(tenant.local_service()?, "application/jsonl", deja_memory::export).await
 }
 
 /// Hands what is written to a response's body.
@@ -108,11 +113,11 @@ pub(super) struct AuditQuery {
 }
 
 pub(super) async fn audit(
-    Extension(home): Extension<Arc<Home>>,
+    Extension(tenant): CallersTenant,
     Query(query): Query<AuditQuery>,
 ) -> Result<Json<Vec<AuditEntry>>, Problem> {
     let entries = tokio::task::spawn_blocking(move || {
-        home.audit.latest(query.limit.unwrap_or(100), query.changes)
+        tenant.audit.latest(query.limit.unwrap_or(100), query.changes)
     });
     Ok(Json(entries.await.map_err(|crash| ServiceError::Unavailable(crash.to_string()))?))
 }

@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::problem::Problem;
 use crate::ServiceError;
-use crate::node::Home;
+use crate::node::Tenant;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// For each further piece of it.
@@ -125,8 +125,8 @@ impl<const LIMIT: usize, S: Sync> FromRequest<S> for Limited<LIMIT> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        let home = request.extensions().get::<Arc<Home>>().expect("the guard names the tenant");
-        let room = Arc::clone(&home.body_room);
+        let tenant = request.extensions().get::<Arc<Tenant>>().expect("the guard names the tenant");
+        let room = Arc::clone(&tenant.body_room);
         Self::read(request, &room).await
     }
 }

@@ -1,17 +1,15 @@
 //! Chat messages: each turn is a memory of its own, and a model may draw facts from them.
 
-use std::sync::Arc;
-
 use axum::{Extension, Json};
 use deja_model::{Decision, Input, Name, Outcome, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::CallersTenant;
 use super::body::Limited;
 use super::problem::{Problem, Refusal};
-use crate::access::{Caller, Right};
-use crate::node::Home;
+use deja_service::access::{Caller, Right};
 
 const SOURCE: &str = "chat";
 const MAX_MESSAGES: usize = 1000;
@@ -87,7 +85,7 @@ impl Message {
 }
 
 pub(super) async fn messages(
-    Extension(home): Extension<Arc<Home>>,
+    Extension(tenant): CallersTenant,
     Extension(caller): Extension<Caller>,
     body: Limited<{ 4 << 20 }>,
 ) -> Result<Json<Heard>, Problem> {
@@ -110,7 +108,8 @@ pub(super) async fn messages(
         (turns.iter().map(|turn| turn.text.clone()).collect::<Vec<_>>(), Heard::default());
 
     let mut fresh = Vec::new();
-    for ((index, outcome), said) in indexes.into_iter().zip(home.observe(turns).await?).zip(said) {
+    for ((index, outcome), said) in indexes.into_iter().zip(tenant.observe(turns).await?).zip(said)
+    {
         match outcome {
             Outcome::Decided(decision) => {
                 fresh.extend(decision.reason.is_none().then_some(said));
@@ -121,7 +120,7 @@ pub(super) async fn messages(
         }
     }
     if let Some(extractor) =
-        home.extractor.as_ref().filter(|_| extract != Some(false) && !fresh.is_empty())
+        tenant.extractor.as_ref().filter(|_| extract != Some(false) && !fresh.is_empty())
     {
         let store = async {
             let mut facts = extractor.facts(&fresh).await?;
@@ -129,7 +128,7 @@ pub(super) async fn messages(
                 fact.scope = scope.clone();
                 caller.sign(fact);
             });
-            home.observe(facts).await.map_err(|error| error.to_string())
+            tenant.observe(facts).await.map_err(|error| error.to_string())
         };
         for outcome in store.await.unwrap_or_else(|reason| vec![Outcome::Refused(reason)]) {
             match outcome {

@@ -1,8 +1,6 @@
 //! The page behind a notification's feedback link. Opening it changes nothing, since chat programs
 //! fetch every link that they show.
 
-use std::sync::Arc;
-
 use axum::extract::Query;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
@@ -13,10 +11,10 @@ use minijinja::{AutoEscape, Environment};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::CallersTenant;
 use super::problem::Problem;
-use crate::Service;
-use crate::access::Caller;
-use crate::node::Home;
+use deja_service::access::Caller;
+use deja_service::protocol::read;
 
 const PAGE: &str = include_str!("feedback_page.html");
 const POLICY: &str =
@@ -50,19 +48,22 @@ fn page(values: serde_json::Value) -> Result<Response, Problem> {
 }
 
 pub(super) async fn show(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Query(link): Query<Link>,
 ) -> Result<Response, Problem> {
-    let about = service.why(Reference { source: link.source, id: link.about }).await?.memory;
+    let about = tenant
+        .read(read::Why { reference: Reference { source: link.source, id: link.about } })
+        .await?
+        .memory;
     let precedent = match link.memory {
-        Some(id) => service.memory(id).await.ok(),
+        Some(id) => tenant.read(read::Memory { id }).await.ok(),
         None => None,
     };
     page(json!({"about": about, "precedent": precedent}))
 }
 
 pub(super) async fn submit(
-    Extension(home): Extension<Arc<Home>>,
+    Extension(tenant): CallersTenant,
     Extension(caller): Extension<Caller>,
     Query(link): Query<Link>,
     Form(filled): Form<Filled>,
@@ -75,6 +76,6 @@ pub(super) async fn submit(
     let mut input =
         Input::feedback(filled!(Feedback { about, helped, misled, note: Some(filled.note) }));
     (input.source, input.scope) = ("/feedback".into(), link.scope);
-    super::inputs::take_one(&home, &caller, Ok(input)).await?;
+    super::inputs::take_one(&tenant, &caller, Ok(input)).await?;
     page(json!({"is_done": true}))
 }

@@ -4,19 +4,18 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::Asker;
 use super::problem::Problem;
-use super::routes::{Policy, Reach};
-use crate::access::{AuditEntry, Caller, Denial, Right};
-use crate::node::{Home, Node, Place};
+use super::routes::Policy;
+use crate::node::Node;
+use deja_service::access::{AuditEntry, Denial, Right};
 
 pub(super) async fn guard(
     State((node, policy)): State<(Arc<Node>, Policy)>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
     let caller = node.gate.admit(request.headers()).inspect_err(|_| count_denial())?;
@@ -26,7 +25,7 @@ pub(super) async fn guard(
             format!("there is no tenant {:?}", deja_model::clip(&caller.tenant, 64)),
         )
     };
-    let home = Arc::clone(node.homes.get(&caller.tenant).ok_or_else(missing)?);
+    let tenant = Arc::clone(node.tenants.get(&caller.tenant).ok_or_else(missing)?);
     let (who, did) = (caller.name.clone(), describe(&request));
     let is_weighty = policy.right == Right::Admin || policy.right == Right::Review;
     // A scrape shows no one's text, and would be the one write of an idle daemon.
@@ -35,7 +34,16 @@ pub(super) async fn guard(
     let (is_allowed, is_agent) = (caller.may(policy.right), caller.is_agent);
     let served = async move {
         let response = match is_allowed {
-            true => serve(&home, caller, policy.reach, request, next).await.into_response(),
+            true => {
+                if policy.takes_only_json {
+                    // It is `Origin` that keeps web pages out.
+                    let json = HeaderValue::from_static("application/json");
+                    request.headers_mut().insert(header::CONTENT_TYPE, json);
+                }
+                request.extensions_mut().insert(Arc::clone(&tenant));
+                request.extensions_mut().insert(caller);
+                next.run(request).await
+            }
             false => {
                 count_denial();
                 let needed =
@@ -55,7 +63,7 @@ pub(super) async fn guard(
                 did,
                 status: response.status().as_u16(),
             };
-            home.audit.record(&entry, is_weighty && is_allowed);
+            tenant.audit.record(entry, is_weighty && is_allowed).await;
         }
         response
     };
@@ -66,37 +74,6 @@ pub(super) async fn guard(
             .map_err(|crash| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, crash.to_string())),
         false => Ok(served.await),
     }
-}
-
-async fn serve(
-    home: &Arc<Home>,
-    caller: Caller,
-    reach: Reach,
-    mut request: Request,
-    next: Next,
-) -> Result<Response, Problem> {
-    if reach != Reach::Door {
-        // These take only JSON, whatever `curl -d` calls it. It is `Origin` that keeps web pages out.
-        request
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    }
-    match &home.place {
-        _ if reach == Reach::Door => {}
-        Place::Here(service) => {
-            if request.method() == Method::GET || request.uri().path() == "/v1/context" {
-                service.check_running()
-            } else {
-                service.check_writable()
-            }?;
-            request.extensions_mut().insert(service.clone());
-        }
-        Place::Spread(gateway) => return Ok(gateway.forward(reach, &caller.name, request).await?),
-    }
-    request.extensions_mut().insert(Arc::clone(home));
-    request.extensions_mut().insert(Asker(caller.name.clone()));
-    request.extensions_mut().insert(caller);
-    Ok(next.run(request).await)
 }
 
 pub(super) fn count_denial() {

@@ -17,12 +17,13 @@ use serde::Serialize;
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
+use super::CallersTenant;
 use super::body::Limited;
 use super::guard::count_denial;
 use super::problem::{Detail, Problem, Refusal};
-use crate::access::{AuditEntry, Caller, Right};
-use crate::node::{Home, Node};
-use crate::service::INLINE_BYTES;
+use crate::node::{Node, Tenant};
+use deja_service::access::{AuditEntry, Caller, Right};
+use deja_service::service::INLINE_BYTES;
 
 const BATCH_BYTES: usize = 16 << 20;
 const BATCH_INPUTS: usize = 50_000;
@@ -53,18 +54,18 @@ fn too_many() -> Problem {
 
 /// Reads a body's items and takes them in. The body's room is held until they are decided.
 async fn take_batch<const LIMIT: usize>(
-    home: &Home,
+    tenant: &Tenant,
     caller: Option<&Caller>,
     body: Limited<LIMIT>,
     read: impl FnOnce(&[u8]) -> Result<Items, Problem> + Send + 'static,
 ) -> Result<(Answer, usize), Problem> {
-    home.check_room()?;
+    tenant.check_room()?;
     let may_read = caller.is_some_and(|caller| caller.may(Right::Read));
     let (items, _body) = match body.bytes.len() {
         ..INLINE_BYTES => (read(&body.bytes)?, body),
         _ => {
             let parser = PARSERS.acquire().await;
-            home.check_room()?;
+            tenant.check_room()?;
             let parsed = tokio::task::spawn_blocking(move || {
                 read(&body.bytes).map(|items| (items, body)).inspect(|_| drop(parser))
             });
@@ -91,7 +92,7 @@ async fn take_batch<const LIMIT: usize>(
     }
     count_unread(answer.refused.len());
     answer.decisions.reserve(inputs.len());
-    for (index, outcome) in indexes.into_iter().zip(home.observe(inputs).await?) {
+    for (index, outcome) in indexes.into_iter().zip(tenant.observe(inputs).await?) {
         match outcome {
             Outcome::Decided(mut decision) => {
                 if !may_read {
@@ -108,7 +109,7 @@ async fn take_batch<const LIMIT: usize>(
 }
 
 async fn take_events<const LIMIT: usize>(
-    home: &Home,
+    tenant: &Tenant,
     caller: Option<&Caller>,
     decoder: Decoder,
     body: Limited<LIMIT>,
@@ -122,7 +123,7 @@ async fn take_events<const LIMIT: usize>(
         let records = decoder.read_up_to(BATCH_INPUTS, bytes).ok_or_else(too_many)?;
         Ok(records.into_iter().map(|Record { item, input, .. }| (item, input)).collect())
     };
-    let (answer, total) = take_batch(home, caller, body, read).await?;
+    let (answer, total) = take_batch(tenant, caller, body, read).await?;
     match answer.refused.first().filter(|_| answer.refused.len() == total) {
         Some(Refusal { index, detail }) => {
             let (problem, detail) =
@@ -135,7 +136,7 @@ async fn take_events<const LIMIT: usize>(
 
 pub(super) async fn events(
     Extension(node): Extension<Arc<Node>>,
-    Extension(home): Extension<Arc<Home>>,
+    Extension(tenant): CallersTenant,
     Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     mut body: Limited<BATCH_BYTES>,
@@ -147,7 +148,7 @@ pub(super) async fn events(
         body.bytes = event;
     }
     take_events(
-        &home,
+        &tenant,
         Some(&caller),
         Decoder::new("/v1/events", Trust::Trusted, &node.formats),
         body,
@@ -164,8 +165,8 @@ pub(super) async fn webhook(
     let missing =
         || Problem::new(StatusCode::NOT_FOUND, "the settings have no [webhooks.NAME] of this name");
     let webhook = node.gate.webhooks.get(&name).ok_or_else(missing)?;
-    let (home, headers) =
-        (node.homes.get(&webhook.tenant).ok_or_else(missing)?, request.headers().clone());
+    let (tenant, headers) =
+        (node.tenants.get(&webhook.tenant).ok_or_else(missing)?, request.headers().clone());
     let unsigned = |detail: String| {
         count_denial();
         Problem::new(StatusCode::UNAUTHORIZED, detail)
@@ -175,17 +176,20 @@ pub(super) async fn webhook(
     webhook.verify(&headers, &body.bytes).map_err(unsigned)?;
 
     let answer =
-        take_events(home, None, Decoder::new(&name, Trust::Untrusted, &node.formats), body).await;
+        take_events(tenant, None, Decoder::new(&name, Trust::Untrusted, &node.formats), body).await;
     let status = answer.as_ref().map_or_else(|problem| problem.status, |_| StatusCode::OK).as_u16();
-    home.audit.record(
-        &AuditEntry {
-            time: SystemTime::now().into(),
-            did: format!("POST /v1/webhooks/{name}"),
-            who: name,
-            status,
-        },
-        false,
-    );
+    tenant
+        .audit
+        .record(
+            AuditEntry {
+                time: SystemTime::now().into(),
+                did: format!("POST /v1/webhooks/{name}"),
+                who: name,
+                status,
+            },
+            false,
+        )
+        .await;
     answer
 }
 
@@ -210,7 +214,7 @@ pub(super) async fn answer_as_otlp(request: Request, next: Next) -> Response {
 
 /// OTLP's export of logs, answered as its exporters expect.
 pub(super) async fn logs(
-    Extension(home): Extension<Arc<Home>>,
+    Extension(tenant): CallersTenant,
     Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     body: Limited<BATCH_BYTES>,
@@ -220,7 +224,7 @@ pub(super) async fn logs(
         events if events.len() > BATCH_INPUTS => Err(too_many()),
         events => Ok(events.into_iter().map(Ok).enumerate().collect()),
     };
-    let (Answer { refused, .. }, _) = take_batch(&home, Some(&caller), body, read).await?;
+    let (Answer { refused, .. }, _) = take_batch(&tenant, Some(&caller), body, read).await?;
     let reason = refused
         .first()
         .map(|Refusal { index, detail }| format!("record {index}: {detail}"))
@@ -230,30 +234,30 @@ pub(super) async fn logs(
 }
 
 pub(super) async fn recall(
-    Extension(home): Extension<Arc<Home>>,
+    Extension(tenant): CallersTenant,
     Extension(caller): Extension<Caller>,
     body: Limited<INPUT_BYTES>,
 ) -> Result<Response, Problem> {
-    take_one(&home, &caller, read_typed("/v1/recall", "deja.query", &body.bytes)).await
+    take_one(&tenant, &caller, read_typed("/v1/recall", "deja.query", &body.bytes)).await
 }
 
 pub(super) async fn feedback(
-    Extension(home): Extension<Arc<Home>>,
+    Extension(tenant): CallersTenant,
     Extension(caller): Extension<Caller>,
     body: Limited<INPUT_BYTES>,
 ) -> Result<Response, Problem> {
-    take_one(&home, &caller, read_typed("/v1/feedback", "deja.feedback", &body.bytes)).await
+    take_one(&tenant, &caller, read_typed("/v1/feedback", "deja.feedback", &body.bytes)).await
 }
 
 pub(super) async fn take_one(
-    home: &Home,
+    tenant: &Tenant,
     caller: &Caller,
     input: Result<Input, String>,
 ) -> Result<Response, Problem> {
     let outcome = match input {
         Ok(mut input) => {
             caller.sign(&mut input);
-            home.observe(vec![input]).await?.remove(0)
+            tenant.observe(vec![input]).await?.remove(0)
         }
         Err(detail) => {
             count_unread(1);

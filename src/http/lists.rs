@@ -1,16 +1,16 @@
 //! The routes that list memories, and that give them as text for a prompt.
 
 use axum::extract::Query;
-use axum::http::Uri;
 use axum::{Extension, Json};
 use deja_memory::{Listing, Selection};
 use deja_model::{Change, Filter, Kind, MemoryId, Name, Page, ScopeView, Timestamp, filled};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::CallersTenant;
 use super::problem::Problem;
-use crate::context::{Context, ContextRequest};
-use crate::{Service, ServiceError};
+use deja_service::context::{Context, ContextRequest};
+use deja_service::protocol::{change, read};
 
 const USUAL_PAGE: usize = 50;
 const MAX_PAGE: usize = 500;
@@ -104,18 +104,11 @@ impl Wanted {
 }
 
 pub(super) async fn memories(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Query(wanted): Query<Wanted>,
 ) -> Result<Json<Page>, Problem> {
     let listing = wanted.into_listing().map_err(|detail| Problem::bad_input(detail.to_owned()))?;
-    let page = service.intake().ask_memory(move |memory| memory.list(&listing)).await;
-    Ok(Json(page.map_err(ServiceError::from)?))
-}
-
-/// The one page that a request for `uri` gets, from the pages that several stores gave for it.
-pub(crate) fn merge_pages(uri: &Uri, pages: Vec<Page>) -> anyhow::Result<Page> {
-    let listing = Query::<Wanted>::try_from_uri(uri)?.0.into_listing();
-    Ok(listing.map_err(anyhow::Error::msg)?.merge(pages))
+    Ok(Json(tenant.read(read::List { listing }).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -127,20 +120,10 @@ pub(super) struct ScopesWanted {
 }
 
 pub(super) async fn scopes(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Query(ScopesWanted { after }): Query<ScopesWanted>,
 ) -> Result<Json<Vec<ScopeView>>, Problem> {
-    let read =
-        move |memory: &mut deja_memory::Memory| Ok(memory.scopes(after.as_deref(), SCOPES_SHOWN));
-    Ok(Json(service.intake().ask_memory(read).await.map_err(ServiceError::from)?))
-}
-
-/// The one list of scopes, from those that several stores gave.
-pub(crate) fn merge_scopes(lists: Vec<Vec<ScopeView>>) -> Vec<ScopeView> {
-    let mut scopes = lists.concat();
-    scopes.sort_by(|a, b| a.scope.cmp(&b.scope));
-    scopes.truncate(SCOPES_SHOWN);
-    scopes
+    Ok(Json(tenant.read(read::Scopes { after, limit: SCOPES_SHOWN }).await?))
 }
 
 /// A memory that is gone. Nothing of its text is left.
@@ -154,13 +137,9 @@ pub(super) struct Gone {
 }
 
 pub(super) async fn forgotten(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
 ) -> Result<Json<Vec<Gone>>, Problem> {
-    let ends = service
-        .intake()
-        .ask_memory(|memory| Ok(memory.forgotten(FORGOTTEN_SHOWN)))
-        .await
-        .map_err(ServiceError::from)?;
+    let ends = tenant.read(read::Forgotten { limit: FORGOTTEN_SHOWN }).await?;
     Ok(Json(
         ends.into_iter()
             .map(|(memory, end)| Gone {
@@ -174,8 +153,8 @@ pub(super) async fn forgotten(
 }
 
 pub(super) async fn context(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Json(request): Json<ContextRequest>,
 ) -> Result<Json<Context>, Problem> {
-    Ok(Json(service.context(request).await?))
+    Ok(Json(tenant.change(change::Context { request }).await?))
 }

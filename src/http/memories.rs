@@ -12,9 +12,12 @@ use deja_model::{
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::Asker;
+use super::CallersTenant;
 use super::problem::Problem;
-use crate::{Service, Status};
+use crate::Status;
+use crate::node::Tenant;
+use deja_service::access::Caller;
+use deja_service::protocol::{change, read};
 
 type Answer<T> = Result<Json<T>, Problem>;
 type Done = Result<StatusCode, Problem>;
@@ -23,31 +26,31 @@ pub(super) fn memory_id(text: &str) -> Result<MemoryId, Problem> {
     text.parse::<MemoryId>().map_err(|error| Problem::new(StatusCode::NOT_FOUND, error.to_string()))
 }
 
-async fn edit(service: &Service, edit: Edit) -> Done {
-    service.edit(edit).await?;
+async fn edit(tenant: &Tenant, edit: Edit) -> Done {
+    tenant.change(change::Apply { edit }).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 pub(super) async fn show(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Path(id): Path<String>,
 ) -> Answer<MemoryView> {
-    Ok(Json(service.memory(memory_id(&id)?).await?))
+    Ok(Json(tenant.read(read::Memory { id: memory_id(&id)? }).await?))
 }
 
 /// A stranger's file is never shown as anything that could run a script.
 pub(super) async fn media(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Path(sha256): Path<String>,
 ) -> Result<Response, Problem> {
-    let data = service.media(&sha256).await?;
+    let data = tenant.read(read::Media { sha256 }).await?;
     let content_type = deja_memory::image_type(&data).unwrap_or("application/octet-stream");
     Ok(([(header::CONTENT_TYPE, content_type), (header::CONTENT_SECURITY_POLICY, "sandbox")], data)
         .into_response())
 }
 
-pub(super) async fn delete(Extension(service): Extension<Service>, Path(id): Path<String>) -> Done {
-    edit(&service, Edit::Delete(memory_id(&id)?)).await
+pub(super) async fn delete(Extension(tenant): CallersTenant, Path(id): Path<String>) -> Done {
+    edit(&tenant, Edit::Delete(memory_id(&id)?)).await
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -59,7 +62,7 @@ pub(super) struct Pin {
 }
 
 pub(super) async fn pin(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Path(id): Path<String>,
     body: axum::body::Bytes,
 ) -> Done {
@@ -71,11 +74,11 @@ pub(super) async fn pin(
         })?
     };
     let id = memory_id(&id)?;
-    edit(&service, pin.name.map_or(Edit::Pin(id, true), |name| Edit::PinAs(id, name))).await
+    edit(&tenant, pin.name.map_or(Edit::Pin(id, true), |name| Edit::PinAs(id, name))).await
 }
 
-pub(super) async fn unpin(Extension(service): Extension<Service>, Path(id): Path<String>) -> Done {
-    edit(&service, Edit::Pin(memory_id(&id)?, false)).await
+pub(super) async fn unpin(Extension(tenant): CallersTenant, Path(id): Path<String>) -> Done {
+    edit(&tenant, Edit::Pin(memory_id(&id)?, false)).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -87,12 +90,12 @@ pub(super) struct Wording {
 }
 
 pub(super) async fn rewrite(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Path(id): Path<String>,
     Json(wording): Json<Wording>,
 ) -> Done {
     edit(
-        &service,
+        &tenant,
         Edit::Rewrite { memory: memory_id(&id)?, title: wording.title, text: wording.text },
     )
     .await
@@ -105,18 +108,18 @@ pub(super) struct Note {
 }
 
 pub(super) async fn reword_note(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Path((id, fix)): Path<(String, Name)>,
     Json(Note { text }): Json<Note>,
 ) -> Done {
-    edit(&service, Edit::Note(memory_id(&id)?, fix, Some(text))).await
+    edit(&tenant, Edit::Note(memory_id(&id)?, fix, Some(text))).await
 }
 
 pub(super) async fn remove_note(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Path((id, fix)): Path<(String, Name)>,
 ) -> Done {
-    edit(&service, Edit::Note(memory_id(&id)?, fix, None)).await
+    edit(&tenant, Edit::Note(memory_id(&id)?, fix, None)).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -127,11 +130,11 @@ pub(super) struct Split {
 }
 
 pub(super) async fn split(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Path(id): Path<String>,
     Json(split): Json<Split>,
 ) -> Done {
-    edit(&service, Edit::Split(memory_id(&id)?, split.example)).await
+    edit(&tenant, Edit::Split(memory_id(&id)?, split.example)).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -143,14 +146,14 @@ pub(super) struct Decided {
 }
 
 pub(super) async fn review(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Path(id): Path<String>,
     Json(decided): Json<Decided>,
 ) -> Done {
     let id = memory_id(&id)?;
     match (decided.ruling, decided.by) {
-        (ruling, None) => edit(&service, Edit::Review(id, ruling)).await,
-        (Ruling::Confirm, Some(by)) => edit(&service, Edit::Replace(id, by)).await,
+        (ruling, None) => edit(&tenant, Edit::Review(id, ruling)).await,
+        (Ruling::Confirm, Some(by)) => edit(&tenant, Edit::Replace(id, by)).await,
         _ => Err(Problem::bad_input("only the ruling \"confirm\" takes \"by\"".to_owned())),
     }
 }
@@ -162,20 +165,20 @@ pub(super) struct Proposed {
 }
 
 pub(super) async fn propose(
-    Extension(service): Extension<Service>,
-    Extension(Asker(by)): Extension<Asker>,
+    Extension(tenant): CallersTenant,
+    Extension(Caller { name: by, .. }): Extension<Caller>,
     Path(id): Path<String>,
     Json(Proposed { reason }): Json<Proposed>,
 ) -> Done {
-    edit(&service, Edit::Propose(memory_id(&id)?, filled!(Proposal { by, reason }))).await
+    edit(&tenant, Edit::Propose(memory_id(&id)?, filled!(Proposal { by, reason }))).await
 }
 
 pub(super) async fn retract(
-    Extension(service): Extension<Service>,
-    Extension(Asker(by)): Extension<Asker>,
+    Extension(tenant): CallersTenant,
+    Extension(Caller { name: by, .. }): Extension<Caller>,
     Path(id): Path<String>,
 ) -> Done {
-    edit(&service, Edit::Retract(memory_id(&id)?, by)).await
+    edit(&tenant, Edit::Retract(memory_id(&id)?, by)).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -185,15 +188,15 @@ pub(super) struct Mute {
 }
 
 pub(super) async fn mute(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Path(id): Path<String>,
     Json(mute): Json<Mute>,
 ) -> Done {
-    edit(&service, Edit::Mute(memory_id(&id)?, Some(mute.until))).await
+    edit(&tenant, Edit::Mute(memory_id(&id)?, Some(mute.until))).await
 }
 
-pub(super) async fn unmute(Extension(service): Extension<Service>, Path(id): Path<String>) -> Done {
-    edit(&service, Edit::Mute(memory_id(&id)?, None)).await
+pub(super) async fn unmute(Extension(tenant): CallersTenant, Path(id): Path<String>) -> Done {
+    edit(&tenant, Edit::Mute(memory_id(&id)?, None)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -207,26 +210,29 @@ pub(super) struct Asked {
 }
 
 pub(super) async fn why(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Query(Asked { id, source }): Query<Asked>,
 ) -> Answer<Why> {
-    Ok(Json(service.why(Reference { source, id }).await?))
+    Ok(Json(tenant.read(read::Why { reference: Reference { source, id } }).await?))
 }
 
-pub(super) async fn status(Extension(service): Extension<Service>) -> Answer<Status> {
-    Ok(Json(service.status().await?))
+pub(super) async fn status(Extension(tenant): CallersTenant) -> Answer<Status> {
+    Ok(Json(tenant.read(read::Status).await?))
 }
 
-pub(super) async fn learned(Extension(service): Extension<Service>) -> Answer<Learned> {
-    Ok(Json(service.learned().await?))
+pub(super) async fn learned(
+    Extension(tenant): CallersTenant,
+    Query(InScope { scope }): Query<InScope>,
+) -> Answer<Learned> {
+    Ok(Json(tenant.read(read::Learned { scope }).await?))
 }
 
-pub(super) async fn reset_learned(Extension(service): Extension<Service>) -> Done {
-    edit(&service, Edit::ResetLearning).await
+pub(super) async fn reset_learned(Extension(tenant): CallersTenant) -> Done {
+    edit(&tenant, Edit::ResetLearning).await
 }
 
-pub(super) async fn aliases(Extension(service): Extension<Service>) -> Answer<Vec<Alias>> {
-    Ok(Json(service.aliases().await?))
+pub(super) async fn aliases(Extension(tenant): CallersTenant) -> Answer<Vec<Alias>> {
+    Ok(Json(tenant.read(read::Aliases).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -241,11 +247,11 @@ pub(super) struct NewAlias {
 }
 
 pub(super) async fn set_alias(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Json(NewAlias { words, scope, weight }): Json<NewAlias>,
 ) -> Done {
     edit(
-        &service,
+        &tenant,
         Edit::Alias(filled!(Alias { scope, words, weight: weight.unwrap_or(1.0), manual: true })),
     )
     .await
@@ -261,17 +267,19 @@ pub(super) struct InScope {
 }
 
 pub(super) async fn working_memory(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     Query(InScope { scope }): Query<InScope>,
 ) -> Answer<Vec<SlotView>> {
-    Ok(Json(service.working_memory(scope).await?))
+    Ok(Json(tenant.read(read::WorkingMemory { scope }).await?))
 }
 
 pub(super) async fn hold_in_mind(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     method: Method,
     Path(id): Path<String>,
 ) -> Done {
-    service.hold_in_mind(memory_id(&id)?, method == Method::PUT).await?;
+    tenant
+        .change(change::HoldInMind { id: memory_id(&id)?, pinned: method == Method::PUT })
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,4 +1,4 @@
-//! HTTP: a thin view of the [`Service`].
+//! HTTP: a thin view of the service.
 
 mod activity;
 mod admin;
@@ -20,27 +20,28 @@ mod stream;
 use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
-use axum::routing::{get, post};
+use axum::routing::{MethodRouter, get, post};
 use axum::{Extension, Router, middleware};
 use metrics_exporter_prometheus::PrometheusHandle;
 
-pub(crate) use lists::{merge_pages, merge_scopes};
-pub(crate) use routes::Reach;
 pub(crate) use server::Server;
 
-use crate::Service;
-use crate::access::Right;
 use crate::node::Node;
+use deja_service::access::Right;
 
 /// The body of a request that carries no input.
-pub(crate) const SMALL_BODY_BYTES: usize = 64 << 10;
+const SMALL_BODY_BYTES: usize = 64 << 10;
 
-/// The name of whoever has sent a request, which goes with it to a partition too.
-#[derive(Clone)]
-pub(crate) struct Asker(pub(crate) deja_model::Name);
+/// What a handler is given to ask: the tenant of the caller, wherever its memory is.
+type CallersTenant = Extension<Arc<crate::node::Tenant>>;
 
-/// Every route. `/metrics` needs this process's recorder.
-pub(crate) fn router(node: Arc<Node>, metrics: Option<PrometheusHandle>) -> Router {
+/// Every route. `/metrics` needs this process's recorder. `mcp` makes the handler of `/mcp` from
+/// the other routes, which its tools call.
+pub(crate) fn router(
+    node: Arc<Node>,
+    metrics: Option<PrometheusHandle>,
+    mcp: impl FnOnce(Router) -> MethodRouter,
+) -> Router {
     let guard = |policy| middleware::from_fn_with_state((Arc::clone(&node), policy), guard::guard);
     let finish = |router: Router| {
         router.layer((
@@ -54,13 +55,15 @@ pub(crate) fn router(node: Arc<Node>, metrics: Option<PrometheusHandle>) -> Rout
     let guarded = routes::all().into_iter().fold(Router::new(), |router, route| {
         router.route(route.path, route.handler.route_layer(guard(route.policy)))
     });
-    let for_tools = finish(guarded.clone());
-    let mcp = post(move |request| crate::mcp::serve_http(for_tools.clone(), request));
+    let mcp = mcp(finish(guarded.clone()));
     finish(
         guarded
             .route(
                 "/mcp",
-                mcp.route_layer(guard(routes::Policy { right: Right::Read, reach: Reach::Door })),
+                mcp.route_layer(guard(routes::Policy {
+                    right: Right::Read,
+                    takes_only_json: false,
+                })),
             )
             .route("/v1/webhooks/{name}", post(inputs::webhook))
             .route("/assets/{*name}", get(inspector::asset))
@@ -68,12 +71,4 @@ pub(crate) fn router(node: Arc<Node>, metrics: Option<PrometheusHandle>) -> Rout
             .route("/healthz", get(probes::liveness))
             .route("/readyz", get(probes::readiness)),
     )
-}
-
-/// The routes that a partition answers for the workers of its cluster, who have checked the caller.
-pub(crate) fn partition_router(service: Service) -> Router {
-    let routes = routes::all().into_iter().filter(|route| route.policy.reach != Reach::Door);
-    routes
-        .fold(Router::new(), |router, route| router.route(route.path, route.handler))
-        .layer(Extension(service))
 }

@@ -9,9 +9,9 @@ use metrics_exporter_prometheus::PrometheusHandle;
 use serde_json::{Value, json};
 
 use super::problem::Problem;
-use crate::access::Caller;
 use crate::node::Node;
-use crate::settings::DEFAULT_TENANT;
+use deja_service::access::Caller;
+use deja_service::settings::DEFAULT_TENANT;
 
 pub(super) async fn liveness(
     Extension(node): Extension<Arc<Node>>,
@@ -41,7 +41,7 @@ pub(super) async fn metrics(
             "the metrics count every tenant, so they need a token of the default one",
         ));
     }
-    crate::telemetry::refresh_gauges(&node.services()).await;
+    deja_service::refresh_gauges(&node.services()).await;
     Ok((
         [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
         metrics.map(|metrics| metrics.render()).unwrap_or_default(),

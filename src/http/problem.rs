@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::openapi::ProblemDocument;
 use crate::ServiceError;
-use crate::access::Denial;
+use deja_service::access::Denial;
 
 const CONTENT_TYPE: &str = "application/problem+json";
 
@@ -57,9 +57,7 @@ impl From<ServiceError> for Problem {
                 StatusCode::SERVICE_UNAVAILABLE
             }
             ServiceError::Pending => StatusCode::ACCEPTED,
-            ServiceError::Unavailable(_) | ServiceError::DiskFull => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
+            _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         let retry_seconds =
             if let ServiceError::OverRate(wait) = error { wait.as_secs() + 1 } else { 1 };

@@ -1,5 +1,4 @@
-//! Every guarded route, with the right that it needs, whose answer it is in a cluster, and
-//! what the OpenAPI document says of it.
+//! Every guarded route, with the right that it needs and what the OpenAPI document says of it.
 
 use axum::handler::Handler;
 use axum::http::Method;
@@ -14,35 +13,15 @@ use super::{
     activity, admin, chat, feedback_page, inputs, inspector, lists, memories, probes, stream,
 };
 use crate::Status;
-use crate::access::AuditEntry;
-use crate::access::Right::{self, Admin, Ingest, Read, Review};
-use crate::context::{Context, ContextRequest};
-
-/// Who answers a request when the memory is spread over partitions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
-    /// The worker that was asked. Its handler is given the tenant, not a service.
-    Door,
-    /// The partition that gave out the id in the path.
-    Id,
-    /// The partition of the `scope` in the query or the body.
-    Scope,
-    /// The same or, with no `scope`, all partitions, with their pages merged.
-    Pages,
-    /// All partitions, with their lists of scopes merged.
-    Names,
-    /// Whichever partition knows.
-    Any,
-    /// All partitions, with their answers added up.
-    All,
-    /// None: a cluster does not have this route.
-    Alone,
-}
+use deja_service::access::AuditEntry;
+use deja_service::access::Right::{self, Admin, Ingest, Read, Review};
+use deja_service::context::{Context, ContextRequest};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Policy {
     pub(super) right: Right,
-    pub(super) reach: Reach,
+    /// Whether its body is JSON whatever its sender calls it, as `curl -d` calls it a form.
+    pub(super) takes_only_json: bool,
 }
 
 pub(super) struct Route {
@@ -57,112 +36,117 @@ fn route<T: 'static>(
     method: Method,
     path: &'static str,
     right: Right,
-    reach: Reach,
     handler: impl Handler<T, ()>,
 ) -> Route {
     let filter = MethodFilter::try_from(method.clone()).expect("the routes use the usual methods");
     Route {
         method,
         path,
-        policy: Policy { right, reach },
+        policy: Policy { right, takes_only_json: true },
         handler: on(filter, handler),
         doc: Doc::default(),
     }
 }
 
+impl Route {
+    fn heeds_content_type(mut self) -> Self {
+        self.policy.takes_only_json = false;
+        self
+    }
+}
+
 #[rustfmt::skip]
 pub(super) fn all() -> Vec<Route> {
-    use Reach::{All, Alone, Any, Door, Id, Names, Pages, Scope};
     const GET: Method = Method::GET;
     const PUT: Method = Method::PUT;
     const POST: Method = Method::POST;
     const DELETE: Method = Method::DELETE;
     vec![
-        route(POST, "/v1/events", Ingest, Door, inputs::events)
+        route(POST, "/v1/events", Ingest, inputs::events).heeds_content_type()
             .does("Take in events, facts, queries and feedback").takes::<wire::Inputs>().gives::<inputs::Answer>(),
-        route(POST, "/v1/logs", Ingest, Door, inputs::logs)
+        route(POST, "/v1/logs", Ingest, inputs::logs).heeds_content_type()
             .does("Take in OTLP logs").takes::<wire::Otlp>().gives::<wire::Otlp>(),
-        route(POST, "/v1/messages", Ingest, Door, chat::messages)
+        route(POST, "/v1/messages", Ingest, chat::messages)
             .does("Take in chat messages").takes::<chat::Conversation>().gives::<chat::Heard>(),
-        route(POST, "/v1/feedback", Ingest, Door, inputs::feedback)
+        route(POST, "/v1/feedback", Ingest, inputs::feedback)
             .does("Say what helped").takes::<wire::Feedback>().gives::<Receipt>(),
-        route(POST, "/v1/recall", Read, Door, inputs::recall)
+        route(POST, "/v1/recall", Read, inputs::recall)
             .does("Search the memory").takes::<wire::Query>().gives::<Decision>(),
-        route(POST, "/v1/context", Read, Scope, lists::context)
+        route(POST, "/v1/context", Read, lists::context)
             .does("Get text for a prompt").takes::<ContextRequest>().gives::<Context>(),
-        route(GET, "/v1/decisions", Read, Alone, stream::decisions)
+        route(GET, "/v1/decisions", Read, stream::decisions)
             .does("Watch decisions as they are made").asks::<stream::Watching>().sends("text/event-stream"),
-        route(GET, "/v1/memories", Read, Pages, lists::memories)
+        route(GET, "/v1/memories", Read, lists::memories)
             .does("List memories").asks::<lists::Wanted>().gives::<Page>(),
-        route(GET, "/v1/memories/{id}", Read, Id, memories::show)
+        route(GET, "/v1/memories/{id}", Read, memories::show)
             .does("Show a memory").gives::<MemoryView>(),
-        route(PUT, "/v1/memories/{id}", Review, Id, memories::rewrite)
+        route(PUT, "/v1/memories/{id}", Review, memories::rewrite)
             .does("Change its title and text").takes::<memories::Wording>(),
-        route(DELETE, "/v1/memories/{id}", Admin, Id, memories::delete)
+        route(DELETE, "/v1/memories/{id}", Admin, memories::delete)
             .does("Forget it"),
-        route(PUT, "/v1/memories/{id}/pin", Review, Id, memories::pin)
+        route(PUT, "/v1/memories/{id}/pin", Review, memories::pin)
             .does("Exempt it from forgetting").may_take::<memories::Pin>(),
-        route(DELETE, "/v1/memories/{id}/pin", Review, Id, memories::unpin)
+        route(DELETE, "/v1/memories/{id}/pin", Review, memories::unpin)
             .does("Take its pin off"),
-        route(PUT, "/v1/memories/{id}/mute", Review, Id, memories::mute)
+        route(PUT, "/v1/memories/{id}/mute", Review, memories::mute)
             .does("Suppress its repeats for a while").takes::<memories::Mute>(),
-        route(DELETE, "/v1/memories/{id}/mute", Review, Id, memories::unmute)
+        route(DELETE, "/v1/memories/{id}/mute", Review, memories::unmute)
             .does("End that"),
-        route(PUT, "/v1/memories/{id}/fixes/{fix}", Review, Id, memories::reword_note)
+        route(PUT, "/v1/memories/{id}/fixes/{fix}", Review, memories::reword_note)
             .does("Change one of its notes").takes::<memories::Note>(),
-        route(DELETE, "/v1/memories/{id}/fixes/{fix}", Review, Id, memories::remove_note)
+        route(DELETE, "/v1/memories/{id}/fixes/{fix}", Review, memories::remove_note)
             .does("Remove that note"),
-        route(POST, "/v1/memories/{id}/split", Review, Id, memories::split)
+        route(POST, "/v1/memories/{id}/split", Review, memories::split)
             .does("Make an example a memory of its own").takes::<memories::Split>(),
-        route(POST, "/v1/memories/{id}/review", Review, Id, memories::review)
+        route(POST, "/v1/memories/{id}/review", Review, memories::review)
             .does("Decide on a draft, a proposal or an outdated fact").takes::<memories::Decided>(),
-        route(POST, "/v1/memories/{id}/proposal", Ingest, Id, memories::propose)
+        route(POST, "/v1/memories/{id}/proposal", Ingest, memories::propose)
             .does("Ask a person to forget it").takes::<memories::Proposed>(),
-        route(POST, "/v1/memories/{id}/retraction", Ingest, Id, memories::retract)
+        route(POST, "/v1/memories/{id}/retraction", Ingest, memories::retract)
             .does("Take back what the asker alone wrote"),
-        route(GET, "/v1/scopes", Read, Names, lists::scopes)
+        route(GET, "/v1/scopes", Read, lists::scopes)
             .does("List the scopes that hold memories").asks::<lists::ScopesWanted>().lists::<ScopeView>(),
-        route(GET, "/v1/media/{sha256}", Read, Any, memories::media)
+        route(GET, "/v1/media/{sha256}", Read, memories::media)
             .does("Get an image or file").sends("*/*"),
-        route(GET, "/v1/why", Read, Any, memories::why)
+        route(GET, "/v1/why", Read, memories::why)
             .does("Say what became of an input or memory").asks::<memories::Asked>().gives::<Why>(),
-        route(GET, "/v1/forgotten", Read, All, lists::forgotten)
+        route(GET, "/v1/forgotten", Read, lists::forgotten)
             .does("List what was forgotten lately").lists::<lists::Gone>(),
-        route(GET, "/v1/status", Read, All, memories::status)
+        route(GET, "/v1/status", Read, memories::status)
             .does("Show what is held").gives::<Status>(),
-        route(GET, "/v1/learned", Read, Scope, memories::learned)
-            .does("Show what feedback has taught").gives::<Learned>(),
-        route(DELETE, "/v1/learned", Admin, All, memories::reset_learned)
+        route(GET, "/v1/learned", Read, memories::learned)
+            .does("Show what feedback has taught").asks::<memories::InScope>().gives::<Learned>(),
+        route(DELETE, "/v1/learned", Admin, memories::reset_learned)
             .does("Forget that"),
-        route(GET, "/v1/lexicon", Read, All, memories::aliases)
+        route(GET, "/v1/lexicon", Read, memories::aliases)
             .does("List the words that count as alike").lists::<Alias>(),
-        route(PUT, "/v1/lexicon", Review, Scope, memories::set_alias)
+        route(PUT, "/v1/lexicon", Review, memories::set_alias)
             .does("Enter a pair, or with the weight 0 bar it").takes::<memories::NewAlias>(),
-        route(GET, "/v1/working-memory", Read, Scope, memories::working_memory)
+        route(GET, "/v1/working-memory", Read, memories::working_memory)
             .does("List a scope's working memory").asks::<memories::InScope>().lists::<SlotView>(),
-        route(PUT, "/v1/working-memory/{id}", Review, Id, memories::hold_in_mind)
+        route(PUT, "/v1/working-memory/{id}", Review, memories::hold_in_mind)
             .does("Hold a memory there"),
-        route(DELETE, "/v1/working-memory/{id}", Review, Id, memories::hold_in_mind)
+        route(DELETE, "/v1/working-memory/{id}", Review, memories::hold_in_mind)
             .does("Drop it from there"),
-        route(GET, "/v1/activity", Read, All, activity::show)
+        route(GET, "/v1/activity", Read, activity::show)
             .does("List goals, approvals, timers and dead letters").gives::<Activity>(),
-        route(POST, "/v1/approvals/{id}", Review, Id, activity::approve)
+        route(POST, "/v1/approvals/{id}", Review, activity::approve)
             .does("Approve or reject an action").takes::<activity::Approval>(),
-        route(POST, "/v1/dead-letters/{id}", Review, Id, activity::retry)
+        route(POST, "/v1/dead-letters/{id}", Review, activity::retry)
             .does("Try a dead letter again"),
-        route(DELETE, "/v1/dead-letters/{id}", Review, Id, activity::retry)
+        route(DELETE, "/v1/dead-letters/{id}", Review, activity::retry)
             .does("Drop it"),
-        route(POST, "/v1/forget", Admin, All, admin::forget)
+        route(POST, "/v1/forget", Admin, admin::forget)
             .does("Forget all that matches").takes::<admin::Forgetting>().gives::<admin::Forgotten>(),
-        route(GET, "/v1/backup", Admin, Alone, admin::backup)
+        route(GET, "/v1/backup", Admin, admin::backup)
             .does("Get a backup").sends("application/octet-stream"),
-        route(GET, "/v1/export", Admin, Alone, admin::export)
+        route(GET, "/v1/export", Admin, admin::export)
             .does("Get an export").sends("application/jsonl"),
-        route(GET, "/v1/audit", Admin, Door, admin::audit)
+        route(GET, "/v1/audit", Admin, admin::audit)
             .does("List who did what").asks::<admin::AuditQuery>().lists::<AuditEntry>(),
-        route(GET, "/", Read, Door, inspector::page),
-        route(GET, "/feedback", Read, Any, feedback_page::show),
-        route(POST, "/feedback", Ingest, Door, feedback_page::submit),
-        route(GET, "/metrics", Read, Door, probes::metrics),
+        route(GET, "/", Read, inspector::page),
+        route(GET, "/feedback", Read, feedback_page::show),
+        route(POST, "/feedback", Ingest, feedback_page::submit).heeds_content_type(),
+        route(GET, "/metrics", Read, probes::metrics),
     ]
 }

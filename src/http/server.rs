@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::SettingsError;
-use crate::settings::HttpSettings;
+use deja_service::settings::HttpSettings;
 
 /// Further connections wait in the system's queue.
 const MAX_CONNECTIONS: usize = 2048;

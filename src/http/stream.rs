@@ -8,15 +8,16 @@ use axum::Extension;
 use axum::extract::Query;
 use axum::http::HeaderMap;
 use axum::response::sse::{Event, KeepAlive, Sse};
-use deja_brain::Stretch;
+use deja_brain::FeedPage;
 use deja_model::Action;
 use futures_util::{Stream, StreamExt, stream};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use utoipa::IntoParams;
 
+use super::CallersTenant;
 use super::problem::Problem;
-use crate::{Service, ServiceError};
+use crate::ServiceError;
 
 static WATCHERS: Semaphore = Semaphore::const_new(64);
 /// A stream ends after this long, so that its token is checked again.
@@ -40,10 +41,11 @@ fn event(kind: &'static str, next: u64) -> Event {
 }
 
 pub(super) async fn decisions(
-    Extension(service): Extension<Service>,
+    Extension(tenant): CallersTenant,
     headers: HeaderMap,
     Query(watching): Query<Watching>,
 ) -> Result<Sse<impl Stream<Item = Result<Event, Infallible>>>, Problem> {
+    let service = tenant.local_service()?.clone();
     let permit = WATCHERS.try_acquire().map_err(|_| ServiceError::Overloaded)?;
     let (now, least) =
         (service.intake().feed().watch(), watching.least.unwrap_or(Action::Suppress));
@@ -61,10 +63,10 @@ pub(super) async fn decisions(
     };
 
     let intake = service.intake().clone();
-    let stretches = stream::unfold(
+    let pages = stream::unfold(
         (resumed.unwrap_or(now), permit, service),
         move |(from, permit, service)| async move {
-            let Stretch { missed, decisions, next } =
+            let FeedPage { missed, decisions, next } =
                 service.intake().feed().read(from, least).await;
             let gap = (missed > 0)
                 .then(|| event("gap", from + missed).data(format!("{{\"missed\":{missed}}}")));
@@ -75,6 +77,6 @@ pub(super) async fn decisions(
         },
     );
     let end = async move { drop(tokio::time::timeout(LIFETIME, intake.closed()).await) };
-    Ok(Sse::new(stream::iter([opening]).chain(stretches.flatten()).take_until(end).map(Ok))
+    Ok(Sse::new(stream::iter([opening]).chain(pages.flatten()).take_until(end).map(Ok))
         .keep_alive(KeepAlive::default()))
 }

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::http::{HeaderMap, Method};
-use deja_memory::Directory;
+use deja_store::Directory;
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::access::Gate;
 use crate::client::{Away, Client};
-use crate::http::{self, Server};
+use crate::http::Server;
 use crate::node::Node;
-use crate::runtime::SharedEmbedder;
 use crate::{Runtime, RuntimeError, Settings};
+use deja_service::SharedEmbedder;
+use deja_service::access::Gate;
 
 /// Long enough for one process to close a store and another to open it.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -143,7 +143,7 @@ impl SharedStore {
             };
         let routes = |gate| -> Result<_> {
             let node = Node::around(&settings, runtime.service())?.guarded_by(gate);
-            Ok(http::router(Arc::new(node), None))
+            Ok(crate::mcp::router(Arc::new(node), None))
         };
 
         // Commands, the inspector and further agents reach the store here while this has it.

@@ -12,14 +12,18 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::Response;
+use axum::routing::post;
+use metrics_exporter_prometheus::PrometheusHandle;
 use rmcp::ServiceExt;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
-use crate::access::{AGENT_HEADER, TENANT_HEADER};
 use crate::client::Client;
+use crate::http;
+use crate::node::Node;
 pub(crate) use backend::{Backend, SharedStore};
 pub(crate) use code::CodeTools;
+use deja_service::access::{AGENT_HEADER, TENANT_HEADER};
 use tools::Tools;
 
 /// What an agent is called that has no token and gives no name.
@@ -39,8 +43,13 @@ pub(crate) async fn serve_stdio(backend: Backend, code: Option<CodeTools>) -> an
     }
 }
 
+/// Every HTTP route, with `/mcp` among them.
+pub(crate) fn router(node: Arc<Node>, metrics: Option<PrometheusHandle>) -> Router {
+    http::router(node, metrics, |routes| post(move |request| serve_http(routes.clone(), request)))
+}
+
 /// Answers one request of streamable HTTP. There are no sessions, so any worker can answer any.
-pub(crate) async fn serve_http(routes: Router, request: Request) -> Response {
+async fn serve_http(routes: Router, request: Request) -> Response {
     let passed_on = [header::AUTHORIZATION.as_str(), TENANT_HEADER, AGENT_HEADER];
     let mut headers: HeaderMap = request
         .headers()

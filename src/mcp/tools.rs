@@ -19,7 +19,7 @@ use super::arguments::{
 };
 use super::{Backend, CodeTools};
 use crate::client::with_query;
-use crate::context::{Context, PREFACE, QUOTE_BYTES, Quote, quoted};
+use deja_service::context::{Context, PREFACE, QUOTE_BYTES, Quote, quoted};
 
 const SOURCE: &str = "mcp";
 const USUAL_RESULTS: u8 = 5;

@@ -1,12 +1,10 @@
-//! One process: its tenants, the runtimes that serve them, and the door in front.
+//! One process: its tenants, the runtimes that serve them, and who may reach them.
 //!
 //! Tenants share nothing but the embedder's threads. Each has a runtime and a store of its own, or
 //! in a cluster several, of which this process holds some.
 
-mod home;
-mod inlet;
-mod rate;
 mod sources;
+mod tenant;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,21 +13,19 @@ use deja_bus::format::Formats;
 use deja_model::Name;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use home::{Home, Place};
-pub(crate) use inlet::SourceInlet;
-pub(crate) use rate::Rate;
 pub(crate) use sources::Sources;
+pub(crate) use tenant::{Place, Tenant};
 
-use crate::access::Gate;
-use crate::cluster::Worker;
-use crate::health::Phase;
-use crate::runtime::SharedEmbedder;
-use crate::settings::tenant_or_default;
 use crate::{Runtime, RuntimeError, Service, Settings};
+use deja_cluster::Worker;
+use deja_service::SharedEmbedder;
+use deja_service::access::Gate;
+use deja_service::health::Phase;
+use deja_service::settings::tenant_or_default;
 
 /// What requests are served from.
 pub(crate) struct Node {
-    pub(crate) homes: BTreeMap<Name, Arc<Home>>,
+    pub(crate) tenants: BTreeMap<Name, Arc<Tenant>>,
     pub(crate) gate: Gate,
     pub(crate) formats: Formats,
     worker: Option<Arc<Worker>>,
@@ -42,14 +38,14 @@ pub(crate) struct Running {
 }
 
 impl Node {
-    /// One runtime with no door, for a command on a stopped daemon's store.
+    /// One runtime that anyone may use, for a command on a stopped daemon's store.
     pub(crate) fn around(settings: &Settings, service: Service) -> Result<Self, RuntimeError> {
-        let homes = [(
+        let tenants = [(
             tenant_or_default(&settings.tenant).into(),
-            Arc::new(Home::new(settings, Place::Here(service))?),
+            Arc::new(Tenant::new(settings, Place::Local(service))?),
         )]
         .into();
-        Ok(Self { homes, gate: Gate::open(settings), formats: settings.formats(), worker: None })
+        Ok(Self { tenants, gate: Gate::open(settings), formats: settings.formats(), worker: None })
     }
 
     pub(crate) fn guarded_by(self, gate: Gate) -> Self {
@@ -64,21 +60,21 @@ impl Node {
             .is_on()
             .then(|| Worker::new(settings, embedder.clone()))
             .transpose()?;
-        let (mut homes, mut runtimes) = (BTreeMap::new(), Vec::new());
+        let (mut tenants, mut runtimes) = (BTreeMap::new(), Vec::new());
         for name in settings.tenant_names() {
             let own = settings.of_tenant(name)?;
             let place = match &worker {
-                Some(worker) => Place::Spread(worker.gateway(&own)),
+                Some(worker) => Place::Cluster(worker.gateway(&own)),
                 None => {
                     let runtime =
                         Runtime::builder(own.clone()).sharing(embedder.clone()).start()?;
-                    Place::Here(runtimes.push_mut(runtime).service())
+                    Place::Local(runtimes.push_mut(runtime).service())
                 }
             };
-            homes.insert(name.into(), Arc::new(Home::new(&own, place)?));
+            tenants.insert(name.into(), Arc::new(Tenant::new(&own, place)?));
         }
         Ok(Running {
-            node: Arc::new(Self { homes, gate, formats: settings.formats(), worker }),
+            node: Arc::new(Self { tenants, gate, formats: settings.formats(), worker }),
             runtimes,
         })
     }
@@ -87,14 +83,14 @@ impl Node {
     pub(crate) fn services(&self) -> Vec<Service> {
         match &self.worker {
             Some(worker) => worker.services(),
-            None => self.homes.values().filter_map(|home| home.service().cloned()).collect(),
+            None => self.tenants.values().filter_map(|tenant| tenant.service().cloned()).collect(),
         }
     }
 
     pub(crate) fn liveness(&self) -> Result<(), String> {
         self.services()
             .iter()
-            .try_for_each(|service| service.health().liveness(service.intake().pulse()))
+            .try_for_each(|service| service.health().liveness(service.intake().load()))
     }
 
     /// Each thing that is not ready. A worker can route requests whatever state its partitions are in.

@@ -7,9 +7,10 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Node, SourceInlet};
-use crate::settings::tenant_or_default;
+use super::Node;
 use crate::{Settings, SettingsError};
+use deja_service::SourceInlet;
+use deja_service::settings::tenant_or_default;
 
 /// Sources that readiness waits for already, and that have not started yet.
 pub(crate) struct Sources(Vec<BoxFuture<'static, ()>>);
@@ -24,10 +25,10 @@ impl Sources {
         let masker = Masker::new(&settings.masking.kinds);
         let port =
             |is_wanted: bool, via: &'static str, tenant: &str| -> Option<Port<SourceInlet>> {
-                let home = node.homes.get(tenant_or_default(tenant)).filter(|_| is_wanted)?;
-                let link = home.service()?.health().link(via);
+                let tenant = node.tenants.get(tenant_or_default(tenant)).filter(|_| is_wanted)?;
+                let link = tenant.service()?.health().link(via);
                 Some(Port {
-                    inlet: home.inlet()?,
+                    inlet: tenant.inlet()?,
                     link,
                     formats: settings.formats(),
                     masker: masker.clone(),

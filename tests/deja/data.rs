@@ -58,7 +58,7 @@ fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
     let names =
         folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     names
-        .filter(|name| deja_memory::is_store_file(name))
+        .filter(|name| deja_store::is_store_file(name))
         .map(|name| (name.clone(), std::fs::read(folder.join(name)).unwrap()))
         .collect()
 }

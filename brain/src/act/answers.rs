@@ -10,6 +10,7 @@ use super::Act;
 use super::effect::{Effect, Work};
 use super::inbox::Chain;
 use super::outbox::OUTBOX_FULL;
+use crate::attention::Attention;
 
 /// The most actions, facts, pins or used memories in one answer.
 const MAX_LISTED: usize = 16;
@@ -47,7 +48,12 @@ pub(super) fn check_size(answer: &Answer) -> Result<(), String> {
 
 impl Act {
     /// An answer is used whole, or not at all.
-    pub(super) fn take_answer(&mut self, question: &Effect, answer: Answer) -> Result<(), String> {
+    pub(super) fn take_answer(
+        &mut self,
+        attention: &mut Attention,
+        question: &Effect,
+        answer: Answer,
+    ) -> Result<(), String> {
         let (situation, mut chain) = (&question.situation, question.chain.clone());
         if chain.goal.is_some_and(|goal| self.goals.get(goal).is_none()) {
             return Ok(());
@@ -60,14 +66,14 @@ impl Act {
             (done, failed) => done.clone().map(Ok).or_else(|| failed.clone().map(Err)),
         };
         if let (None, Some(title)) = (chain.goal, &answer.goal) {
-            chain.goal = Some(self.start_goal(title, question)?);
+            chain.goal = Some(self.start_goal(attention, title, question)?);
         } else if chain.goal.is_none() && ending.is_some() {
             return Err("there is no goal to end; \"goal\" starts one".to_owned());
         }
         if let Some(Err(spent)) =
             chain.goal.map(|goal| self.charge_goal(goal, &answer, ending.is_some()))
         {
-            chain.goal.inspect(|&goal| self.end_goal(goal, Err(spent)));
+            chain.goal.inspect(|&goal| self.end_goal(attention, goal, Err(spent)));
             return Ok(());
         }
         // What goes out with a goal's last word outlives it, and wakes no one.
@@ -76,7 +82,7 @@ impl Act {
         } else {
             chain.clone()
         };
-        self.carry_out(&answer, situation, later, Some(&question.target));
+        self.carry_out(attention, &answer, situation, later, Some(&question.target));
         if chain.goal.is_none() && !answer.used.is_empty() {
             self.credit_use(&answer, situation);
         }
@@ -87,15 +93,15 @@ impl Act {
         let stranded = || Err("its agent left it with nothing to wait for".to_owned());
         if let Some((goal, ending)) = chain.goal.zip(ending.or_else(|| is_stranded.then(stranded)))
         {
-            self.end_goal(goal, ending);
+            self.end_goal(attention, goal, ending);
         }
         Ok(())
     }
 
     fn check_call(&self, agent: &str, call: &Call) -> Result<(), String> {
-        let allowed = self.repertoire.agents.get(agent).map_or(&[][..], |agent| &agent.actions);
+        let allowed = self.definitions.agents.get(agent).map_or(&[][..], |agent| &agent.actions);
         let Some(action) =
-            self.repertoire.actions.get(&call.name).filter(|_| allowed.contains(&call.name))
+            self.definitions.actions.get(&call.name).filter(|_| allowed.contains(&call.name))
         else {
             return Err(format!(
                 "{:?} is not among agents.{agent}.actions, {allowed:?}",
@@ -113,9 +119,16 @@ impl Act {
     }
 
     /// The agent is dead or made no sense, so deja does what it would have done without one.
-    pub(super) fn take_default(&mut self, question: &Effect, problem: &str) {
+    pub(super) fn take_default(
+        &mut self,
+        attention: &mut Attention,
+        question: &Effect,
+        problem: &str,
+    ) {
         match question.chain.goal {
-            Some(goal) => self.end_goal(goal, Err(format!("the agent failed: {problem}"))),
+            Some(goal) => {
+                self.end_goal(attention, goal, Err(format!("the agent failed: {problem}")))
+            }
             None if question.chain.may_notify
                 && question.situation.decision.action != Action::Escalate =>
             {
@@ -134,6 +147,7 @@ impl Act {
 
     pub(super) fn carry_out(
         &mut self,
+        attention: &mut Attention,
         answer: &Answer,
         situation: &Situation,
         chain: Chain,
@@ -143,10 +157,10 @@ impl Act {
         answer
             .unpin
             .iter()
-            .for_each(|&memory| self.attention.edit(scope, |working, _| working.unpin(memory)));
+            .for_each(|&memory| attention.edit(scope, |working, _| working.unpin(memory)));
         for &memory in &answer.pin {
             // A pin is a hint, and must not hold up what comes with it.
-            if let Err(full) = self.make_pin(scope, memory) {
+            if let Err(full) = self.make_pin(attention, scope, memory) {
                 tracing::warn!(%memory, "cannot pin: {full}");
             }
         }
@@ -154,7 +168,7 @@ impl Act {
             let mut input = own_input(Input::fact(fact), situation);
             input.source =
                 agent.map_or("deja/rules".into(), |agent| format!("deja/{agent}").into());
-            input.author = agent.and_then(|agent| self.repertoire.act.author(agent));
+            input.author = agent.and_then(|agent| self.definitions.act.author(agent));
             self.send_own(now, input, Chain::default(), None);
         }
         let next = Chain {
@@ -179,7 +193,7 @@ impl Act {
             );
             effect.nth = nth;
             effect.awaits_approval =
-                self.repertoire.actions.get(name).is_some_and(|action| action.approval);
+                self.definitions.actions.get(name).is_some_and(|action| action.approval);
             let is_twin = |other: &Effect| {
                 other.awaits_approval
                     && (&other.target, &other.work, other.chain.root, other.chain.goal)

@@ -9,7 +9,7 @@ use super::inbox::Chain;
 const MAX_DEAD_LETTERS: usize = 500;
 
 impl Act {
-    pub(super) fn bury(&mut self, id: u64, mut effect: Effect, problem: String) {
+    pub(super) fn add_dead_letter(&mut self, id: u64, mut effect: Effect, problem: String) {
         tracing::warn!(id, target = %effect.target, problem, "gave up on an effect; `deja activity` lists it");
         metrics::counter!("deja_dead_letters_total").increment(1);
         let dead = &mut self.outbox.dead;
@@ -27,17 +27,17 @@ impl Act {
             self.next_id(),
             Effect::new(culprit.clone(), Work::Report, situation.clone(), Chain::default()),
         );
-        self.bury(id, Effect { made: self.now, ..effect }, problem);
+        self.add_dead_letter(id, Effect { made: self.now, ..effect }, problem);
     }
 
     /// Drops a dead letter or, with `retry`, tries it afresh. Says whether there was one.
-    pub fn clear_dead_letter(&mut self, id: u64, retry: bool) -> bool {
+    pub(crate) fn clear_dead_letter(&mut self, id: u64, retry: bool) -> bool {
         let Some(effect) = self.outbox.dead.remove(id) else { return false };
         if retry && effect.work != Work::Report {
             // Its goal has moved on, and approval is asked for again.
             let needs_approval = matches!(effect.work, Work::Call(_))
                 && self
-                    .repertoire
+                    .definitions
                     .actions
                     .get(&effect.target)
                     .is_some_and(|action| action.approval);
@@ -52,7 +52,7 @@ impl Act {
                     ..effect
                 },
             );
-            self.outbox.stir();
+            self.outbox.mark_changed();
         }
         true
     }

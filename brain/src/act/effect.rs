@@ -116,7 +116,7 @@ impl Effect {
 /// An effect that is durable, and is to be carried out now.
 #[derive(Debug, Clone)]
 pub struct Dispatch {
-    /// For [`Act::settle`](super::Act::settle).
+    /// For [`Settle`](crate::protocol::change::Settle).
     pub id: u64,
     /// The same on every attempt, and after a restart.
     pub key: String,
@@ -129,7 +129,7 @@ pub struct Dispatch {
 }
 
 /// What came of an attempt that got through.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Attempted {
     /// The agent answered.
     Answered(Box<Answer>),
@@ -138,7 +138,7 @@ pub enum Attempted {
 }
 
 /// An attempt that did not get through.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Failure {
     /// It may pass. The receiver may have said how long to wait.
     Passing(String, Option<Duration>),

@@ -5,9 +5,10 @@ use deja_model::{Decision, Filter, MemoryId, Name, Recalled, Situation};
 
 use super::Act;
 use super::effect::{Effect, Work};
+use crate::attention::Attention;
 
 impl Act {
-    pub(crate) fn erase(&mut self, erased: &Erased) {
+    pub(crate) fn erase(&mut self, attention: &mut Attention, erased: &Erased) {
         let is_gone = |memory: MemoryId| erased.memories.contains(&memory);
         let is_in_scope = |scope: &Name| {
             erased.scopes.iter().any(|erased| erased.as_ref().is_none_or(|erased| erased == scope))
@@ -38,8 +39,8 @@ impl Act {
         };
 
         self.published.remove_where(|it| it.memory.is_some_and(is_stale) || has_quotes(it));
-        self.attention.forget(is_gone);
-        self.attention.drop_scopes(is_in_scope);
+        attention.forget(is_gone);
+        attention.drop_scopes(is_in_scope);
 
         let goes = |effect: &Effect| is_about(&effect.situation) || is_gone(effect.chain.root);
         self.outbox.effects.ids_where(goes).into_iter().for_each(|id| _ = self.outbox.remove(id));

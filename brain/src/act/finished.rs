@@ -3,15 +3,15 @@
 use deja_model::MemoryId;
 
 use super::table::Table;
-use crate::shelf::{Drawer, Stored, Writes};
+use crate::records::{RecordKind, Records, Writes};
 
 const MAX_MEMORIES: usize = 1024;
 
 pub(super) struct FinishedWork(Table<()>);
 
 impl FinishedWork {
-    pub(super) fn load(stored: &Stored) -> serde_json::Result<Self> {
-        Table::load(stored, Drawer::FinishedWork, usize::MAX).map(Self)
+    pub(super) fn load(records: &Records) -> serde_json::Result<Self> {
+        Table::load(records, RecordKind::FinishedWork, usize::MAX).map(Self)
     }
 
     /// When there is no room, the oldest memory gives way.

@@ -10,6 +10,7 @@ use super::Act;
 use super::effect::Effect;
 use super::inbox::Chain;
 use crate::PinsFull;
+use crate::attention::Attention;
 
 const QUOTE_BYTES: usize = 200;
 /// The steps that an episode tells: the last ones, which say how it ended.
@@ -29,16 +30,21 @@ pub(super) struct OpenGoal {
 
 impl Act {
     /// The pins that no goal holds.
-    fn loose_pins(&self, scope: &str) -> Vec<MemoryId> {
-        let mut pins = self.attention.get(scope).map(|working| working.pins()).unwrap_or_default();
+    fn loose_pins(&self, attention: &Attention, scope: &str) -> Vec<MemoryId> {
+        let mut pins = attention.get(scope).map(|working| working.pins()).unwrap_or_default();
         pins.retain(|&pin| self.goals.iter().all(|(_, goal)| goal.memory != pin));
         pins
     }
 
     /// Pins a memory, if need be in place of the stalest that no goal holds.
-    pub(super) fn make_pin(&mut self, scope: &Name, memory: MemoryId) -> Result<(), PinsFull> {
-        let (stalest, now) = (self.loose_pins(scope).first().copied(), self.now);
-        self.attention.edit(scope, |working, slots| {
+    pub(super) fn make_pin(
+        &mut self,
+        attention: &mut Attention,
+        scope: &Name,
+        memory: MemoryId,
+    ) -> Result<(), PinsFull> {
+        let (stalest, now) = (self.loose_pins(attention, scope).first().copied(), self.now);
+        attention.edit(scope, |working, slots| {
             working.pin(memory, now, slots).or_else(|full| {
                 working.unpin(stalest.ok_or(full)?);
                 working.pin(memory, now, slots)
@@ -46,16 +52,21 @@ impl Act {
         })
     }
 
-    pub(super) fn start_goal(&mut self, title: &str, question: &Effect) -> Result<u64, String> {
+    pub(super) fn start_goal(
+        &mut self,
+        attention: &mut Attention,
+        title: &str,
+        question: &Effect,
+    ) -> Result<u64, String> {
         let (mut prompt, now) = (question.situation.clone(), self.now);
         let memory = prompt.decision.memory.unwrap_or_default();
         if self.goals.is_full() {
             return Err("too many goals are open already".to_owned());
         }
-        let was_pinned = self.loose_pins(&prompt.input.scope).contains(&memory);
-        self.make_pin(&prompt.input.scope, memory)
+        let was_pinned = self.loose_pins(attention, &prompt.input.scope).contains(&memory);
+        self.make_pin(attention, &prompt.input.scope, memory)
             .map_err(|full| format!("the goal cannot be pinned: {full}"))?;
-        let (id, limits) = (self.next_id(), &self.repertoire.act);
+        let (id, limits) = (self.next_id(), &self.definitions.act);
         let view = filled!(Goal {
             id,
             title: clip(title, QUOTE_BYTES).to_owned(),
@@ -115,7 +126,12 @@ impl Act {
     }
 
     /// Ends a goal with its summary, or with the reason why it failed.
-    pub(super) fn end_goal(&mut self, id: u64, ending: Result<String, String>) {
+    pub(super) fn end_goal(
+        &mut self,
+        attention: &mut Attention,
+        id: u64,
+        ending: Result<String, String>,
+    ) {
         let Some(OpenGoal { view, memory, mut prompt, was_pinned, used, may_notify }) =
             self.goals.remove(id)
         else {
@@ -136,7 +152,7 @@ impl Act {
         }
         if !was_pinned && self.goals.iter().all(|(_, other)| other.memory != memory) {
             // What is cured leaves working memory, so that the same event again is a new occurrence.
-            self.attention.edit(&view.scope, |working, _| {
+            attention.edit(&view.scope, |working, _| {
                 if ending.is_ok() {
                     _ = working.forget(|held| held == memory)
                 } else {
@@ -155,7 +171,7 @@ impl Act {
             (view.prompt.clone(), labels::EPISODE.into(), Some(memory));
         (episode.scope, episode.subject) = (view.scope.clone(), prompt.input.subject.clone());
         episode.source = format!("deja/{}", view.agent).into();
-        episode.author = self.repertoire.act.author(&view.agent);
+        episode.author = self.definitions.act.author(&view.agent);
         episode.attrs.set("outcome", outcome);
         let about = self.send_own(self.now, episode, Chain::default(), None);
         match ending {

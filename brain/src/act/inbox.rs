@@ -76,30 +76,30 @@ impl Act {
     /// Brings the inbox in line with the schedules of the settings. A turn that was missed while
     /// deja was down comes once.
     pub(super) fn arm_schedules(&mut self) {
-        let repertoire = std::sync::Arc::clone(&self.repertoire);
+        let definitions = std::sync::Arc::clone(&self.definitions);
         let mut dues = std::collections::BTreeMap::new();
         for id in self.inbox.ids_where(|own| own.schedule.is_some()) {
             dues.extend(self.inbox.remove(id).and_then(|own| Some((own.schedule?, own.due))));
         }
-        for (name, schedule) in &repertoire.schedules {
+        for (name, schedule) in &definitions.schedules {
             let next = self.now.after(schedule.every.0);
             self.arm_at(name, dues.get(name).map_or(next, |&due| due.min(next)));
         }
     }
 
     fn arm(&mut self, name: &Name) {
-        if let Some(schedule) = self.repertoire.schedules.get(name) {
+        if let Some(schedule) = self.definitions.schedules.get(name) {
             self.arm_at(name, self.now.after(schedule.every.0));
         }
     }
 
     fn arm_at(&mut self, name: &Name, due: Timestamp) {
-        let schedule = &self.repertoire.schedules[name];
+        let schedule = &self.definitions.schedules[name];
         let mut input =
             Input::event(if schedule.text.is_empty() { name.as_str() } else { &schedule.text });
         (input.label, input.subject, input.scope) =
             (labels::SCHEDULE.into(), name.clone(), schedule.scope.clone());
-        let agent = [&schedule.agent, &self.repertoire.act.agent]
+        let agent = [&schedule.agent, &self.definitions.act.agent]
             .into_iter()
             .find(|agent| !agent.is_empty())
             .cloned();

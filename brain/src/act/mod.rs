@@ -1,6 +1,6 @@
 //! The act phase: triage, rules, agents, goals, and the effects that they lead to.
 //!
-//! Like the rest of the mind it does no I/O. Effects wait in a durable outbox for whoever carries
+//! It does no I/O. Effects wait in a durable outbox for whoever carries
 //! them out, and what comes of them returns through a durable inbox as input.
 
 mod answers;
@@ -31,10 +31,11 @@ use parking_lot::RwLock;
 
 pub use effect::{Attempted, Dispatch, Failure, Work};
 pub use rules::{Rules, RulesError};
-pub use settings::{ActSettings, ActionSettings, AgentSettings, Repertoire, ScheduleSettings};
+pub use settings::{ActSettings, ActionSettings, AgentSettings, Definitions, ScheduleSettings};
 
 use crate::attention::Attention;
-use crate::shelf::{Drawer, Stored, Writes};
+use crate::records::{RecordKind, Records, Writes};
+use crate::triage::triage;
 use effect::Effect;
 use finished::FinishedWork;
 use goals::OpenGoal;
@@ -44,7 +45,7 @@ use published::Published;
 use rules::Facts;
 use table::Table;
 
-/// What the shelf's room is divided by. The dead letters get the eighth that is left.
+/// What the room for records is divided by. The dead letters get the eighth that is left.
 const OUTBOX_SHARE: usize = 2;
 const INBOX_SHARE: usize = 6;
 const PUBLISHED_SHARE: usize = 12;
@@ -55,21 +56,20 @@ pub type SharedRules = Arc<RwLock<Arc<Rules>>>;
 
 /// What the act phase is given, and keeps across restarts.
 #[derive(Clone, Default)]
-pub struct Conduct {
+pub struct ActConfig {
     /// Its settings.
-    pub repertoire: Arc<Repertoire>,
+    pub definitions: Arc<Definitions>,
     /// Its rules.
     pub rules: SharedRules,
 }
 
 /// The act phase's state.
-pub struct Act {
-    repertoire: Arc<Repertoire>,
+pub(crate) struct Act {
+    definitions: Arc<Definitions>,
     rules: SharedRules,
     /// Without it, as in a replay, effects are only shown.
     is_live: bool,
     pub(crate) now: Timestamp,
-    pub(crate) attention: Attention,
     last_id: u64,
     outbox: Outbox,
     inbox: Table<Own>,
@@ -82,32 +82,30 @@ pub struct Act {
 }
 
 impl Act {
-    /// `shelf_bytes` is what the act phase's records may take of the disk budget.
+    /// `max_bytes` is what the act phase's records may take of the disk budget.
     pub(crate) fn load(
-        conduct: &Conduct,
-        attention: Attention,
-        stored: &Stored,
-        shelf_bytes: usize,
+        config: &ActConfig,
+        records: &Records,
+        max_bytes: usize,
         now: Timestamp,
         is_live: bool,
     ) -> serde_json::Result<Self> {
-        let last_id = stored
-            .records(Drawer::LastId)
+        let last_id = records
+            .records(RecordKind::LastId)
             .map(|(_, bytes)| serde_json::from_slice(bytes))
             .next()
             .transpose()?;
         let mut act = Self {
-            repertoire: Arc::clone(&conduct.repertoire),
-            rules: Arc::clone(&conduct.rules),
+            definitions: Arc::clone(&config.definitions),
+            rules: Arc::clone(&config.rules),
             is_live,
             now,
-            attention,
             last_id: last_id.unwrap_or(0),
-            outbox: Outbox::load(stored, shelf_bytes / OUTBOX_SHARE)?,
-            inbox: Table::load(stored, Drawer::Inbox, shelf_bytes / INBOX_SHARE)?,
-            goals: Table::load(stored, Drawer::Goal, shelf_bytes / GOALS_SHARE)?,
-            finished: FinishedWork::load(stored)?,
-            published: Published::load(stored, shelf_bytes / PUBLISHED_SHARE)?,
+            outbox: Outbox::load(records, max_bytes / OUTBOX_SHARE)?,
+            inbox: Table::load(records, RecordKind::Inbox, max_bytes / INBOX_SHARE)?,
+            goals: Table::load(records, RecordKind::Goal, max_bytes / GOALS_SHARE)?,
+            finished: FinishedWork::load(records)?,
+            published: Published::load(records, max_bytes / PUBLISHED_SHARE)?,
             storms: notices::Storms::default(),
             runaways: runaway::Runaways::default(),
             writes: Writes::default(),
@@ -120,15 +118,29 @@ impl Act {
 
     fn next_id(&mut self) -> u64 {
         self.last_id += 1;
-        self.writes.set(Drawer::LastId, 0, Some(self.last_id.to_string().into_bytes()));
+        self.writes.set(RecordKind::LastId, 0, Some(self.last_id.to_string().into_bytes()));
         self.last_id
     }
 
-    /// Lets the rules and agents have their say on an input that triage has given its default action.
+    /// Chooses what to do about an event, fact or query.
     ///
     /// `own` names its inbox entry, if deja sent it itself.
-    pub(crate) fn react(
+    pub(crate) fn decide(
         &mut self,
+        attention: &mut Attention,
+        input: &Input,
+        mut sighting: Sighting,
+        was_in_mind: bool,
+        own: Option<u64>,
+    ) -> Decision {
+        sighting.decision.action = triage(input, &sighting, was_in_mind);
+        self.react(attention, input, sighting, own)
+    }
+
+    /// Lets the rules and agents have their say on an input that triage has given its default action.
+    fn react(
+        &mut self,
+        attention: &mut Attention,
         input: &Input,
         mut sighting: Sighting,
         own: Option<u64>,
@@ -171,7 +183,7 @@ impl Act {
                 && sighting.severity < Severity::Warning
                 && !is_own
                 && !is_silenced
-                && sighting.per_minute <= self.repertoire.act.runaway_limit as f32);
+                && sighting.per_minute <= self.definitions.act.runaway_limit as f32);
         if rule.is_none() && !is_addressed && !is_work {
             return sighting.decision;
         }
@@ -181,7 +193,7 @@ impl Act {
         let is_request = sighting.is_another_request;
         let is_urgent = sighting.decision.action == Action::Escalate;
         let may_notify = is_loud && (is_urgent || (is_fresh && is_warm));
-        let act = &self.repertoire.act;
+        let act = &self.definitions.act;
         if rule.is_none() && !is_addressed && act.agent.is_empty() && act.notify.is_empty() {
             sighting.decision.notify = may_notify;
             return sighting.decision;
@@ -198,14 +210,14 @@ impl Act {
 
         // Nothing is done today about what happened long ago.
         let default_agent =
-            Some(self.repertoire.act.agent.clone()).filter(|name| !name.is_empty() && is_work);
+            Some(self.definitions.act.agent.clone()).filter(|name| !name.is_empty() && is_work);
         let agent = chain
             .agent
             .clone()
             .or_else(|| rule.map_or(default_agent, |rule| rule.agent.clone()))
             .filter(|_| is_fresh);
         if let Some(rule) = rule.filter(|_| is_fresh) {
-            self.apply_rule(rule, &mut situation, &chain);
+            self.apply_rule(attention, rule, &mut situation, &chain);
         }
         let is_asked =
             agent.is_some_and(|agent| self.consult(agent, &mut situation, &chain, is_request));
@@ -227,7 +239,13 @@ impl Act {
         }
     }
 
-    fn apply_rule(&mut self, rule: &rules::Rule, situation: &mut Situation, chain: &Chain) {
+    fn apply_rule(
+        &mut self,
+        attention: &mut Attention,
+        rule: &rules::Rule,
+        situation: &mut Situation,
+        chain: &Chain,
+    ) {
         let mut answer = rule.answer.clone();
         answer.pin.extend(situation.decision.memory.filter(|_| rule.pins));
         if answer != deja_model::Answer::default() && self.may_act(&rule.name, situation, chain) {
@@ -238,7 +256,7 @@ impl Act {
             );
             match self.check_room(&answer) {
                 _ if !self.is_live => {}
-                Ok(()) => self.carry_out(&answer, situation, chain.clone(), None),
+                Ok(()) => self.carry_out(attention, &answer, situation, chain.clone(), None),
                 Err(problem) => self.report(&rule.name, situation, problem),
             }
         }
@@ -281,17 +299,17 @@ impl Act {
     }
 
     /// In a replay, the memory's clock is the only one.
-    pub(crate) fn hear_clock(&mut self, now: Timestamp) {
+    pub(crate) fn follow_input_clock(&mut self, now: Timestamp) {
         if !self.is_live {
             self.now = now;
         }
     }
 
     /// Takes the wall clock's time, and ends the goals that are out of it.
-    pub(crate) fn advance(&mut self, now: Timestamp) {
+    pub(crate) fn advance(&mut self, attention: &mut Attention, now: Timestamp) {
         self.now = now;
         for id in self.goals.ids_where(|goal| goal.view.deadline <= now) {
-            self.end_goal(id, Err("it ran out of time".to_owned()));
+            self.end_goal(attention, id, Err("it ran out of time".to_owned()));
         }
     }
 
@@ -305,12 +323,12 @@ impl Act {
     }
 
     /// Goes on with ids from here, so that those of several brains do not collide.
-    pub fn number_from(&mut self, id: u64) {
+    pub(crate) fn number_from(&mut self, id: u64) {
         self.last_id = self.last_id.max(id);
     }
 
     /// All that is under way.
-    pub fn activity(&self) -> Activity {
+    pub(crate) fn activity(&self) -> Activity {
         let mut activity = self.outbox.activity();
         activity.goals = self.goals.iter().map(|(_, goal)| goal.view.clone()).collect();
         let timers = self.inbox.iter().filter(|(_, own)| own.due > self.now);
@@ -321,7 +339,6 @@ impl Act {
     }
 
     pub(crate) fn flush(&mut self, writes: &mut Writes) {
-        self.attention.flush(writes);
         self.outbox.flush(writes);
         self.finished.flush(writes);
         self.published.flush(writes);

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use deja_memory::Sighting;
+use deja_memory::{Lru, Sighting, lru_of};
 use deja_model::{Action, Attrs, Name, Severity, Situation, Timestamp, clip};
-use foldhash::HashMap;
 
 use super::Act;
 use super::effect::{Effect, Work};
@@ -26,12 +25,17 @@ struct Storm {
 }
 
 /// By scope and urgency, so that noise never holds back what is critical.
-#[derive(Default)]
-pub(super) struct Storms(HashMap<(Name, bool), Storm>);
+pub(super) struct Storms(Lru<(Name, bool), Storm>);
+
+impl Default for Storms {
+    fn default() -> Self {
+        Self(lru_of(MAX_STORMS))
+    }
+}
 
 impl Act {
     pub(super) fn is_backfill(&self, sighting: &Sighting) -> bool {
-        self.is_live && self.now.since(sighting.time) > self.repertoire.act.backfill.0
+        self.is_live && self.now.since(sighting.time) > self.definitions.act.backfill.0
     }
 
     /// At first everything that a source says is new. An error log is silent until its first outage,
@@ -41,7 +45,7 @@ impl Act {
             true => Some(sighting.memory_age),
             false => sighting.source_since.map(|since| sighting.now.since(since)),
         };
-        age.is_some_and(|age| age < self.repertoire.act.warm_up.0)
+        age.is_some_and(|age| age < self.definitions.act.warm_up.0)
     }
 
     /// Tells people of something that deja itself has to say about a situation.
@@ -59,7 +63,7 @@ impl Act {
         args: &Attrs,
         situation: &Situation,
     ) {
-        let (channel, mut situation) = (self.repertoire.act.notify.clone(), situation.clone());
+        let (channel, mut situation) = (self.definitions.act.notify.clone(), situation.clone());
         let call = args
             .pairs()
             .fold(action.to_owned(), |call, (key, value)| format!("{call} {key}={value:?}"));
@@ -78,15 +82,12 @@ impl Act {
     }
 
     pub(super) fn notify(&mut self, situation: &mut Situation) {
-        let (limits, now) = (self.repertoire.act.clone(), self.now);
+        let (limits, now) = (self.definitions.act.clone(), self.now);
         if limits.notify.is_empty() {
             return;
         }
-        if self.storms.0.len() >= MAX_STORMS {
-            self.storms.0.clear();
-        }
         let key = (situation.input.scope.clone(), situation.decision.action == Action::Escalate);
-        let mut storm = self.storms.0.remove(&key).unwrap_or_default();
+        let mut storm = self.storms.0.pop(&key).unwrap_or_default();
         let is_filling = |&(id, _): &(u64, Timestamp)| {
             self.outbox
                 .effects
@@ -123,6 +124,6 @@ impl Act {
             effect.not_before = if is_storm { calm } else { now };
             storm.digest = self.enqueue(effect).filter(|_| is_storm).map(|id| (id, now));
         }
-        self.storms.0.insert(key, storm);
+        self.storms.0.put(key, storm);
     }
 }

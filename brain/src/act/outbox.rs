@@ -10,7 +10,8 @@ use foldhash::{HashMap, HashSet};
 use super::Act;
 use super::effect::{Attempted, Dispatch, Effect, Failure, Work};
 use super::table::Table;
-use crate::shelf::{Drawer, Stored, Writes};
+use crate::attention::Attention;
+use crate::records::{RecordKind, Records, Writes};
 
 /// Effects that may wait for one action or agent in one scope, so that no scope crowds out the rest.
 const MAX_IN_LANE: usize = 100;
@@ -34,10 +35,10 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    pub(super) fn load(stored: &Stored, max_bytes: usize) -> serde_json::Result<Self> {
+    pub(super) fn load(records: &Records, max_bytes: usize) -> serde_json::Result<Self> {
         let (effects, dead) = (
-            Table::load(stored, Drawer::Outbox, max_bytes)?,
-            Table::load(stored, Drawer::DeadLetter, max_bytes / 4)?,
+            Table::load(records, RecordKind::Outbox, max_bytes)?,
+            Table::load(records, RecordKind::DeadLetter, max_bytes / 4)?,
         );
         Ok(Self {
             effects,
@@ -53,12 +54,12 @@ impl Outbox {
     }
 
     /// Something has changed, so the next look must be a real one.
-    pub(super) fn stir(&mut self) {
+    pub(super) fn mark_changed(&mut self) {
         self.next_due = Some(Timestamp::default());
     }
 
     pub(super) fn remove(&mut self, id: u64) -> Option<Effect> {
-        self.stir();
+        self.mark_changed();
         self.running.remove(&id);
         self.effects.remove(id)
     }
@@ -94,11 +95,11 @@ impl Act {
         let in_lane = outbox.effects.iter().filter(|(_, other)| is_same_lane(other)).count();
         if in_lane >= MAX_IN_LANE || outbox.effects.len() >= MAX_EFFECTS || outbox.effects.is_full()
         {
-            self.bury(id, effect, OUTBOX_FULL.to_owned());
+            self.add_dead_letter(id, effect, OUTBOX_FULL.to_owned());
             return None;
         }
         outbox.effects.put(id, effect);
-        outbox.stir();
+        outbox.mark_changed();
         Some(id)
     }
 
@@ -134,7 +135,7 @@ impl Act {
             } else if is_lane_free && *running < MAX_RUNNING {
                 *running += 1;
                 if let Some(action) = self
-                    .repertoire
+                    .definitions
                     .actions
                     .get(&effect.target)
                     .filter(|action| is_action && action.per_minute > 0)
@@ -157,9 +158,9 @@ impl Act {
         situation.goal =
             effect.chain.goal.and_then(|goal| self.goals.get(goal)).map(|goal| goal.view.clone());
         if let Some(agent) =
-            self.repertoire.agents.get(&effect.target).filter(|_| effect.work == Work::Ask)
+            self.definitions.agents.get(&effect.target).filter(|_| effect.work == Work::Ask)
         {
-            situation.actions = self.repertoire.offers(agent);
+            situation.actions = self.definitions.offers(agent);
             if !agent.recall {
                 situation.decision.recalled.clear();
                 situation.goal.iter_mut().for_each(|goal| goal.recalled.clear());
@@ -175,15 +176,20 @@ impl Act {
     }
 
     /// Takes in what came of an attempt.
-    pub fn settle(&mut self, id: u64, result: Result<Attempted, Failure>) {
+    pub(crate) fn settle(
+        &mut self,
+        attention: &mut Attention,
+        id: u64,
+        result: Result<Attempted, Failure>,
+    ) {
         let Some(mut effect) = self.outbox.remove(id) else { return };
         let (kind, allowed) = match effect.work {
             Work::Ask => {
-                ("ask", self.repertoire.agents.get(&effect.target).map(|agent| agent.attempts))
+                ("ask", self.definitions.agents.get(&effect.target).map(|agent| agent.attempts))
             }
             _ => (
                 "action",
-                self.repertoire.actions.get(&effect.target).map(|action| action.attempts),
+                self.definitions.actions.get(&effect.target).map(|action| action.attempts),
             ),
         };
         effect.attempts += 1;
@@ -206,27 +212,29 @@ impl Act {
                 self.take_result(&effect, ok, &output);
                 return count("delivered");
             }
-            Ok(Attempted::Answered(answer)) => match self.take_answer(&effect, *answer) {
-                Ok(()) => return count("delivered"),
-                Err(problem) => format!("its answer cannot be used: {problem}"),
-            },
+            Ok(Attempted::Answered(answer)) => {
+                match self.take_answer(attention, &effect, *answer) {
+                    Ok(()) => return count("delivered"),
+                    Err(problem) => format!("its answer cannot be used: {problem}"),
+                }
+            }
         };
         count("failed");
         match effect.work {
-            Work::Ask => self.take_default(&effect, &problem),
+            Work::Ask => self.take_default(attention, &effect, &problem),
             _ => self.take_result(&effect, false, &problem),
         }
-        self.bury(id, effect, problem);
+        self.add_dead_letter(id, effect, problem);
     }
 
     /// Lets an action that waits for approval go ahead, or refuses it. Says whether one waited.
-    pub fn approve(&mut self, id: u64, is_approved: bool) -> bool {
+    pub(crate) fn approve(&mut self, id: u64, is_approved: bool) -> bool {
         if !self.outbox.effects.get(id).is_some_and(|effect| effect.awaits_approval) {
             return false;
         }
         if is_approved {
             self.outbox.effects.edit(id, |effect| effect.awaits_approval = false);
-            self.outbox.stir();
+            self.outbox.mark_changed();
         } else if let Some(effect) = self.outbox.remove(id) {
             self.take_result(&effect, false, "a person rejected it");
         }

@@ -5,7 +5,7 @@ use deja_model::{Action, Decision, Position, Reason, StreamId};
 use serde::{Deserialize, Serialize};
 
 use super::table::Table;
-use crate::shelf::{Drawer, Stored, Writes};
+use crate::records::{RecordKind, Records, Writes};
 
 /// A broker has about this many messages waiting for their acknowledgement.
 const MAX_DECISIONS: usize = 1024;
@@ -22,8 +22,8 @@ struct Record {
 pub(crate) struct Published(Table<Record>);
 
 impl Published {
-    pub(super) fn load(stored: &Stored, max_bytes: usize) -> serde_json::Result<Self> {
-        Table::load(stored, Drawer::Published, max_bytes).map(Self)
+    pub(super) fn load(records: &Records, max_bytes: usize) -> serde_json::Result<Self> {
+        Table::load(records, RecordKind::Published, max_bytes).map(Self)
     }
 
     /// Keeps a first decision that says more than a redelivery's would, and puts it back for one.
@@ -68,13 +68,13 @@ mod tests {
     fn a_redelivery_after_a_restart_gets_the_first_decision() {
         let place = |offset| (StreamId(7), Position { offset, mark: 0 });
         let first = filled!(Decision { verdict: Some(Verdict::New), action: Action::Escalate });
-        let mut published = Published::load(&Stored(Vec::new()), 1 << 20).unwrap();
+        let mut published = Published::load(&Records(Vec::new()), 1 << 20).unwrap();
         published.keep_or_restore(place(1), &mut first.clone());
         let mut writes = Writes::default();
         published.flush(&mut writes);
-        let stored = writes.0.into_iter().map(|(key, bytes)| (key, bytes.unwrap())).collect();
+        let records = writes.0.into_iter().map(|(key, bytes)| (key, bytes.unwrap())).collect();
 
-        let mut published = Published::load(&Stored(stored), 1 << 20).unwrap();
+        let mut published = Published::load(&Records(records), 1 << 20).unwrap();
         let redelivery =
             filled!(Decision { reason: Some(Reason::Redelivery), action: Action::Suppress });
         for (offset, expected) in [(1, &first), (2, &redelivery)] {

@@ -10,7 +10,7 @@ use deja_model::{Action, Answer, Call, Input, Name, Step, Timer, filled};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::Repertoire;
+use super::Definitions;
 
 const MAX_RULES: usize = 1000;
 /// The parser recurses, so a condition's size bounds its depth.
@@ -135,7 +135,7 @@ pub struct Rules(Vec<Rule>);
 
 impl Rules {
     /// Reads a rules file, and checks it against the actions and agents of the settings.
-    pub fn parse(text: &str, repertoire: &Repertoire) -> Result<Self, RulesError> {
+    pub fn parse(text: &str, definitions: &Definitions) -> Result<Self, RulesError> {
         let file: File = toml::from_str(text).map_err(|error| RulesError {
             span: error.span().unwrap_or_default(),
             message: error.message().to_owned(),
@@ -149,7 +149,7 @@ impl Rules {
         file.rule
             .into_iter()
             .zip(1..)
-            .map(|(written, number)| Rule::compile(written, number, repertoire))
+            .map(|(written, number)| Rule::compile(written, number, definitions))
             .collect::<Result<_, _>>()
             .map(Self)
     }
@@ -189,18 +189,18 @@ impl Rule {
     fn compile(
         written: Written,
         number: usize,
-        repertoire: &Repertoire,
+        definitions: &Definitions,
     ) -> Result<Self, RulesError> {
         let at = |span: Range<usize>| move |message: String| RulesError { span, message };
         for name in &written.calls {
-            repertoire.require_action(name.get_ref()).map_err(at(name.span()))?;
-            let mut needed = repertoire.actions[name.get_ref()].arguments.keys();
+            definitions.require_action(name.get_ref()).map_err(at(name.span()))?;
+            let mut needed = definitions.actions[name.get_ref()].arguments.keys();
             if let Some(missing) = needed.find(|key| !written.args.0.contains_key(*key)) {
                 return Err(at(name.span())(format!("{} needs args.{missing}", name.get_ref())));
             }
         }
         written.ask.iter().try_for_each(|name| {
-            repertoire.require_agent(name.get_ref()).map_err(at(name.span()))
+            definitions.require_agent(name.get_ref()).map_err(at(name.span()))
         })?;
         let (condition, needs) =
             compile_condition(written.when.get_ref()).map_err(at(written.when.span()))?;
@@ -272,7 +272,7 @@ mod tests {
     use super::*;
 
     fn parse(condition: &str) -> Result<Rules, RulesError> {
-        Rules::parse(&format!("[[rule]]\nwhen = '{condition}'"), &Repertoire::default())
+        Rules::parse(&format!("[[rule]]\nwhen = '{condition}'"), &Definitions::default())
     }
 
     #[test]

@@ -28,7 +28,7 @@ impl Act {
             return true;
         }
         let (now, limit, watched) =
-            (self.now, self.repertoire.act.runaway_limit, &mut self.runaways.0);
+            (self.now, self.definitions.act.runaway_limit, &mut self.runaways.0);
         if watched.len() >= MAX_WATCHED {
             watched.retain(|_, (until, count)| *until > now && *count > 1);
             watched.extract_if(|_, (_, count)| *count <= limit).take(MAX_WATCHED / 2).count();
@@ -46,7 +46,7 @@ impl Act {
             )
         } else if *count > limit {
             return false;
-        } else if chain.depth >= self.repertoire.act.max_steps {
+        } else if chain.depth >= self.definitions.act.max_steps {
             format!("it kept triggering itself, and was stopped after {} steps", chain.depth)
         } else {
             return true;

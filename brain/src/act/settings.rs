@@ -185,7 +185,7 @@ pub struct ScheduleSettings {
 
 /// All that the act phase is configured with.
 #[derive(Debug, Clone, Default)]
-pub struct Repertoire {
+pub struct Definitions {
     /// `[act]`.
     pub act: ActSettings,
     /// `[actions.*]`.
@@ -205,7 +205,7 @@ fn require<T>(known: &BTreeMap<Name, T>, section: &str, name: &str) -> Result<()
     Err(format!("there is no [{section}.{name}] in the settings; they have {names:?}"))
 }
 
-impl Repertoire {
+impl Definitions {
     pub(super) fn require_action(&self, name: &str) -> Result<(), String> {
         require(&self.actions, "actions", name)
     }

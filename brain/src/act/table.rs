@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::shelf::{Drawer, Stored, Writes};
+use crate::records::{RecordKind, Records, Writes};
 
 /// Records by id. They hold other people's JSON, so they are stored as JSON.
 pub(super) struct Table<T> {
-    drawer: Drawer,
+    kind: RecordKind,
     records: BTreeMap<u64, (T, usize)>,
     bytes: usize,
     max_bytes: usize,
@@ -18,16 +18,16 @@ pub(super) struct Table<T> {
 
 impl<T: Serialize + DeserializeOwned> Table<T> {
     pub(super) fn load(
-        stored: &Stored,
-        drawer: Drawer,
+        records: &Records,
+        kind: RecordKind,
         max_bytes: usize,
     ) -> serde_json::Result<Self> {
         let read =
             |(id, bytes): (u64, &[u8])| Ok((id, (serde_json::from_slice(bytes)?, bytes.len())));
         let records: BTreeMap<_, _> =
-            stored.records(drawer).map(read).collect::<serde_json::Result<_>>()?;
+            records.records(kind).map(read).collect::<serde_json::Result<_>>()?;
         let bytes = records.values().map(|(_, bytes)| bytes).sum();
-        Ok(Self { drawer, records, bytes, max_bytes, writes: Writes::default() })
+        Ok(Self { kind, records, bytes, max_bytes, writes: Writes::default() })
     }
 
     /// Callers ask before they add. A record that is there may always be changed.
@@ -39,13 +39,13 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
         let json = serde_json::to_vec(&record).expect("records are plain data");
         self.bytes += json.len();
         self.bytes -= self.records.insert(id, (record, json.len())).map_or(0, |(_, bytes)| bytes);
-        self.writes.set(self.drawer, id, Some(json));
+        self.writes.set(self.kind, id, Some(json));
     }
 
     pub(super) fn remove(&mut self, id: u64) -> Option<T> {
         let (record, bytes) = self.records.remove(&id)?;
         self.bytes -= bytes;
-        self.writes.set(self.drawer, id, None);
+        self.writes.set(self.kind, id, None);
         Some(record)
     }
 

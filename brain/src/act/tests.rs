@@ -7,14 +7,17 @@ use deja_model::{Answer, MemoryId, Period, Timer, Verdict, filled};
 use super::*;
 use crate::BrainSettings;
 
-fn live(configure: impl FnOnce(&mut Repertoire)) -> Act {
-    let (mut repertoire, stored) = (Repertoire::default(), Stored(Vec::new()));
-    repertoire.actions.insert("chat".into(), ActionSettings::default());
-    repertoire.agents.insert("medic".into(), AgentSettings::default());
-    configure(&mut repertoire);
-    let conduct = Conduct { repertoire: repertoire.into(), ..Conduct::default() };
-    let attention = Attention::load(BrainSettings::default(), &stored, 1 << 20).unwrap();
-    Act::load(&conduct, attention, &stored, 1 << 20, Timestamp::default(), true).unwrap()
+fn live(configure: impl FnOnce(&mut Definitions)) -> Act {
+    let (mut definitions, records) = (Definitions::default(), Records(Vec::new()));
+    definitions.actions.insert("chat".into(), ActionSettings::default());
+    definitions.agents.insert("medic".into(), AgentSettings::default());
+    configure(&mut definitions);
+    let config = ActConfig { definitions: definitions.into(), ..ActConfig::default() };
+    Act::load(&config, &records, 1 << 20, Timestamp::default(), true).unwrap()
+}
+
+fn attention() -> Attention {
+    Attention::load(BrainSettings::default(), &Records(Vec::new()), 1 << 20).unwrap()
 }
 
 /// Has the input come in as a sighting of the memory `m1`.
@@ -25,6 +28,7 @@ fn see(act: &mut Act, input: &Input, own: Option<u64>) {
         action: Action::Surface
     });
     act.react(
+        &mut attention(),
         input,
         Sighting { decision, time: act.now, now: act.now, ..Sighting::default() },
         own,
@@ -32,17 +36,17 @@ fn see(act: &mut Act, input: &Input, own: Option<u64>) {
 }
 
 fn wait(act: &mut Act, seconds: u64) {
-    act.advance(act.now.after(Duration::from_secs(seconds)));
+    act.advance(&mut attention(), act.now.after(Duration::from_secs(seconds)));
 }
 
 #[test]
 fn a_goals_long_timer_wakes_its_agent_even_if_it_is_worded_like_its_cause() {
-    let mut act = live(|repertoire| repertoire.act.agent = "medic".into());
+    let mut act = live(|definitions| definitions.act.agent = "medic".into());
     see(&mut act, &Input::event("Disk full"), None);
     let timer = filled!(Timer { after: Period::minutes(2), text: "Disk full".to_owned() });
     let answer = filled!(Answer { goal: Some("Fix it".to_owned()), timer: Some(timer) });
     let question = act.dispatches().remove(0);
-    act.settle(question.id, Ok(Attempted::Answered(answer.into())));
+    act.settle(&mut attention(), question.id, Ok(Attempted::Answered(answer.into())));
 
     wait(&mut act, 120);
     let (own, input) = act.due_inputs().remove(0);
@@ -52,12 +56,13 @@ fn a_goals_long_timer_wakes_its_agent_even_if_it_is_worded_like_its_cause() {
 
 #[test]
 fn a_digest_that_has_been_tried_takes_no_more_since_its_key_may_be_spent() {
-    let mut act =
-        live(|repertoire| (repertoire.act.notify, repertoire.act.storm_limit) = ("chat".into(), 0));
+    let mut act = live(|definitions| {
+        (definitions.act.notify, definitions.act.storm_limit) = ("chat".into(), 0)
+    });
     see(&mut act, &Input::event("Disk full"), None);
     wait(&mut act, 60);
     let digest = act.dispatches().remove(0);
-    act.settle(digest.id, Err(Failure::Passing("no answer".to_owned(), None)));
+    act.settle(&mut attention(), digest.id, Err(Failure::Passing("no answer".to_owned(), None)));
 
     see(&mut act, &Input::event("Pool empty"), None);
     assert_eq!(act.activity().outbox, 2);

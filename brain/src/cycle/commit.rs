@@ -1,74 +1,69 @@
 //! The one commit point, and all that waits for it.
 
-use deja_memory::{Batch, Gone};
+use deja_memory::{DaemonMessage, Gone};
 use deja_model::Timestamp;
 
-use super::Cycle;
-use crate::Busy;
-use crate::desk::Job;
+use super::{Cycle, Progress};
+use crate::Stage;
+use crate::pending::Job;
+use crate::records::Writes;
 
 impl Cycle {
     /// `now` is the wall clock's time, if things come due by it.
     pub(super) fn is_commit_awaited(&self, now: Option<Timestamp>) -> bool {
-        let is_due = now.zip(self.mind.act.next_due()).is_some_and(|(now, due)| due <= now);
-        (is_due && !self.has_own_job())
+        let is_due = now.zip(self.act.next_due()).is_some_and(|(now, due)| due <= now);
+        (is_due && !self.pending.has_own_job())
             || !self.replies.is_empty()
-            || !self.at_commit.is_empty()
-            || self.desk.has_finished_job()
+            || !self.snapshots.is_empty()
+            || self.pending.has_finished_job()
     }
 
     /// Nothing is acknowledged, answered or acted on before this.
     ///
-    /// Says whether inputs of deja's own have come due.
-    pub(super) async fn commit(&mut self) -> Result<bool, Gone> {
-        self.commit_keeping_jobs().await?;
-        self.desk.answer(self.parts.intake.feed());
-        for work in std::mem::take(&mut self.at_commit) {
-            self.replies.push(self.parts.daemon.ask(work).await?);
+    /// It has made progress if inputs of deja's own have come due.
+    pub(super) async fn commit(&mut self) -> Result<Progress, Gone> {
+        self.make_durable().await?;
+        self.pending.answer(self.parts.intake.feed());
+        for to in std::mem::take(&mut self.snapshots) {
+            self.replies.push(to.hold(self.parts.daemon.call(DaemonMessage::Snapshot).await?));
         }
         self.replies.drain(..).for_each(|reply| reply());
         if !self.is_live() || self.parts.intake.is_closed() {
-            return Ok(false);
+            return Ok(Progress::None);
         }
-        for dispatch in self.mind.act.dispatches() {
-            self.parts.intake.note(Busy::Act);
+        for dispatch in self.act.dispatches() {
+            self.parts.intake.note(Stage::Act);
             (self.parts.dispatch)(dispatch);
         }
-        let due = if self.has_own_job() { Vec::new() } else { self.mind.act.due_inputs() };
-        let (own, inputs): (Vec<_>, Vec<_>) = due.into_iter().unzip();
-        if own.is_empty() {
-            return Ok(false);
+        let due = if self.pending.has_own_job() { Vec::new() } else { self.act.due_inputs() };
+        if due.is_empty() {
+            return Ok(Progress::None);
         }
-        let mut job = Job::new(self.parts.intake.lane(), Batch::new(inputs), None);
-        job.own = own;
-        self.desk.jobs.push(job);
-        Ok(true)
+        self.pending.add(vec![Job::of_own(self.parts.intake.lane(), due)]);
+        Ok(Progress::Made)
     }
 
-    /// Makes everything durable, and leaves the answering for later.
-    pub(super) async fn commit_keeping_jobs(&mut self) -> Result<(), Gone> {
+    /// Commits, and leaves the answering for later.
+    pub(super) async fn make_durable(&mut self) -> Result<(), Gone> {
         if self.parts.is_read_only {
             // What queries change is not worth keeping, and goes when there is room again.
             return Ok(());
         }
-        let writes = self.mind.take_writes();
-        let staged = self.parts.daemon.ask(move |memory| {
-            writes.0.iter().for_each(|(&key, record)| memory.shelve(key, record.as_deref()));
-            Ok(memory.next_commit())
-        });
-        self.desk.committing = Some(staged.await?);
-        let committed =
-            self.parts.daemon.ask(|memory| memory.commit().map(|()| memory.has_backlog()));
-        self.has_backlog = committed.await?;
-        self.desk.mark_durable();
+        let mut writes = Writes::default();
+        self.attention.flush(&mut writes);
+        self.act.flush(&mut writes);
+        let daemon = &self.parts.daemon;
+        self.pending.start_commit(daemon.call(|to| DaemonMessage::Stage(writes.0, to)).await?);
+        daemon.call(DaemonMessage::Commit).await?;
+        self.pending.mark_durable();
         Ok(())
     }
 
     pub(super) async fn close(&mut self) -> Result<(), Gone> {
         self.commit().await?;
-        match self.parts.checkpoints_at_end && !self.parts.is_read_only {
-            true => self.parts.daemon.ask(deja_memory::Memory::close).await,
-            false => Ok(()),
+        if self.parts.checkpoints_at_end && !self.parts.is_read_only {
+            self.parts.daemon.call(DaemonMessage::Close).await?;
         }
+        Ok(())
     }
 }

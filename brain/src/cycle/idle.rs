@@ -1,47 +1,41 @@
 //! Consolidation, and what else the brain does when no one is waiting.
 
-use deja_memory::{Gone, Pause, timed};
+use deja_memory::{DaemonMessage, Gone, Upkeep};
 use tokio::time::Instant;
 
-use super::{Cycle, IDLE_AFTER, SLICE_BACKLOG};
-use crate::Busy;
+use super::{Cycle, IDLE_AFTER};
+use crate::Stage;
 
 impl Cycle {
-    /// Hands what has left working memory to the memory, for one slice of consolidation.
+    /// Hands what has left working memory to the memory, which does the upkeep that is due.
     pub(super) async fn consolidate(&mut self, is_idle: bool) -> Result<(), Gone> {
         let now = self.parts.clock.now();
-        let episodes = self.mind.consolidate(is_idle);
+        let episodes = self.attention.consolidate(self.act.now, is_idle);
         if !episodes.is_empty() {
-            self.parts.intake.note(Busy::Consolidate);
+            self.parts.intake.note(Stage::Consolidate);
         }
-        let consolidated = self.parts.daemon.ask(move |memory| {
-            timed("consolidate", || memory.consolidate(now, &episodes))?;
-            // On the input's clock, vectors must not depend on how fast the embedder is.
-            memory.embed_backlog(if now.is_some() { SLICE_BACKLOG } else { 0 })?;
-            Ok(())
-        });
-        consolidated.await
+        self.parts.daemon.call(|to| DaemonMessage::Consolidate(now, episodes, to)).await
     }
 
     /// Uses idle time, then waits for work or for the embedder.
     pub(super) async fn rest(&mut self) -> Result<(), Gone> {
-        let is_idle = self.desk.jobs.is_empty() && self.is_live();
+        let is_idle = self.pending.is_empty() && self.is_live();
         if is_idle && self.idle_at <= Instant::now() {
             self.idle_at = Instant::now() + IDLE_AFTER;
             self.consolidate(true).await?;
-            self.commit().await?;
-            return Ok(());
+            return self.commit().await.map(drop);
+        } else if is_idle {
+            let upkeep = self.parts.daemon.call(DaemonMessage::Idle).await?;
+            if upkeep != Upkeep::Done {
+                self.parts.intake.note(Stage::Consolidate);
+            }
+            if upkeep == Upkeep::Progressed {
+                return self.commit().await.map(drop);
+            }
         }
-        if is_idle && self.has_backlog && !self.embed_backlog().await? {
-            return Ok(());
-        }
-        let due = self
-            .parts
-            .clock
-            .now()
-            .zip(self.mind.act.next_due())
-            .filter(|_| self.is_live() && !self.has_own_job());
-        let until_due = due.map(|(now, due)| due.since(now).min(IDLE_AFTER));
+        let now = self.parts.clock.now().filter(|_| self.is_live() && !self.pending.has_own_job());
+        let until_due =
+            now.zip(self.act.next_due()).map(|(now, due)| due.since(now).min(IDLE_AFTER));
         tokio::select! {
             biased;
             () = self.parts.intake.0.arrived.notified() => {}
@@ -50,15 +44,5 @@ impl Cycle {
             () = tokio::time::sleep(until_due.unwrap_or_default()), if until_due.is_some() => {}
         }
         Ok(())
-    }
-
-    /// Makes a slice of the missing vectors, and says whether the rest waits for the embedder.
-    async fn embed_backlog(&mut self) -> Result<bool, Gone> {
-        self.parts.intake.note(Busy::Consolidate);
-        let pause = self.parts.daemon.ask(|memory| memory.embed_backlog(SLICE_BACKLOG)).await?;
-        if pause != Some(Pause::Vector) {
-            self.commit().await?;
-        }
-        Ok(pause == Some(Pause::Vector))
     }
 }

@@ -3,159 +3,194 @@
 mod commit;
 mod idle;
 mod queries;
-mod slice;
+mod requests;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deja_memory::Gone;
-use foldhash::HashSet;
+use deja_memory::{DaemonMessage, Gone, Observe, Observed, Pause, Perception, timed};
+use deja_model::Outcome;
+use deja_store::Snapshot;
 use ractor::ActorProcessingErr;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use crate::act::Act;
 use crate::attention::Attention;
-use crate::desk::{Desk, is_lone_query};
-use crate::intake::{Arrival, MemoryRequest, Reply, Request};
-use crate::shelf::Stored;
-use crate::{BrainParts, Clock, Mind};
+use crate::pending::{JobId, PendingBatches};
+use crate::records::Records;
+use crate::requests::{HeldReply, ReplyTo};
+use crate::{BrainParts, Stage, TimeSource};
 
 /// With nothing to do for this long, the brain consolidates.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
-/// Memories whose missing vectors are made in one slice.
-const SLICE_BACKLOG: usize = 16;
+/// What one batch gets before the next lane's: a few milliseconds either way.
+const SLICE_INPUTS: usize = 2048;
+const SLICE_RECALLS: usize = 4;
+
+/// Whether a step got anything done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Progress {
+    None,
+    Made,
+}
+
+impl std::ops::BitOrAssign for Progress {
+    fn bitor_assign(&mut self, other: Self) {
+        *self = other.max(*self);
+    }
+}
 
 /// A running brain.
 pub struct Cycle {
     parts: BrainParts,
-    mind: Mind,
-    desk: OwnedMutexGuard<Desk>,
-    /// Answers that wait for the next commit.
-    replies: Vec<Reply>,
-    at_commit: Vec<MemoryRequest>,
-    has_backlog: bool,
+    pending: OwnedMutexGuard<PendingBatches>,
+    attention: Attention,
+    act: Act,
+    /// Answers, and requests for a snapshot, that wait for the next commit.
+    replies: Vec<HeldReply>,
+    snapshots: Vec<ReplyTo<Snapshot>>,
     /// When the brain will have had no input for long enough to consolidate. Reads do not move it.
     idle_at: Instant,
     pace: queries::Pace,
 }
 
 impl Cycle {
-    /// Serves the queries, gives every other lane a slice, commits, and rests if it did nothing.
-    pub(crate) async fn turn(&mut self) -> Result<ControlFlow<()>, Gone> {
-        // Read first: whatever arrived before the close is then surely taken in this turn.
+    /// Gives each lane a slice, with the queries in between, then commits or rests.
+    pub(crate) async fn run_once(&mut self) -> Result<ControlFlow<()>, Gone> {
+        // Read first: whatever arrived before the close is then surely taken in this time.
         let is_closing = self.parts.intake.is_closed();
         let now = self.parts.clock.now().filter(|_| self.is_live());
-        now.inspect(|&now| self.mind.act.advance(now));
+        now.inspect(|&now| self.act.advance(&mut self.attention, now));
 
-        let mut is_busy = self.admit().await?;
-        for index in self.first_of_each_lane() {
-            is_busy |= self.serve_queries_if_due().await?;
-            is_busy |= self.work_on(index).await?;
+        let mut progress = self.admit().await?;
+        for job in self.pending.ready(self.parts.is_read_only) {
+            progress |= self.serve_queries_if_due().await?;
+            progress |= self.take_slice(job).await?;
         }
-        is_busy |= match is_busy && !is_closing {
-            true => self.serve_queries_if_due().await?,
-            false => self.serve_queries().await?,
+        progress |= match progress {
+            Progress::Made if !is_closing => self.serve_queries_if_due().await?,
+            _ => self.serve_queries().await?,
         };
         if self.is_commit_awaited(now) {
-            is_busy |= self.commit().await?;
+            progress |= self.commit().await?;
         }
 
-        if is_closing && self.can_stop() {
+        if is_closing && (self.parts.is_read_only || self.pending.can_be_read_again()) {
             return self.close().await.map(ControlFlow::Break);
-        } else if is_busy {
-            self.parts.intake.count_progress();
-        } else {
-            self.rest().await?;
+        }
+        match progress {
+            Progress::Made => self.parts.intake.count_progress(),
+            Progress::None => self.rest().await?,
         }
         Ok(ControlFlow::Continue(()))
     }
 
+    /// Perceives, recalls and acts on a batch's next inputs.
+    async fn take_slice(&mut self, job: JobId) -> Result<Progress, Gone> {
+        let mut progress = Progress::None;
+        for _ in 0..self.pace.shorten(SLICE_RECALLS) {
+            self.pending.set_current(Some(job));
+            let Observed { perceptions, pause, .. } = self.perceive_and_recall(job).await?;
+            if !perceptions.is_empty() {
+                progress = Progress::Made;
+            }
+            timed("act", || perceptions.into_iter().for_each(|it| self.act_on(job, it)));
+            self.pending.set_current(None);
+            match pause {
+                Some(Pause::Context) => {}
+                Some(Pause::Tick) => self.consolidate(false).await?,
+                Some(Pause::Commit) => self.make_durable().await?,
+                Some(Pause::Vector) => return Ok(progress),
+                None => break,
+            }
+        }
+        Ok(Progress::Made)
+    }
+
+    /// Sends the memory a slice, with working memory as its context.
+    async fn perceive_and_recall(&mut self, id: JobId) -> Result<Observed, Gone> {
+        let job = &mut self.pending[id];
+        let batch = Arc::clone(&job.batch);
+        let range = job.next_slice(self.pace.shorten(SLICE_INPUTS));
+        if job.is_poisoned() {
+            self.parts.daemon.call(|to| DaemonMessage::Skip(batch, range.start + 1, to)).await?;
+            let reason = "this input crashed deja three times; please report it".to_owned();
+            let perceptions = vec![Perception::Refused(reason)];
+            return Ok(Observed { perceptions, pause: None, prefetched: 0 });
+        }
+        let next = batch.inputs().get(range.start);
+        let request = Observe {
+            context: next
+                .map(|it| self.attention.context(&it.scope, self.act.now))
+                .unwrap_or_default(),
+            batch,
+            range,
+            prefetched: job.prefetched,
+            now: self.parts.clock.now(),
+            is_read_only: self.parts.is_read_only,
+        };
+        let observed = self.parts.daemon.call(|to| DaemonMessage::Observe(request, to)).await?;
+        job.prefetched = observed.prefetched;
+        job.shows_only_durable =
+            matches!(&observed.perceptions[..], [Perception::Seen(seen)] if seen.is_durable);
+        let is_recalling = matches!(observed.pause, Some(Pause::Context | Pause::Vector));
+        self.parts.intake.note(if is_recalling { Stage::Recall } else { Stage::Perceive });
+        Ok(observed)
+    }
+
+    /// Takes the job's next input into working memory, and decides what to do about it.
+    fn act_on(&mut self, id: JobId, perception: Perception) {
+        let Self { pending, attention, act, .. } = self;
+        let job = &mut pending[id];
+        let index = job.next_slice(1).start;
+        let input = &job.batch.inputs()[index];
+        let own = job.next_own();
+        let outcome = match perception {
+            Perception::Seen(sighting) => {
+                act.follow_input_clock(sighting.now);
+                let was_in_mind = attention.take_in(input, &sighting, act.now);
+                let mut decision = act.decide(attention, input, sighting, was_in_mind, own);
+                if let Some(place) = job.batch.published_at(index) {
+                    act.published.keep_or_restore(place, &mut decision);
+                }
+                return job.push(Outcome::Decided(decision));
+            }
+            Perception::Accepted(receipt) => Outcome::Accepted(receipt),
+            Perception::Refused(reason) => Outcome::Refused(reason),
+        };
+        own.inspect(|&id| act.discard_own(id));
+        job.push(outcome);
+    }
+
     /// Takes up where the last commit left off.
     pub(crate) async fn recover(parts: BrainParts) -> Result<Self, ActorProcessingErr> {
-        let shelf = parts.daemon.ask(|memory| {
-            Ok((memory.shelved()?, memory.shelf_room(), memory.now(), memory.committed()))
-        });
-        let (stored, (_, shelf_bytes), stored_time, committed) = shelf.await?;
-        let (stored, now) = (Stored(stored), parts.clock.now().unwrap_or(stored_time));
-        let attention = Attention::load(parts.settings.clone(), &stored, shelf_bytes / 2)?;
-        let is_live = matches!(parts.clock, Clock::Wall(_));
-        let act = Act::load(&parts.conduct, attention, &stored, shelf_bytes / 2, now, is_live)?;
+        let recovered = parts.daemon.call(DaemonMessage::Recover).await?;
+        let records = Records(recovered.records);
+        let now = parts.clock.now().unwrap_or(recovered.now);
+        let half = recovered.max_bytes / 2;
+        let attention = Attention::load(parts.settings.clone(), &records, half)?;
+        let is_live = matches!(parts.clock, TimeSource::Wall(_));
+        let act = Act::load(&parts.config, &records, half, now, is_live)?;
 
-        let mut desk = Arc::clone(&parts.intake.0.desk).lock_owned().await;
-        desk.recover(committed);
+        let mut pending = Arc::clone(&parts.intake.0.pending).lock_owned().await;
+        pending.recover(recovered.committed);
         parts.intake.use_embedder(parts.embedder.clone());
         Ok(Self {
             parts,
-            mind: Mind { act },
-            desk,
+            pending,
+            attention,
+            act,
             replies: Vec::new(),
-            at_commit: Vec::new(),
-            has_backlog: false,
+            snapshots: Vec::new(),
             idle_at: Instant::now(),
             pace: queries::Pace::default(),
         })
     }
 
-    /// Moves new batches onto the desk, and serves the requests.
-    async fn admit(&mut self) -> Result<bool, Gone> {
-        let arrivals = self.parts.intake.take_arrivals();
-        let (has_arrivals, mut requests) = (!arrivals.is_empty(), Vec::new());
-        // Jobs go first, so that none is lost if a request fails.
-        for arrival in arrivals {
-            match arrival {
-                Arrival::Job(job) => {
-                    self.idle_at = Instant::now() + IDLE_AFTER;
-                    self.desk.jobs.push(job);
-                }
-                Arrival::Change(_) if self.parts.is_read_only => {}
-                Arrival::Read(request) | Arrival::Change(request) => requests.push(request),
-            }
-        }
-        if self.parts.is_read_only {
-            self.desk.turn_away_writes();
-        }
-        for request in requests {
-            match request {
-                Request::OfMemory(work) => {
-                    let (reply, erased) = self
-                        .parts
-                        .daemon
-                        .ask(|memory| Ok((work(memory)?, memory.take_erased())))
-                        .await?;
-                    if !erased.is_empty() {
-                        self.mind.act.erase(&erased);
-                        self.parts.intake.feed().clear();
-                    }
-                    self.replies.push(reply);
-                }
-                Request::OfMind(work) => self.replies.push(work(&mut self.mind)),
-                Request::AtCommit(work) => self.at_commit.push(work),
-            }
-        }
-        Ok(has_arrivals)
-    }
-
-    /// The jobs that can go on.
-    fn first_of_each_lane(&self) -> Vec<usize> {
-        let (mut lanes, is_read_only) = (HashSet::default(), self.parts.is_read_only);
-        let firsts = self.desk.jobs.iter().enumerate().filter(|(_, job)| lanes.insert(job.lane));
-        let allowed = firsts.filter(|(_, job)| !is_read_only || is_lone_query(&job.batch));
-        allowed.map(|(index, _)| index).collect()
-    }
-
-    /// What has a position will be read again from there, so it need not hold up the end.
-    fn can_stop(&self) -> bool {
-        self.parts.is_read_only || self.desk.jobs.iter().all(|job| job.batch.stream.is_some())
-    }
-
     /// Whether it does things by itself as time passes.
     fn is_live(&self) -> bool {
-        matches!(self.parts.clock, Clock::Wall(_)) && !self.parts.is_read_only
-    }
-
-    fn has_own_job(&self) -> bool {
-        self.desk.jobs.iter().any(|job| !job.own.is_empty())
+        matches!(self.parts.clock, TimeSource::Wall(_)) && !self.parts.is_read_only
     }
 }

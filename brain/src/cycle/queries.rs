@@ -5,10 +5,10 @@
 use deja_memory::Gone;
 use tokio::time::Instant;
 
-use super::{Cycle, IDLE_AFTER};
+use super::{Cycle, IDLE_AFTER, Progress};
 
 /// While queries are coming, slices are this many times shorter, since each query waits one out.
-const HASTE: usize = 4;
+const SLICE_DIVISOR: usize = 4;
 /// However many queries come, the other lanes get one part of the time to this many of theirs.
 const QUERIES_SHARE: u32 = 3;
 
@@ -20,44 +20,47 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    /// What the size of a slice is divided by.
-    pub(super) fn haste(&self) -> usize {
-        if self.others_until.is_some_and(|at| at.elapsed() < IDLE_AFTER) { HASTE } else { 1 }
+    /// The size of a slice, given its `usual` one.
+    pub(super) fn shorten(&self, usual: usize) -> usize {
+        let are_queries_coming = self.others_until.is_some_and(|at| at.elapsed() < IDLE_AFTER);
+        if are_queries_coming { usual / SLICE_DIVISOR } else { usual }
     }
 }
 
 impl Cycle {
-    pub(super) async fn serve_queries_if_due(&mut self) -> Result<bool, Gone> {
+    pub(super) async fn serve_queries_if_due(&mut self) -> Result<Progress, Gone> {
         let is_due = self.pace.others_until.is_none_or(|until| until <= Instant::now());
-        Ok(is_due && self.serve_queries().await?)
+        if is_due { self.serve_queries().await } else { Ok(Progress::None) }
     }
 
-    /// Answers the queries that have come, and says whether any had. The jobs keep their places.
-    pub(super) async fn serve_queries(&mut self) -> Result<bool, Gone> {
-        let (queries, first) = (self.parts.intake.take_queries(), self.desk.jobs.len());
-        if queries.is_empty() {
-            return Ok(false);
+    /// Answers the queries that have come. The other jobs keep their places.
+    pub(super) async fn serve_queries(&mut self) -> Result<Progress, Gone> {
+        let queries = self.parts.intake.take_queries();
+        let count = queries.len();
+        if count == 0 {
+            return Ok(Progress::None);
         }
-        // They wait on the desk, where a restarted brain would find them.
-        self.desk.jobs.extend(queries);
+        // They wait among the pending batches, where a restarted brain would find them. Each
+        // takes the place of the one before it, once that is answered.
+        let query = self.pending.add(queries);
         let started = Instant::now();
-        while first < self.desk.jobs.len() {
-            while !self.desk.jobs[first].is_done() {
-                if !self.work_on(first).await? {
+        for _ in 0..count {
+            while !self.pending[query].is_done() {
+                if self.take_slice(query).await? == Progress::None {
                     self.parts.embedder.progress().await;
                 }
                 self.parts.intake.count_progress();
             }
-            if !self.desk.jobs[first].shows_only_durable {
-                self.commit_keeping_jobs().await?;
+            if !self.pending[query].shows_only_durable {
+                self.make_durable().await?;
             }
-            self.desk.answer_one(first, self.parts.intake.feed());
+            self.pending.answer_one(query, self.parts.intake.feed());
         }
-        if self.desk.jobs.is_empty() {
+        if self.pending.is_empty() {
             // No other commit is on its way to take the queries' own records along.
-            self.commit_keeping_jobs().await?;
+            self.make_durable().await?;
         }
         self.pace.others_until = Some(Instant::now() + started.elapsed() / QUERIES_SHARE);
-        Ok(true)
+        Ok(Progress::Made)
     }
 }

@@ -1,6 +1,6 @@
 //! How well each file fits a report, before the graph is walked.
 
-use deja_memory::Vector;
+use deja_embed::Vector;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 

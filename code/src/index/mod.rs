@@ -13,7 +13,7 @@ mod versions;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use deja_memory::Vector;
+use deja_embed::Vector;
 use foldhash::HashMap;
 
 pub use graph::EdgeKind;

@@ -1,6 +1,6 @@
 //! The symbols' vectors, which are filled in after all the rest.
 
-use deja_memory::Embedder;
+use deja_embed::Embedder;
 use foldhash::HashSet;
 
 use super::cache::Table;

@@ -2,38 +2,12 @@
 
 use deja_model::{Attrs, Evaluation, Kind, LinkKind, MemoryId, Standing, Timestamp, stable_hash};
 
+use crate::index::{ScopeId, term_of};
 use crate::provenance::Origin;
-use crate::record::{Body, Life};
-use crate::retrieval::term_of;
+use crate::record::{Body, State};
 use crate::seen::name_hash;
-use crate::storage::stored_cost;
 use crate::strength::Strength;
-
-/// A memory's row in the indexes. Unlike its id, it is used again.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Slot(pub(crate) u32);
-
-impl Slot {
-    /// A posting has 24 bits for its slot.
-    pub(crate) const LIMIT: usize = 1 << 24;
-
-    pub(crate) fn new(index: usize) -> Self {
-        Self(index as u32)
-    }
-
-    pub(crate) fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(crate) struct ScopeId(pub(crate) u64);
-
-impl ScopeId {
-    pub(crate) fn of(name: &str) -> Self {
-        Self(stable_hash([name]))
-    }
-}
+use deja_store::stored_cost;
 
 /// Which share of the budget a memory counts against.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -88,7 +62,7 @@ pub(crate) struct Entry {
     pub(crate) strength: Strength,
     pub(crate) helped: u16,
     pub(crate) misled: u16,
-    /// What its body, life and vectors cost on disk.
+    /// What its body, state and vectors cost on disk.
     pub(crate) costs: [u32; 3],
     /// What its images and files cost, which other memories may share.
     pub(crate) media_cost: u32,
@@ -171,21 +145,21 @@ impl Entry {
         self.costs[0] = stored_cost(encoded_bytes);
     }
 
-    pub(super) fn describe_life(&mut self, life: &Life) {
-        (self.first, self.last, self.active) = (life.first, life.last, life.active);
-        (self.strength, self.helped, self.misled) = (life.strength, life.helped, life.misled);
-        self.is_superseded = life.superseded_by().is_some();
-        self.is_outdated = life.outdated_by().is_some();
-        self.is_rule = life.always;
-        let origins = life.provenance.parts().iter().map(|part| part.origin);
+    pub(super) fn describe_state(&mut self, state: &State) {
+        (self.first, self.last, self.active) = (state.first, state.last, state.active);
+        (self.strength, self.helped, self.misled) = (state.strength, state.helped, state.misled);
+        self.is_superseded = state.superseded_by().is_some();
+        self.is_outdated = state.outdated_by().is_some();
+        self.is_rule = state.always;
+        let origins = state.provenance.parts().iter().map(|part| part.origin);
         if !origins.clone().eq(self.origins.iter().copied()) {
             self.origins = origins.collect();
         }
-        self.standing = life.standing();
-        self.is_pending = life.evaluation == Evaluation::Pending;
-        self.costs[1] = stored_cost(life.size());
-        self.media_cost = life.media.iter().map(super::media::cost_of).sum();
-        self.class = if life.pinned {
+        self.standing = state.standing();
+        self.is_pending = state.evaluation == Evaluation::Pending;
+        self.costs[1] = stored_cost(state.size());
+        self.media_cost = state.media.iter().map(super::media::cost_of).sum();
+        self.class = if state.pinned {
             Class::Pinned
         } else if self.standing == Standing::Archived {
             Class::Ordinary
@@ -193,11 +167,12 @@ impl Entry {
             && (self.is_current_fact() || self.kind == Kind::Fix)
         {
             Class::Draft
-        } else if !life.fixes.is_empty() {
+        } else if !state.fixes.is_empty() {
             Class::Fix
         } else if self.is_current_fact() {
             Class::Fact
-        } else if life.helped > life.misled || life.links.targets(LinkKind::Helped).next().is_some()
+        } else if state.helped > state.misled
+            || state.links.targets(LinkKind::Helped).next().is_some()
         {
             Class::Proven
         } else {

@@ -6,10 +6,10 @@ use deja_model::{Evaluation, Kind, LinkKind, MemoryId};
 use serde::de::DeserializeOwned;
 
 use super::Catalog;
+use crate::index::{Bag, Effort};
 use crate::novelty::{Line, Templates};
-use crate::record::{Body, Life, Vectors};
-use crate::retrieval::{Bag, Effort};
-use crate::storage::{Store, StoreError, Table, stored_cost};
+use crate::record::{Body, State, Vectors};
+use deja_store::{Store, StoreError, Table, stored_cost};
 
 /// What the reading thread hands over at a time: so many records, or so many bytes of them.
 const HANDFUL: (usize, usize) = (512, 1 << 20);
@@ -53,7 +53,7 @@ impl Catalog {
         let mut catalog = Self::new(dimensions, embedder, effort);
         // Slots go in the order of ids, so that the end of a list is its newest part.
         let mut ids = Vec::new();
-        store.scan(Table::Life, |id, (): (), _| ids.push(MemoryId(id)))?;
+        store.scan(Table::State, |id, (): (), _| ids.push(MemoryId(id)))?;
         ids.sort_unstable();
         ids.iter().for_each(|&id| _ = catalog.take_slot(id));
 
@@ -74,15 +74,15 @@ impl Catalog {
         catalog.scopes.values_mut().for_each(|scope| scope.members.sort_unstable());
 
         let mut pending = Vec::new();
-        scan_beside(store, Table::Life, identity, |id, life: Life, _| {
+        scan_beside(store, Table::State, identity, |id, state: State, _| {
             let Some(slot) = catalog.slot(MemoryId(id)) else { return };
-            catalog.entries[slot.index()].describe_life(&life);
-            catalog.index_life(slot, &life);
-            if life.links.targets(LinkKind::Evidence).next().is_some() {
-                catalog.evidence.insert(slot, life.links.targets(LinkKind::Evidence).collect());
+            catalog.entries[slot.index()].describe_state(&state);
+            catalog.index_state(slot, &state);
+            if state.links.targets(LinkKind::Evidence).next().is_some() {
+                catalog.evidence.insert(slot, state.links.targets(LinkKind::Evidence).collect());
             }
-            if life.evaluation == Evaluation::Pending {
-                pending.push((MemoryId(id), life.born));
+            if state.evaluation == Evaluation::Pending {
+                pending.push((MemoryId(id), state.born));
             }
         })?;
         catalog.words.end_loading();

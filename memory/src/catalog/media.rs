@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use imagesize::ImageType;
 use sha2::{Digest, Sha256};
 
-use crate::storage::{Store, StoreError, Table, stored_cost};
+use deja_store::{Store, StoreError, Table, stored_cost};
 
 /// A small file can claim to be an image that fills the RAM of whoever looks at it.
 const MAX_PIXELS: usize = 64_000_000;

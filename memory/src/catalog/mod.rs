@@ -16,27 +16,29 @@ use deja_model::{
 };
 use foldhash::HashMap;
 
-pub(crate) use entry::{Class, Entry, ScopeId, Slot, attribute_bits, bits_of};
+pub(crate) use crate::index::{ScopeId, Slot};
+pub(crate) use entry::{Class, Entry, attribute_bits, bits_of};
 pub(crate) use usage::{Amount, Usage};
 
 use crate::clock::Age;
 use crate::facts::{Handle, Succession, Successor};
+use crate::index::{Bag, Effort, HOT_ROWS, Rows, WordIndex};
 use crate::novelty::{self, Templates};
 use crate::provenance::{Arrival, labels_of};
-use crate::record::{Body, Life, Vectors};
-use crate::retrieval::{Bag, Effort, HOT_ROWS, Rows, WordIndex};
+use crate::record::{Body, State, Vectors};
 use crate::seen::name_hash;
-use crate::storage::{Store, StoreError, Table};
+use crate::{Lru, lru_of};
+use deja_store::{Store, StoreError, Table};
 
 /// How many memories stay decoded in RAM between commits.
-const MAX_OPEN: usize = 8192;
-const USUAL_LIFE_BYTES: usize = 512;
+const MAX_OPEN: usize = 4096;
+const USUAL_STATE_BYTES: usize = 512;
 /// How many of a fact's predecessors an answer names.
 const PREDECESSORS_SHOWN: usize = 10;
 
-/// A memory in use: its life, and what every answer shows of its body.
+/// A memory in use: its state, and what every answer shows of its body.
 pub(crate) struct Open {
-    pub(crate) life: Life,
+    pub(crate) state: State,
     pub(crate) headline: Arc<str>,
     pub(crate) source: Name,
     pub(crate) severity: Severity,
@@ -45,9 +47,9 @@ pub(crate) struct Open {
 }
 
 impl Open {
-    fn new(body: &Body, life: Life) -> Self {
+    fn new(body: &Body, state: State) -> Self {
         Self {
-            life,
+            state,
             headline: body.headline(),
             source: body.source.clone(),
             severity: body.severity,
@@ -96,7 +98,8 @@ pub(crate) struct Catalog {
     by_id: HashMap<MemoryId, Slot>,
     /// The ids of each memory's first and latest inputs, which outlive the recent inputs.
     by_input: HashMap<u64, Slot>,
-    open: HashMap<Slot, Open>,
+    /// Unbounded between two [trims](Self::trim), since what has changed must stay.
+    open: Lru<Slot, Open>,
     changed: Vec<Slot>,
     /// Emptied slots that the indexes still mention.
     unswept: Vec<(ScopeId, Slot)>,
@@ -130,7 +133,7 @@ impl Catalog {
             embedder,
             by_id: HashMap::default(),
             by_input: HashMap::default(),
-            open: HashMap::default(),
+            open: lru_of(usize::MAX),
             changed: Vec::new(),
             unswept: Vec::new(),
             free_slots: Vec::new(),
@@ -145,6 +148,12 @@ impl Catalog {
     /// Where the memory with this id is, or the one that it was merged into.
     pub(crate) fn slot(&self, id: MemoryId) -> Option<Slot> {
         self.by_id.get(&id).copied()
+    }
+
+    /// The same or, if it is a fact that was replaced, its current value.
+    pub(crate) fn current(&self, id: MemoryId) -> Option<Slot> {
+        let replacements = self.succession.later(id).take_while(|later| later.is_certain);
+        self.slot(replacements.last().map_or(id, |later| later.by))
     }
 
     pub(crate) fn slot_of_input(&self, id: &str) -> Option<Slot> {
@@ -188,26 +197,26 @@ impl Catalog {
         store: &mut Store,
         id: MemoryId,
         mut body: Body,
-        life: Life,
+        state: State,
         bag: &Bag,
     ) -> Slot {
         let slot = self.take_slot(id);
         body.title_rarity = self.words.title_rarity(ScopeId::of(&body.scope), bag);
         let entry = &mut self.entries[slot.index()];
         entry.describe_body(&body, store.put(Table::Body.key(id.0), &body));
-        entry.describe_life(&life);
+        entry.describe_state(&state);
         self.usage.count(entry, 1);
         self.index_body(slot, &body, bag);
-        self.index_life(slot, &life);
-        if life.links.targets(LinkKind::Evidence).next().is_some() {
-            self.evidence.insert(slot, life.links.targets(LinkKind::Evidence).collect());
+        self.index_state(slot, &state);
+        if state.links.targets(LinkKind::Evidence).next().is_some() {
+            self.evidence.insert(slot, state.links.targets(LinkKind::Evidence).collect());
         }
-        if life.evaluation == Evaluation::Pending
+        if state.evaluation == Evaluation::Pending
             && self.pending.back().is_none_or(|(last, _)| *last < id)
         {
-            self.pending.push_back((id, life.born));
+            self.pending.push_back((id, state.born));
         }
-        self.open.insert(slot, Open { indexed_events: Some(Vec::new()), ..Open::new(&body, life) });
+        self.open.put(slot, Open { indexed_events: Some(Vec::new()), ..Open::new(&body, state) });
         self.changed.push(slot);
         slot
     }
@@ -236,18 +245,18 @@ impl Catalog {
         }
     }
 
-    fn index_life(&mut self, slot: Slot, life: &Life) {
-        life.events.iter().for_each(|event| self.index_input(input_key(event), slot));
-        life.fixes.iter().for_each(|note| self.index_fix(slot, &note.text));
+    fn index_state(&mut self, slot: Slot, state: &State) {
+        state.events.iter().for_each(|event| self.index_input(input_key(event), slot));
+        state.fixes.iter().for_each(|note| self.index_fix(slot, &note.text));
         let Entry { id, scope, .. } = self[slot];
-        self.to_review.extend(life.awaits_review().then_some(id));
-        self.proposed.extend(life.is_proposed().then_some(id));
-        if life.successor.is_some() {
-            self.succession.set(id, life.successor);
+        self.to_review.extend(state.awaits_review().then_some(id));
+        self.proposed.extend(state.is_proposed().then_some(id));
+        if state.successor.is_some() {
+            self.succession.set(id, state.successor);
         }
-        life.key.iter().for_each(|key| self.succession.hold(Handle::key(scope, key), id));
-        life.absorbed.iter().for_each(|&(id, shape)| self.index_absorbed(slot, id, shape));
-        for media in &life.media {
+        state.key.iter().for_each(|key| self.succession.hold(Handle::key(scope, key), id));
+        state.absorbed.iter().for_each(|&(id, shape)| self.index_absorbed(slot, id, shape));
+        for media in &state.media {
             self.blobs.hold(media);
             self.index_media(slot, media);
         }
@@ -268,8 +277,8 @@ impl Catalog {
 
     pub(crate) fn index_review(&mut self, store: &Store, slot: Slot) -> Result<(), StoreError> {
         let id = self[slot].id;
-        let life = &self.open(store, slot)?.life;
-        let (waits, is_proposed) = (life.awaits_review(), life.is_proposed());
+        let state = &self.open(store, slot)?.state;
+        let (waits, is_proposed) = (state.awaits_review(), state.is_proposed());
         for (set, is_in) in [(&mut self.to_review, waits), (&mut self.proposed, is_proposed)] {
             if is_in {
                 set.insert(id)
@@ -288,7 +297,7 @@ impl Catalog {
         successor: Option<Successor>,
     ) -> Result<(), StoreError> {
         self.succession.set(self[slot].id, successor);
-        self.edit(store, slot, |life| life.successor = successor)?;
+        self.edit(store, slot, |state| state.successor = successor)?;
         self.index_review(store, slot)
     }
 
@@ -300,7 +309,7 @@ impl Catalog {
         key: Option<Name>,
     ) -> Result<(), StoreError> {
         let Entry { id, scope, .. } = self[slot];
-        let old = self.edit(store, slot, |life| std::mem::replace(&mut life.key, key.clone()))?;
+        let old = self.edit(store, slot, |state| std::mem::replace(&mut state.key, key.clone()))?;
         old.iter().for_each(|key| self.succession.release(Handle::key(scope, key), id));
         key.iter().for_each(|key| self.succession.hold(Handle::key(scope, key), id));
         Ok(())
@@ -330,14 +339,14 @@ impl Catalog {
         &mut self,
         store: &mut Store,
         slot: Slot,
-        change: impl FnOnce(&mut Body, &mut Life),
+        change: impl FnOnce(&mut Body, &mut State),
     ) -> Result<Slot, StoreError> {
-        let (id, media) = (self[slot].id, self.open(store, slot)?.life.media.clone());
+        let (id, media) = (self[slot].id, self.open(store, slot)?.state.media.clone());
         media.iter().for_each(|media| _ = self.blobs.hold(media));
-        let (mut body, mut life) = self.remove(store, slot)?;
-        change(&mut body, &mut life);
+        let (mut body, mut state) = self.remove(store, slot)?;
+        change(&mut body, &mut state);
         let bag = Bag::of(&body.title, &body.text);
-        let slot = self.insert(store, id, body, life, &bag);
+        let slot = self.insert(store, id, body, state, &bag);
         media.iter().for_each(|media| self.blobs.release(store, media));
         Ok(slot)
     }
@@ -354,14 +363,14 @@ impl Catalog {
         media: Media,
         data: &[u8],
     ) -> Result<(), StoreError> {
-        if self.open(store, slot)?.life.media.contains(&media) {
+        if self.open(store, slot)?.state.media.contains(&media) {
             return Ok(());
         }
         self.blobs.add(store, &media, data);
         self.index_media(slot, &media);
-        let dropped = self.edit(store, slot, |life| {
-            life.media.insert(0, media);
-            life.media.split_off(life.media.len().min(deja_model::limits::MEDIA))
+        let dropped = self.edit(store, slot, |state| {
+            state.media.insert(0, media);
+            state.media.split_off(state.media.len().min(deja_model::limits::MEDIA))
         })?;
         dropped.iter().for_each(|media| self.blobs.release(store, media));
         Ok(())
@@ -392,38 +401,38 @@ impl Catalog {
 
     /// Whether the memory has changed since the last flush.
     pub(crate) fn is_changed(&self, slot: Slot) -> bool {
-        self.open.get(&slot).is_some_and(|open| open.indexed_events.is_some())
+        self.open.peek(&slot).is_some_and(|open| open.indexed_events.is_some())
     }
 
     pub(crate) fn open(&mut self, store: &Store, slot: Slot) -> Result<&mut Open, StoreError> {
-        if !self.open.contains_key(&slot) {
-            let life =
-                store.get(Table::Life.key(self[slot].id.0))?.ok_or_else(|| self.missing(slot))?;
-            self.open.insert(slot, Open::new(&self.body(store, slot)?, life));
+        if !self.open.contains(&slot) {
+            let state =
+                store.get(Table::State.key(self[slot].id.0))?.ok_or_else(|| self.missing(slot))?;
+            self.open.put(slot, Open::new(&self.body(store, slot)?, state));
         }
         Ok(self.open.get_mut(&slot).expect("it was just opened"))
     }
 
-    /// The one way to change a memory's life.
+    /// The one way to change a memory's state.
     pub(crate) fn edit<T>(
         &mut self,
         store: &Store,
         slot: Slot,
-        change: impl FnOnce(&mut Life) -> T,
+        change: impl FnOnce(&mut State) -> T,
     ) -> Result<T, StoreError> {
         self.open(store, slot)?;
         let Self { open, entries, usage, changed, .. } = self;
-        let open = open.get_mut(&slot).expect("it was just opened");
+        let open = open.peek_mut(&slot).expect("it was just opened");
         if open.indexed_events.is_none() {
             // The first input's id stays indexed for good.
-            let later = open.life.events.iter().take(open.life.count.saturating_sub(1) as usize);
+            let later = open.state.events.iter().take(open.state.count.saturating_sub(1) as usize);
             open.indexed_events = Some(later.map(|id| input_key(id)).collect());
             changed.push(slot);
         }
-        let result = change(&mut open.life);
+        let result = change(&mut open.state);
         let entry = &mut entries[slot.index()];
         usage.count(entry, -1);
-        entry.describe_life(&open.life);
+        entry.describe_state(&open.state);
         usage.count(entry, 1);
         Ok(result)
     }
@@ -439,18 +448,18 @@ impl Catalog {
         if body.kind == Kind::Event {
             novelty::read(&first, &mut values);
         }
-        self.edit(store, slot, |life| {
-            life.usual.observe(&first, &values, body.severity, 0);
-            let part = life.provenance.count(&Arrival {
+        self.edit(store, slot, |state| {
+            state.usual.observe(&first, &values, body.severity, 0);
+            let part = state.provenance.count(&Arrival {
                 input: &first,
                 origin: body.first_origin(),
                 labels: labels_of(&body.attrs),
                 id: &body.origin,
-                time: life.last,
-                may_be_shown: !life.is_edited,
+                time: state.last,
+                may_be_shown: !state.is_edited,
             });
-            (part.count, part.first, part.is_open) = (life.count, life.first, life.is_open);
-            part.media = life.media.iter().map(|media| name_hash(&media.sha256)).collect();
+            (part.count, part.first, part.is_open) = (state.count, state.first, state.is_open);
+            part.media = state.media.iter().map(|media| name_hash(&media.sha256)).collect();
         })
     }
 
@@ -459,10 +468,10 @@ impl Catalog {
         &mut self,
         store: &mut Store,
         slot: Slot,
-        change: impl FnOnce(&mut Life),
+        change: impl FnOnce(&mut State),
     ) -> Result<Slot, StoreError> {
         let vectors: Option<Vectors> = store.get(Table::Vectors.key(self[slot].id.0))?;
-        let slot = self.replace(store, slot, |_, life| change(life))?;
+        let slot = self.replace(store, slot, |_, state| change(state))?;
         match vectors.filter(|vectors| vectors.embedder == self.embedder) {
             Some(Vectors { lead, later: later @ Some(_), .. }) => {
                 self.set_vectors(store, slot, lead, later)
@@ -481,42 +490,46 @@ impl Catalog {
         let Entry { id, kind, standing, .. } = self[slot];
         let replaced = if kind == Kind::Fact { self.predecessors(slot, true) } else { Vec::new() };
         let replaces = replaced.into_iter().map(|earlier| self[earlier].id).collect();
-        let Open { life, headline, source, .. } = self.open(store, slot)?;
+        let Open { state, headline, source, .. } = self.open(store, slot)?;
         Ok(filled!(Recalled {
             replaces,
-            outdated_by: life.outdated_by(),
-            proposal: life.review.as_ref().and_then(|review| review.proposal.clone()),
+            outdated_by: state.outdated_by(),
+            proposal: state.review.as_ref().and_then(|review| review.proposal.clone()),
             memory: id,
-            events: life.events.to_vec(),
+            events: state.events.to_vec(),
             score,
             text: Arc::clone(headline),
-            fixes: life.fixes.iter().map(|fix| Arc::clone(&fix.text)).collect(),
+            fixes: state.fixes.iter().map(|fix| Arc::clone(&fix.text)).collect(),
             kind,
             standing,
             source: source.clone(),
-            time: life.last,
-            media: life.media.clone(),
+            time: state.last,
+            media: state.media.clone(),
             explain: Vec::new(),
         }))
     }
 
     /// About how many bytes the next flush will write.
     pub(crate) fn unflushed_bytes(&self) -> usize {
-        self.changed.len() * USUAL_LIFE_BYTES
+        self.changed.len() * USUAL_STATE_BYTES
     }
 
-    /// Writes the lives that changed.
+    /// Writes the states that changed.
     pub(crate) fn flush(&mut self, store: &mut Store) {
         for slot in std::mem::take(&mut self.changed) {
-            let Some(open) = self.open.get_mut(&slot) else { continue };
+            let Some(open) = self.open.peek_mut(&slot) else { continue };
             let Some(stale) = open.indexed_events.take() else { continue };
-            store.put(Table::Life.key(self.entries[slot.index()].id.0), &open.life);
-            let current: Vec<u64> = open.life.events.iter().map(|id| input_key(id)).collect();
+            store.put(Table::State.key(self.entries[slot.index()].id.0), &open.state);
+            let current: Vec<u64> = open.state.events.iter().map(|id| input_key(id)).collect();
             stale.into_iter().for_each(|key| self.unindex_input(key, slot));
             current.into_iter().for_each(|key| self.index_input(key, slot));
         }
-        if self.open.len() > MAX_OPEN {
-            self.open.clear();
+    }
+
+    /// Drops the decoded memories that were used least lately. Call it when all is flushed.
+    pub(crate) fn trim(&mut self) {
+        while self.open.len() > MAX_OPEN {
+            self.open.pop_lru();
         }
     }
 }

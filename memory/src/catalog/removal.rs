@@ -2,8 +2,8 @@
 
 use super::{Catalog, Open, Slot, input_key};
 use crate::facts::Handle;
-use crate::record::{Body, Life};
-use crate::storage::{Store, StoreError, Table};
+use crate::record::{Body, State};
+use deja_store::{Store, StoreError, Table};
 
 /// A sweep reads every index, so it waits until this many slots, and this share of all, are empty.
 const SWEPT_SLOTS: usize = 32;
@@ -15,11 +15,10 @@ impl Catalog {
         &mut self,
         store: &mut Store,
         slot: Slot,
-    ) -> Result<(Body, Life), StoreError> {
+    ) -> Result<(Body, State), StoreError> {
         let body = self.body(store, slot)?;
         self.open(store, slot)?;
-        let Open { life, indexed_events, .. } =
-            self.open.remove(&slot).expect("it was just opened");
+        let Open { state, indexed_events, .. } = self.open.pop(&slot).expect("it was just opened");
         for side in 0..2 {
             if let Some(other) = self.neighbour(slot, side) {
                 self.entries[other.index()].neighbours[1 - side] = other.0;
@@ -30,23 +29,23 @@ impl Catalog {
         if self.usage.by_source.get(&entry.source).is_some_and(|amount| amount.items == 0) {
             self.usage.by_source.remove(&entry.source);
         }
-        for table in [Table::Body, Table::Life, Table::Vectors] {
+        for table in [Table::Body, Table::State, Table::Vectors] {
             store.delete(table.key(entry.id.0));
         }
-        for &(id, shape) in life.absorbed.iter().chain([&(entry.id, body.shape)]) {
+        for &(id, shape) in state.absorbed.iter().chain([&(entry.id, body.shape)]) {
             self.by_id.remove(&id);
             self.templates.remove_shape(shape, entry.id);
         }
-        let inputs = life.events.iter().chain([&body.origin]).map(|id| input_key(id));
+        let inputs = state.events.iter().chain([&body.origin]).map(|id| input_key(id));
         inputs
             .chain(indexed_events.into_iter().flatten())
             .for_each(|key| self.unindex_input(key, slot));
-        life.media.iter().for_each(|media| self.blobs.release(store, media));
+        state.media.iter().for_each(|media| self.blobs.release(store, media));
         self.evidence.remove(&slot);
         self.to_review.remove(&entry.id);
         self.proposed.remove(&entry.id);
         self.succession.set(entry.id, None);
-        let keys = life.key.iter().map(|key| Handle::key(entry.scope, key));
+        let keys = state.key.iter().map(|key| Handle::key(entry.scope, key));
         keys.chain([Handle::id(entry.scope, &body.source, &body.origin)])
             .for_each(|handle| self.succession.release(handle, entry.id));
         self.scopes.entry(entry.scope).and_modify(|scope| scope.held -= 1);
@@ -54,7 +53,7 @@ impl Catalog {
         if self.unswept.len() > SWEPT_SLOTS + self.len() / SWEPT_SHARE {
             self.sweep();
         }
-        Ok((body, life))
+        Ok((body, state))
     }
 
     pub(super) fn unindex_input(&mut self, key: u64, slot: Slot) {

@@ -33,7 +33,7 @@ impl Usage {
         self.total.count(entry, sign);
         self.pending_evaluations += sign * i64::from(entry.is_pending);
         self.by_class[entry.class as usize].count(entry, sign);
-        // A class must not shield more than its share, so here media count for every holder.
+        // A class must not protection more than its share, so here media count for every holder.
         self.by_class[entry.class as usize].bytes += sign * i64::from(entry.media_cost);
         self.by_kind[entry.kind as usize].count(entry, sign);
         self.by_source.entry(entry.source).or_default().count(entry, sign);

@@ -1,9 +1,9 @@
 //! A memory's vectors: one for its start, and one for each later passage.
 
 use super::{Catalog, Entry, Slot};
-use crate::embedder::Vector;
 use crate::record::Vectors;
-use crate::storage::{Store, StoreError, Table, stored_cost};
+use deja_embed::Vector;
+use deja_store::{Store, StoreError, Table, stored_cost};
 
 impl Catalog {
     pub(super) fn index_vectors(&mut self, slot: Slot, vectors: &Vectors) {

@@ -5,16 +5,16 @@ use std::task::Poll;
 
 use deja_model::MemoryId;
 
-use super::{Halt, Pause, Turn};
-use crate::embedder::{Lane, Vector, passages};
+use super::{Halt, Incoming, Pause};
 use crate::{Mechanism, Memory, StoreError};
+use deja_embed::{Priority, Vector, passages};
 
 /// How many memories beyond the next the embedder is given to work ahead on.
 const AHEAD: usize = 8;
 
 impl Memory {
     /// Completes up to `most` memories of the backlog, and says what it must wait for, if anything.
-    pub fn embed_backlog(&mut self, most: usize) -> Result<Option<Pause>, StoreError> {
+    pub(super) fn embed_backlog(&mut self, most: usize) -> Result<Option<Pause>, StoreError> {
         for _ in 0..most {
             let Some(&id) = self.catalog.backlog.front() else { break };
             if self.is_commit_due() {
@@ -24,7 +24,7 @@ impl Memory {
                 let ahead: Vec<_> =
                     self.catalog.backlog.iter().skip(1).take(AHEAD).copied().collect();
                 for id in ahead {
-                    if self.embedder.is_hungry(Lane::Idle) {
+                    if self.embedder.is_hungry(Priority::Idle) {
                         _ = self.complete(id, false)?;
                     }
                 }
@@ -39,22 +39,22 @@ impl Memory {
 
     /// A new event's vector, or none if it may be made later. When the backlog is full, the event
     /// waits for a place in it.
-    pub(super) fn vector_unless_deferred(&mut self, turn: &Turn) -> Result<Option<Vector>, Halt> {
+    pub(super) fn vector_unless_deferred(
+        &mut self,
+        incoming: &Incoming,
+    ) -> Result<Option<Vector>, Halt> {
         if !self.defers() {
-            return self.vector(&turn.input.title, &turn.input.text, Lane::Bulk).map(Some);
+            return self
+                .vector(&incoming.input.title, &incoming.input.text, Priority::Bulk)
+                .map(Some);
         }
         let excess = (self.catalog.backlog.len() + 1).saturating_sub(self.settings.max_deferred);
         self.embed_backlog(excess.min(AHEAD))?.map_or(Ok(None), |pause| Err(Halt::Pause(pause)))
     }
 
     /// Whether new events go without their vectors, which leaves the embedder to the backlog.
-    pub fn defers(&self) -> bool {
+    pub(super) fn defers(&self) -> bool {
         self.settings.max_deferred > 0
-    }
-
-    /// Whether any memory still lacks vectors.
-    pub fn has_backlog(&self) -> bool {
-        !self.catalog.backlog.is_empty()
     }
 
     /// Asks for a memory's missing vectors, and with `store` keeps them once all are there.
@@ -66,12 +66,12 @@ impl Memory {
         let held = self.catalog.vector(&self.store, slot)?;
         let has_lead = held.is_some();
         let lead = held.map_or_else(
-            || self.embedder.poll_lead(&body.title, &body.text, Lane::Idle),
+            || self.embedder.poll_lead(&body.title, &body.text, Priority::Idle),
             |lead| Poll::Ready(Ok(lead)),
         );
         let wants_later = self.settings.has(Mechanism::Passages) && !body.kind.is_derived();
         let later = if wants_later { passages::later(&body.title, &body.text) } else { Vec::new() };
-        match (lead, self.embedder.poll_all(later, Lane::Idle)) {
+        match (lead, self.embedder.poll_all(later, Priority::Idle)) {
             (Poll::Pending, _) | (_, Poll::Pending) => return Ok(Poll::Pending),
             _ if !store => {}
             (Poll::Ready(Ok(lead)), Poll::Ready(Ok(later))) => {
@@ -79,7 +79,6 @@ impl Memory {
                     self.add_to_centre(&lead);
                 }
                 self.catalog.set_vectors(&mut self.store, slot, lead, Some(later));
-                self.must_commit = true;
             }
             (Poll::Ready(Err(error)), _) | (_, Poll::Ready(Err(error))) => {
                 tracing::warn!(memory = %id, %error, "this memory stays findable by its words only");

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use deja_model::{
-    Decision, Input, Intent, MemoryId, Position, Receipt, Severity, StreamId, Timestamp,
-};
+use deja_model::{Decision, Input, Intent, Position, Receipt, Severity, StreamId, Timestamp};
 
 use crate::novelty::{self, Shape, Value, exception_in};
 use crate::provenance::{Origin, labels_of};
+use crate::recall::Cue;
 use crate::seen::{Identity, name_hash};
 
 /// Inputs, with all that can be worked out about them before they reach the memory.
@@ -49,12 +48,6 @@ pub struct Logged {
     pub time: Timestamp,
 }
 
-impl Logged {
-    /// The ids for each input: one for its memory, and the rest for what deja writes itself before
-    /// the next. It is odd, so that the memories spread over the shards.
-    pub const IDS_PER_INPUT: u64 = 1021;
-}
-
 impl Batch {
     /// Hashes and tokenises the inputs, on the caller's thread. A stack trace gets its exception as a title.
     pub fn new(mut inputs: Vec<Input>) -> Self {
@@ -93,15 +86,6 @@ impl Batch {
     }
 }
 
-/// Something in working memory, which pulls recall towards what is like it.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Cue {
-    /// Its memory.
-    pub memory: MemoryId,
-    /// From 0 to 1.
-    pub weight: f32,
-}
-
 /// A request to take in part of a batch.
 #[derive(Debug)]
 pub struct Observe {
@@ -110,11 +94,13 @@ pub struct Observe {
     /// The inputs to take in.
     pub range: std::ops::Range<usize>,
     /// How far into the batch the embedder has already been given work.
-    pub scouted: usize,
+    pub prefetched: usize,
     /// The working memory of the first input's scope.
     pub context: Vec<Cue>,
     /// The wall clock's time; none to live by the input's clock.
     pub now: Option<Timestamp>,
+    /// Whether nothing can be committed, so that only queries are taken.
+    pub is_read_only: bool,
 }
 
 /// How far a request got.
@@ -125,7 +111,7 @@ pub struct Observed {
     /// Why it stopped short, if it did.
     pub pause: Option<Pause>,
     /// For the next request on this batch.
-    pub scouted: usize,
+    pub prefetched: usize,
 }
 
 /// What the next input is waiting for.
@@ -133,11 +119,11 @@ pub struct Observed {
 pub enum Pause {
     /// Working memory as the inputs before it have left it.
     Context,
-    /// [The embedder](crate::Embedder::progress).
+    /// [The embedder](deja_embed::Embedder::progress).
     Vector,
-    /// [A slice of consolidation](crate::Memory::consolidate).
+    /// A slice of consolidation.
     Tick,
-    /// [A commit](crate::Memory::commit).
+    /// A commit.
     Commit,
 }
 

@@ -3,17 +3,19 @@
 use deja_model::{
     Alias, Change, Kind, MemoryId, Name, Proposal, Ruling, Standing, Timestamp, headline, limits,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Amount, Class, Slot};
 use crate::compaction::PINNED_PERCENT;
 use crate::evaluator::Hazard;
+use crate::index::Bag;
 use crate::record::Body;
-use crate::retrieval::Bag;
-use crate::storage::DiskBudget;
 use crate::{Memory, StoreError};
+use deja_store::DiskBudget;
 
 /// A change made on request.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Edit {
     /// Removes a memory, with the episodes, summaries and aliases made from it.
@@ -51,18 +53,48 @@ pub enum Edit {
     ResetLearning,
 }
 
-/// Why an edit was not made.
-#[derive(Debug, thiserror::Error)]
-pub enum EditError {
+impl Edit {
+    /// The memory that it changes, if it is about one.
+    pub fn memory(&self) -> Option<MemoryId> {
+        match *self {
+            Self::Delete(memory)
+            | Self::Pin(memory, _)
+            | Self::PinAs(memory, _)
+            | Self::Mute(memory, _)
+            | Self::Rewrite { memory, .. }
+            | Self::Note(memory, ..)
+            | Self::Split(memory, _)
+            | Self::Review(memory, _)
+            | Self::Replace(memory, _)
+            | Self::Propose(memory, _)
+            | Self::Retract(memory, _) => Some(memory),
+            Self::Alias(_) | Self::ResetLearning => None,
+        }
+    }
+}
+
+/// Why an edit was turned down. Nothing has changed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+pub enum Rejection {
     /// No such memory is held.
     #[error("there is no memory {0}; `deja why {0}` says what became of it")]
     NotFound(MemoryId),
     /// It is not allowed.
     #[error("{0}")]
     Refused(String),
-    /// The store failed.
-    #[error(transparent)]
-    Store(#[from] StoreError),
+}
+
+/// Why an edit was not made.
+pub(super) enum EditError {
+    NotFound(MemoryId),
+    Refused(String),
+    Store(StoreError),
+}
+
+impl From<StoreError> for EditError {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
 }
 
 fn within(what: &str, text: &str, limit: usize) -> Result<(), EditError> {
@@ -77,14 +109,14 @@ fn within(what: &str, text: &str, limit: usize) -> Result<(), EditError> {
 
 impl Memory {
     /// Makes a change, as part of the next commit.
-    pub fn edit(&mut self, edit: Edit) -> Result<(), EditError> {
+    pub(super) fn edit(&mut self, edit: Edit) -> Result<(), EditError> {
         let slot_of = |id| self.catalog.slot(id).ok_or(EditError::NotFound(id));
         match edit {
             Edit::Delete(id) => self.delete(slot_of(id)?)?,
             Edit::Pin(id, pinned) => self.pin(slot_of(id)?, pinned)?,
             Edit::PinAs(id, name) => self.pin_as(slot_of(id)?, name)?,
             Edit::Mute(id, until) => {
-                self.catalog.edit(&self.store, slot_of(id)?, |life| life.muted_until = until)?
+                self.catalog.edit(&self.store, slot_of(id)?, |state| state.muted_until = until)?
             }
             Edit::Rewrite { memory, title, text } => self.rewrite(slot_of(memory)?, title, text)?,
             Edit::Note(id, note, text) => {
@@ -104,13 +136,11 @@ impl Memory {
             }
             Edit::ResetLearning => self.reset_learning(),
         }
-        self.must_commit = true;
         Ok(self.hold_budget()?)
     }
 
     pub(super) fn reset_learning(&mut self) {
-        self.evaluator.hazard = Hazard::new(self.embedder.dimensions());
-        self.evaluator.hazard_changed = true;
+        *self.evaluator.hazard_mut() = Hazard::new(self.embedder.dimensions());
         self.sources.forget_lessons();
         self.lexicon.unlearn(&mut self.store, None);
     }
@@ -125,17 +155,17 @@ impl Memory {
             items: pins.items + 1,
             bytes: pins.bytes + entry.cost_with_media().cast_signed(),
         };
-        if pinned && !self.fits(with_this, PINNED_PERCENT, 1) {
+        if pinned && !self.compaction.fits(with_this, PINNED_PERCENT, 1) {
             return Err(EditError::Refused(format!(
                 "pins may take {PINNED_PERCENT}% of memory.max_items and memory.max_bytes, and the {} there are leave no room; unpin one or raise the budget",
                 pins.items
             )));
         }
         let (time, now) = (self.now(), self.moment());
-        Ok(self.catalog.edit(&self.store, slot, |life| {
-            life.pinned = pinned;
-            life.review.iter_mut().for_each(|review| review.pin_name = None);
-            life.trace(if pinned { Change::Pinned } else { Change::Unpinned }, time, now);
+        Ok(self.catalog.edit(&self.store, slot, |state| {
+            state.pinned = pinned;
+            state.review.iter_mut().for_each(|review| review.pin_name = None);
+            state.trace(if pinned { Change::Pinned } else { Change::Unpinned }, time, now);
         })?)
     }
 
@@ -159,20 +189,20 @@ impl Memory {
             DiskBudget(self.settings.max_bytes.0).group(),
         )?;
         let (id, time, now) = (self.catalog[slot].id, self.now(), self.moment());
-        let slot = self.catalog.replace(&mut self.store, slot, |body, life| {
+        let slot = self.catalog.replace(&mut self.store, slot, |body, state| {
             // New text may be a redaction, which the other wordings must not undo.
             if text != body.text && !(body.text.is_empty() && text == body.title) {
-                life.examples.clear();
-                life.usual = Default::default();
-                life.provenance.forget_wordings();
-                life.fixes.edit(|note| {
+                state.examples.clear();
+                state.usual = Default::default();
+                state.provenance.forget_wordings();
+                state.fixes.edit(|note| {
                     note.recorded_on = headline(&title, &text).into();
                     true
                 });
             }
             (body.title, body.text, body.is_gist) = (title, text, false);
-            life.is_edited = true;
-            life.trace(Change::Edited, time, now);
+            state.is_edited = true;
+            state.trace(Change::Edited, time, now);
         })?;
         self.catalog.backlog.push_back(id);
         self.drop_guesses(slot)?;
@@ -185,7 +215,7 @@ impl Memory {
         let found = self
             .catalog
             .open(&self.store, slot)?
-            .life
+            .state
             .examples
             .iter()
             .find(|held| held.text == example)
@@ -198,9 +228,9 @@ impl Memory {
         }
         let (time, now, new) = (self.now(), self.moment(), self.next_id());
         let mut from = (held.source.clone(), held.subject.clone());
-        let last = self.catalog.edit(&self.store, slot, |life| {
-            life.provenance.forget_notable();
-            let mut parts = life.provenance.parts_mut().iter_mut();
+        let last = self.catalog.edit(&self.store, slot, |state| {
+            state.provenance.forget_notable();
+            let mut parts = state.provenance.parts_mut().iter_mut();
             if let Some(part) = parts.find(|part| Some(part.origin) == origin) {
                 from = (part.source.clone(), part.subject.clone());
                 part.count = part.count.saturating_sub(1);
@@ -208,14 +238,15 @@ impl Memory {
                     part.forget_wording();
                 }
             }
-            life.examples.retain(|held| held.text != example);
-            life.absorbed
+            state.examples.retain(|held| held.text != example);
+            state
+                .absorbed
                 .iter_mut()
                 .filter(|(_, absorbed)| *absorbed == shape)
                 .for_each(|(_, absorbed)| *absorbed = held.shape);
-            life.count = life.count.saturating_sub(1).max(1);
-            life.trace(Change::Split(new), time, now);
-            life.last
+            state.count = state.count.saturating_sub(1).max(1);
+            state.trace(Change::Split(new), time, now);
+            state.last
         })?;
 
         let body = Body {
@@ -229,9 +260,9 @@ impl Memory {
             is_gist: false,
             ..held
         };
-        let (mut life, bag) = (self.new_life(&body, last), Bag::of("", example));
-        life.is_open = body.kind == Kind::Event;
-        self.store_memory(body, life, &bag, None);
+        let (mut state, bag) = (self.new_state(&body, last), Bag::of("", example));
+        state.is_open = body.kind == Kind::Event;
+        self.store_memory(body, state, &bag, None);
         Ok(())
     }
 }

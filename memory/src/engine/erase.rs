@@ -2,11 +2,12 @@
 
 use deja_model::{Change, Filter, Input, Kind, MemoryId, Name, Timestamp};
 use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Entry, Slot};
 use crate::provenance::{Origin, Part};
-use crate::record::{Body, Life};
-use crate::retrieval::{Mode, Probe};
+use crate::recall::{Mode, Probe};
+use crate::record::{Body, State};
 use crate::seen::name_hash;
 use crate::{Memory, StoreError};
 
@@ -15,7 +16,7 @@ const SLICE_MEMORIES: usize = 64;
 const SLICE_SLOTS: usize = 100_000;
 
 /// Which memories to forget.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Selection {
     /// Those of this scope, or of all.
     pub scope: Option<Name>,
@@ -56,7 +57,7 @@ pub(super) enum Scrub {
 impl Memory {
     /// Counts, and unless `is_dry` deletes, a slice of the selection from the place `from` on.
     /// Returns how many there were, and where to go on unless that was all.
-    pub fn forget_slice(
+    pub(super) fn forget_slice(
         &mut self,
         selection: &Selection,
         from: usize,
@@ -79,10 +80,10 @@ impl Memory {
             if entry.is_held()
                 && is_in_scope
                 && matches(entry)
-                && self.passes_on_record(&probe, slot)?
+                && self.recall().passes_on_record(&probe, slot)?
             {
                 let filter = &selection.filter;
-                let parts = self.catalog.open(&self.store, slot)?.life.provenance.parts();
+                let parts = self.catalog.open(&self.store, slot)?.state.provenance.parts();
                 let matching = parts.iter().filter(|part| part.matches(filter)).count();
                 let is_by_origin = filter.source.is_some() || filter.subject.is_some();
                 let is_whole = !is_by_origin || matching == parts.len();
@@ -119,7 +120,7 @@ impl Memory {
         let own = entry.id;
         let sources: Vec<u32> =
             entry.origins.iter().map(|it| it.source).chain([entry.source]).collect();
-        let absorbed = self.catalog.open(&self.store, slot)?.life.absorbed.iter();
+        let absorbed = self.catalog.open(&self.store, slot)?.state.absorbed.iter();
         let ids: Vec<MemoryId> = absorbed.map(|&(id, _)| id).chain([own]).collect();
 
         self.delete_quoting(&ids, |_| true)?;
@@ -136,10 +137,10 @@ impl Memory {
         let time = self.now();
         let now = self.moment();
         let mut sources = Vec::new();
-        self.catalog.replace(&mut self.store, slot, |body, life| {
+        self.catalog.replace(&mut self.store, slot, |body, state| {
             sources =
-                without_inputs(body, life, filter).iter().map(|part| part.origin.source).collect();
-            life.trace(Change::PartlyDeleted, time, now);
+                without_inputs(body, state, filter).iter().map(|part| part.origin.source).collect();
+            state.trace(Change::PartlyDeleted, time, now);
         })?;
         self.catalog.backlog.push_back(id);
         self.delete_quoting(&[id], |_| true)?;
@@ -186,40 +187,16 @@ impl Memory {
         if !matches!(self.scrub, Scrub::Due(_)) {
             self.scrub = Scrub::Due(self.now());
         }
-        (self.ledger.needs_scrub, self.must_commit) = (true, true);
-    }
-
-    /// What has been deleted since this was last asked.
-    pub fn take_erased(&mut self) -> Erased {
-        std::mem::take(&mut self.erased)
-    }
-
-    /// Rewrites every file once a deletion has waited long enough. Call it when all is committed.
-    pub(super) fn scrub_if_due(&mut self) -> Result<(), StoreError> {
-        match self.scrub {
-            Scrub::Due(since)
-                if self.now().since(since) >= self.settings.erase_after.0
-                    && self.store.start_checkpoint(true)? =>
-            {
-                self.scrub = Scrub::Running
-            }
-            Scrub::Running if !self.store.is_checkpointing() => {
-                tracing::info!("what was deleted is gone from the files");
-                (self.scrub, self.ledger.needs_scrub, self.must_commit) =
-                    (Scrub::Done, false, true);
-            }
-            _ => {}
-        }
-        Ok(())
+        self.ledger.needs_scrub = true;
     }
 }
 
 /// Takes all that came with the matching inputs out of a memory that has others too, and returns their parts.
-fn without_inputs(body: &mut Body, life: &mut Life, filter: &Filter) -> Vec<Part> {
+fn without_inputs(body: &mut Body, state: &mut State, filter: &Filter) -> Vec<Part> {
     const NO_WORDING: &str = "(its wording is no longer kept)";
-    let loses_first = life.provenance.parts()[0].matches(filter);
-    let removed = life.provenance.remove(filter);
-    let kept = life.provenance.by_recency();
+    let loses_first = state.provenance.parts()[0].matches(filter);
+    let removed = state.provenance.remove(filter);
+    let kept = state.provenance.by_recency();
     // A subject may since have been counted under its source alone.
     let is_removed = |origin: Origin| {
         removed.iter().any(|part| part.origin.source == origin.source)
@@ -227,30 +204,32 @@ fn without_inputs(body: &mut Body, life: &mut Life, filter: &Filter) -> Vec<Part
             && (filter.subject.is_none() || removed.iter().any(|part| part.origin == origin))
     };
 
-    life.count = life.count.saturating_sub(removed.iter().map(|part| part.count).sum()).max(1);
-    life.first = kept.iter().map(|part| part.first).min().unwrap_or(life.first);
-    life.last = kept[0].last;
-    life.is_open = kept.iter().any(|part| part.is_open);
+    state.count = state.count.saturating_sub(removed.iter().map(|part| part.count).sum()).max(1);
+    state.first = kept.iter().map(|part| part.first).min().unwrap_or(state.first);
+    state.last = kept[0].last;
+    state.is_open = kept.iter().any(|part| part.is_open);
     let events = kept.iter().map(|part| part.event.clone()).filter(|id| !id.is_empty());
-    life.events = events.take(life.events.inline_size()).collect();
-    life.examples.retain(|example| example.origin.is_some_and(|origin| !is_removed(origin)));
-    life.fixes.edit(|note| !is_removed(note.origin));
-    life.media
+    state.events = events.take(state.events.inline_size()).collect();
+    state.examples.retain(|example| example.origin.is_some_and(|origin| !is_removed(origin)));
+    state.fixes.edit(|note| !is_removed(note.origin));
+    state
+        .media
         .retain(|media| kept.iter().any(|part| part.media.contains(&name_hash(&media.sha256))));
-    life.subjects
+    state
+        .subjects
         .retain(|&known| removed.iter().all(|part| part.origin.subject ^ part.labels != known));
     // These mix all the inputs, and are learned again.
-    (life.usual, life.histogram, life.rhythm) = Default::default();
+    (state.usual, state.histogram, state.rhythm) = Default::default();
 
     if loses_first {
-        let first = &life.provenance.parts()[0];
+        let first = &state.provenance.parts()[0];
         (body.source, body.subject) = (first.source.clone(), first.subject.clone());
         body.origin = first.event.clone();
         body.attrs.0.retain(|key, _| {
             ["severity", "level", "status"].iter().any(|it| it.eq_ignore_ascii_case(key))
         });
         // The inputs of a fact all say the same, and a person's wording is no source's.
-        if body.kind == Kind::Event && !life.is_edited {
+        if body.kind == Kind::Event && !state.is_edited {
             body.title.clone_from(&first.title);
             body.text =
                 if first.has_wording() { first.text.clone() } else { NO_WORDING.to_owned() };

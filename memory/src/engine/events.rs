@@ -2,15 +2,15 @@
 
 use deja_model::{Change, Input, Kind, LinkKind, MemoryId, Reference, Standing, Verdict, labels};
 
-use super::{Halt, Perception, Sighting, Turn};
+use super::Named;
+use super::{Halt, Incoming, Perception, Sighting};
 use crate::catalog::{Class, Slot};
-use crate::embedder::{Lane, Vector};
-use crate::evaluator::Named;
 use crate::novelty::{Line, Shape};
+use crate::recall::{Mode, Probe, Signal};
 use crate::record::Body;
-use crate::retrieval::{Mode, Probe, Signal};
 use crate::seen::name_hash;
 use crate::{Mechanism, Memory, StoreError};
+use deja_embed::{Priority, Vector};
 
 /// Two events this close are looked at for merging.
 const NEAR_DUPLICATE: f32 = 0.9;
@@ -46,33 +46,31 @@ impl Memory {
         (aligned.and_then(|id| catalog.slot(id)), line)
     }
 
-    pub(super) fn take_event(&mut self, turn: &Turn) -> Result<Perception, Halt> {
-        let mut template = self.template_of(turn.input, turn.shape);
-        // Joining a draft would pass the agent's values off as the source's, and hide the first real sighting.
-        while let Some(draft) = template.0.filter(|&slot| {
-            turn.input.author.is_none()
-                && self.is_untouched_draft(slot)
-                && self.catalog[slot].class == Class::Ordinary
-        }) {
+    pub(super) fn take_event(&mut self, incoming: &Incoming) -> Result<Perception, Halt> {
+        let mut template = self.template_of(incoming.input, incoming.shape);
+        // All that can be waited for comes first, since nothing may change before `begin`.
+        let mut vector = None;
+        if template.0.is_none_or(|slot| self.yields_to(slot, incoming.input)) {
+            incoming.context()?;
+            vector = self.vector_unless_deferred(incoming)?;
+        }
+        self.begin(incoming);
+        while let Some(draft) = template.0.filter(|&slot| self.yields_to(slot, incoming.input)) {
             self.forget(draft, Change::SupersededBy(self.next_id()))?;
-            template = self.template_of(turn.input, turn.shape);
+            template = self.template_of(incoming.input, incoming.shape);
         }
         let (slot, mut sighting) = match template {
-            (Some(slot), line) => {
-                self.begin(turn);
+            (Some(slot), line) if self.catalog[slot].is_held() => {
                 if line.is_some() {
-                    self.catalog.templates.add_variant(turn.shape.key, self.catalog[slot].id);
+                    self.catalog.templates.add_variant(incoming.shape.key, self.catalog[slot].id);
                 }
-                (slot, self.repeat(turn, slot, line.is_some())?)
+                (slot, self.repeat(incoming, slot, line.is_some())?)
             }
-            (None, line) => {
-                turn.context()?;
-                let vector = self.vector_unless_deferred(turn)?;
-                self.begin(turn);
-                let (slot, sighting) = self.start_memory(turn, Kind::Event, vector)?;
+            (_, line) => {
+                let (slot, sighting) = self.start_memory(incoming, Kind::Event, vector)?;
                 if let Some(line) = line {
                     self.sources
-                        .edit(turn.identity.source)
+                        .edit(incoming.identity.source)
                         .into_iter()
                         .for_each(|source| source.header.learn(&line));
                     self.catalog.templates.add_line(line, self.catalog[slot].id);
@@ -80,18 +78,26 @@ impl Memory {
                 (slot, sighting)
             }
         };
-        sighting.is_resolution = is_resolution(turn.input);
-        self.finish(turn, slot, sighting)
+        sighting.is_resolution = is_resolution(incoming.input);
+        self.finish(incoming, slot, sighting)
+    }
+
+    /// Whether an agent's draft is deleted when this real event matches it. Joining it would pass
+    /// the agent's values off as the source's, and hide the first real sighting.
+    fn yields_to(&self, slot: Slot, input: &Input) -> bool {
+        input.author.is_none()
+            && self.is_untouched_draft(slot)
+            && self.catalog[slot].class == Class::Ordinary
     }
 
     /// Stores how a goal went. Each is its own memory, and stands for no input.
-    pub(super) fn take_episode(&mut self, turn: &Turn) -> Result<Perception, Halt> {
-        turn.context()?;
-        let vector = self.vector(&turn.input.title, &turn.input.text, Lane::Bulk)?;
-        self.begin(turn);
-        let (slot, sighting) = self.start_memory(turn, Kind::Episode, Some(vector))?;
-        self.catalog.edit(&self.store, slot, |life| life.events.clear())?;
-        self.finish(turn, slot, sighting)
+    pub(super) fn take_episode(&mut self, incoming: &Incoming) -> Result<Perception, Halt> {
+        incoming.context()?;
+        let vector = self.vector(&incoming.input.title, &incoming.input.text, Priority::Bulk)?;
+        self.begin(incoming);
+        let (slot, sighting) = self.start_memory(incoming, Kind::Episode, Some(vector))?;
+        self.catalog.edit(&self.store, slot, |state| state.events.clear())?;
+        self.finish(incoming, slot, sighting)
     }
 
     /// Links a memory to what it led to. The episode of a goal that was reached is what helped.
@@ -111,34 +117,34 @@ impl Memory {
             if is_success { (LinkKind::Helped, 0.7) } else { (LinkKind::Followed, 0.2) };
         if input.label == labels::EPISODE {
             // It quotes its cause, and so goes if that is deleted.
-            self.catalog.edit(&self.store, slot, |life| {
-                life.links.strengthen(LinkKind::Evidence, cause, 1.0, now)
+            self.catalog.edit(&self.store, slot, |state| {
+                state.links.strengthen(LinkKind::Evidence, cause, 1.0, now)
             })?;
             self.catalog.evidence.insert(slot, [cause].into());
         }
-        self.catalog.edit(&self.store, from, |life| life.links.strengthen(kind, to, share, now))
+        self.catalog.edit(&self.store, from, |state| state.links.strengthen(kind, to, share, now))
     }
 
     /// Recalls what is like the input, then stores it.
     pub(super) fn start_memory(
         &mut self,
-        turn: &Turn,
+        incoming: &Incoming,
         kind: Kind,
         vector: Option<Vector>,
     ) -> Result<(Slot, Sighting), Halt> {
-        let (input, id) = (turn.input, self.next_id());
+        let (input, id) = (incoming.input, self.next_id());
         let probe = Probe {
-            context: turn.context()?,
+            context: incoming.context()?,
             ..Probe::of(
                 input,
                 Mode::Precedent,
                 self.if_readable(input, vector.as_ref()),
-                turn.time,
+                incoming.time,
                 id,
             )
         };
-        let found = crate::timed("recall", || self.recall(&probe))?;
-        let mut sighting = self.sighting(turn, self.seen.id_for(input, turn.identity));
+        let found = crate::timed("recall", || self.recall().find(&probe))?;
+        let mut sighting = self.sighting(incoming, self.seen.id_for(input, incoming.identity));
         let is_related = found.iter().any(|(candidate, _)| candidate.is_alike());
         sighting.decision.verdict = Some(if is_related { Verdict::Related } else { Verdict::New });
         (sighting.decision.count, sighting.per_minute) = (Some(1), 1.0);
@@ -152,41 +158,45 @@ impl Memory {
             self.judge_precedents(input, probe.vector.as_ref(), &mut sighting.decision)?;
 
         let mut body = Body {
-            severity: turn.shape.severity,
-            shape: if kind == Kind::Event && !input.is_turn { turn.shape.key } else { 0 },
+            severity: incoming.shape.severity,
+            shape: if kind == Kind::Event && !input.is_turn { incoming.shape.key } else { 0 },
             ..Body::of(input, kind, sighting.decision.id.clone())
         };
         if kind == Kind::Event && input.title.is_empty() {
-            body.follows = self.take_turn(input, turn.time);
+            body.follows = self.conversations.add(input, id, incoming.time);
         }
-        let mut life = self.new_life(&body, turn.time).written_by(input);
-        life.like = same_problem.or(sighting.decision.similar);
-        life.is_like_same_problem = same_problem.is_some();
-        life.is_open = kind == Kind::Event;
-        Ok((self.store_memory(body, life, &probe.bag, vector), sighting))
+        let mut state = self.new_state(&body, incoming.time).written_by(input);
+        state.like = same_problem.or(sighting.decision.similar);
+        state.is_like_same_problem = same_problem.is_some();
+        state.is_open = kind == Kind::Event;
+        Ok((self.store_memory(body, state, &probe.bag, vector), sighting))
     }
 
     /// Closes the alerts that a resolution names, or else the one that it has the wording of.
-    pub(super) fn take_resolution(&mut self, turn: &Turn, own: Slot) -> Result<(), StoreError> {
-        let alerts = match &turn.input.resolves {
-            Some(reference) => self.named_alerts(reference, &turn.input.scope),
+    pub(super) fn take_resolution(
+        &mut self,
+        incoming: &Incoming,
+        own: Slot,
+    ) -> Result<(), StoreError> {
+        let alerts = match &incoming.input.resolves {
+            Some(reference) => self.named_alerts(reference, &incoming.input.scope),
             None => Vec::from_iter([Some("firing"), None].into_iter().find_map(|status| {
-                let mut firing = turn.input.clone();
+                let mut firing = incoming.input.clone();
                 firing.attrs.0.retain(|key, _| !key.eq_ignore_ascii_case("status"));
                 status.inspect(|&status| firing.attrs.set("status", status));
                 self.template_of(&firing, Shape::of(&firing)).0
             })),
         };
         // What the resolution itself says it used was used while the alert was open.
-        let used = self.catalog.edit(&self.store, own, |life| {
-            life.is_open = alerts.contains(&own);
-            life.provenance.parts_mut().iter_mut().for_each(|part| part.is_open &= life.is_open);
-            std::mem::take(&mut life.relied_on)
+        let used = self.catalog.edit(&self.store, own, |state| {
+            state.is_open = alerts.contains(&own);
+            state.provenance.parts_mut().iter_mut().for_each(|part| part.is_open &= state.is_open);
+            std::mem::take(&mut state.relied_on)
         })?;
         for alert in alerts {
             self.catalog
-                .edit(&self.store, alert, |life| used.iter().for_each(|&id| life.rely_on(id)))?;
-            self.resolve_alert(alert, turn)?;
+                .edit(&self.store, alert, |state| used.iter().for_each(|&id| state.rely_on(id)))?;
+            self.resolve_alert(alert, incoming)?;
         }
         Ok(())
     }

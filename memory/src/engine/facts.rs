@@ -2,14 +2,14 @@
 
 use deja_model::{Input, Kind, MemoryId, Reference, Verdict};
 
-use super::{Halt, Perception, Sighting, Turn};
+use super::Named;
+use super::{Halt, Incoming, Perception, Sighting};
 use crate::catalog::{ScopeId, Slot};
-use crate::embedder::{Lane, Vector};
-use crate::evaluator::Named;
 use crate::facts::{Handle, Successor, is_same_wording};
-use crate::retrieval::{Bag, Effort};
+use crate::index::{Bag, Effort};
 use crate::seen::name_hash;
 use crate::{Memory, StoreError};
+use deja_embed::{Priority, Vector};
 
 /// The held facts that a new one is compared with, from each of the two indexes.
 const COMPARED: usize = 8;
@@ -23,20 +23,20 @@ struct Neighbours {
 }
 
 impl Memory {
-    pub(super) fn take_fact(&mut self, turn: &Turn) -> Result<Perception, Halt> {
-        let input = turn.input;
-        turn.context()?;
+    pub(super) fn take_fact(&mut self, incoming: &Incoming) -> Result<Perception, Halt> {
+        let input = incoming.input;
+        incoming.context()?;
         let named: Vec<Slot> =
             input.replaces.iter().map(|id| self.fact_named(id, input)).collect::<Result<_, _>>()?;
-        let vector = self.vector(&input.title, &input.text, Lane::Bulk)?;
+        let vector = self.vector(&input.title, &input.text, Priority::Bulk)?;
         let rivals = self.rivals(input)?;
         let nearby = self.nearby_facts(input, &vector);
-        let twin = self.twin(turn, &rivals, &named, &nearby)?;
+        let twin = self.twin(incoming, &rivals, &named, &nearby)?;
 
-        self.begin(turn);
+        self.begin(incoming);
         let (slot, mut sighting) = match twin {
-            Some(slot) => (slot, self.repeat(turn, slot, true)?),
-            None => self.start_memory(turn, Kind::Fact, Some(vector))?,
+            Some(slot) => (slot, self.repeat(incoming, slot, true)?),
+            None => self.start_memory(incoming, Kind::Fact, Some(vector))?,
         };
         if !self.catalog[slot].is_superseded {
             self.mark_as_sent(slot, input)?;
@@ -50,7 +50,7 @@ impl Memory {
             self.order_by_guess(slot, &nearby, twin.is_some())?;
             self.report_succession(slot, &before, &mut sighting)?;
         }
-        self.finish(turn, slot, sighting)
+        self.finish(incoming, slot, sighting)
     }
 
     /// The fact of the input's own scope that a reference in `replaces` names.
@@ -87,7 +87,7 @@ impl Memory {
         let mut rivals = current(input.key.as_ref().map(|key| Handle::key(scope, key)));
         for slot in current(input.id.as_ref().map(|id| Handle::id(scope, &input.source, id))) {
             // If it was also said under another id, that one has not been edited.
-            let events = &self.catalog.open(&self.store, slot)?.life.events;
+            let events = &self.catalog.open(&self.store, slot)?.state.events;
             if events.iter().all(|id| Some(id) == input.id.as_ref()) && !rivals.contains(&slot) {
                 rivals.push(slot);
             }
@@ -124,14 +124,14 @@ impl Memory {
     /// The held fact that the input only says again.
     fn twin(
         &mut self,
-        turn: &Turn,
+        incoming: &Incoming,
         rivals: &[Slot],
         named: &[Slot],
         nearby: &[Slot],
     ) -> Result<Option<Slot>, StoreError> {
-        let input = turn.input;
+        let input = incoming.input;
         // A fact that arrives late may repeat the value of its own time, and no later one.
-        let then = rivals.iter().map(|&rival| self.holder_at(rival, turn.time));
+        let then = rivals.iter().map(|&rival| self.holder_at(rival, incoming.time));
         let then: Vec<Slot> = then.map(|(earlier, later)| earlier.unwrap_or(later)).collect();
         for &slot in then.iter().chain(nearby.iter().filter(|slot| !rivals.contains(slot))) {
             let held = self.catalog.body(&self.store, slot)?;
@@ -143,7 +143,7 @@ impl Memory {
             // An agent cannot make a person's fact newer, so it brings one back with a draft.
             let is_out_of_reach =
                 input.author.is_some() && !self.is_draft(slot) && self.catalog[slot].is_outdated;
-            let key = &self.catalog.open(&self.store, slot)?.life.key;
+            let key = &self.catalog.open(&self.store, slot)?.state.key;
             if !is_out_of_reach
                 && held.subject == input.subject
                 && (key.is_none() || input.key.is_none() || *key == input.key)
@@ -168,7 +168,7 @@ impl Memory {
         if input.key.is_some() {
             self.catalog.set_key(&self.store, slot, input.key.clone())?;
         }
-        self.catalog.edit(&self.store, slot, |life| life.always |= input.always)
+        self.catalog.edit(&self.store, slot, |state| state.always |= input.always)
     }
 
     fn neighbours_of(&self, slot: Slot) -> Neighbours {

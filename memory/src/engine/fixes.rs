@@ -7,13 +7,13 @@ use deja_model::{
     Severity, Standing, Timestamp, Verdict, filled,
 };
 
-use super::{EditError, Turn};
+use super::{EditError, Incoming};
 use crate::catalog::{Class, Slot};
-use crate::embedder::Vector;
 use crate::fixes::{Note, Problem};
 use crate::novelty::{Mark, Shape, Value, marks_of};
 use crate::provenance::labels_of;
 use crate::{Memory, StoreError};
+use deja_embed::Vector;
 
 /// The recalled memories that are judged.
 const JUDGED: usize = 5;
@@ -124,7 +124,7 @@ impl Memory {
         fits: impl Fn(&Note) -> bool,
     ) -> Result<Option<KnownFix>, StoreError> {
         let memory = self.catalog[slot].id;
-        let notes = &self.catalog.open(&self.store, slot)?.life.fixes;
+        let notes = &self.catalog.open(&self.store, slot)?.state.fixes;
         Ok(notes.iter().find(|note| note.holds() && fits(note)).map(|note| {
             filled!(KnownFix {
                 text: Arc::clone(&note.text),
@@ -139,21 +139,21 @@ impl Memory {
         let now = self.moment().age;
         let open = self.catalog.open(&self.store, slot)?;
         let helps =
-            open.life.links.alive(now).filter(|link| {
+            open.state.links.alive(now).filter(|link| {
                 link.kind == LinkKind::Helped && link.undecayed_weight() >= PROVEN_LINK
             });
         let helps: Vec<MemoryId> = helps.map(|link| link.to).collect();
         let recorded_on = Arc::clone(&open.headline);
-        let mut helps = helps.into_iter().filter_map(|id| self.current(id));
+        let mut helps = helps.into_iter().filter_map(|id| self.catalog.current(id));
         let Some(help) = helps.find(|&help| help != slot && self.catalog[help].may_be_quoted())
         else {
             return Ok(None);
         };
         let memory = self.catalog[help].id;
         let open = self.catalog.open(&self.store, help)?;
-        if let Some(first) = open.life.fixes.first() {
+        if let Some(first) = open.state.fixes.first() {
             // Feedback named the memory. It did not say which of several problems' notes helped.
-            let is_one_problem = open.life.fixes.iter().all(|note| note.marks == first.marks);
+            let is_one_problem = open.state.fixes.iter().all(|note| note.marks == first.marks);
             return self.note_of(help, |_| is_one_problem);
         }
         Ok(Some(filled!(KnownFix { text: Arc::clone(&open.headline), memory, recorded_on })))
@@ -166,23 +166,23 @@ impl Memory {
         marks: impl Iterator<Item = Mark> + Clone,
     ) -> Result<Option<KnownFix>, StoreError> {
         let may_be_quoted = self.catalog[slot].may_be_quoted();
-        let life = &self.catalog.open(&self.store, slot)?.life;
-        let like = life.like.filter(|&like| {
-            life.is_like_same_problem && life.links.targets(LinkKind::Misled).all(|id| id != like)
+        let state = &self.catalog.open(&self.store, slot)?.state;
+        let like = state.like.filter(|&like| {
+            state.is_like_same_problem && state.links.targets(LinkKind::Misled).all(|id| id != like)
         });
-        let has_help = life.links.targets(LinkKind::Helped).next().is_some();
-        if life.fixes.is_empty() && !has_help && like.is_none() {
+        let has_help = state.links.targets(LinkKind::Helped).next().is_some();
+        if state.fixes.is_empty() && !has_help && like.is_none() {
             return Ok(None);
         }
-        let fitting = life
+        let fitting = state
             .fixes
             .iter()
-            .find(|note| note.holds() && life.usual.agrees(&note.marks, marks.clone()));
+            .find(|note| note.holds() && state.usual.agrees(&note.marks, marks.clone()));
         if let Some(id) =
             fitting.filter(|_| may_be_quoted).map(|note| (note.id(), note.marks.clone()))
         {
             return self.note_of(slot, |note| note.id() == id.0 && note.marks == id.1);
-        } else if !life.usual.agrees_with_first(marks.clone()) {
+        } else if !state.usual.agrees_with_first(marks.clone()) {
             return Ok(None);
         } else if let Some(fix) = self.linked_fix(slot)? {
             return Ok(Some(fix));
@@ -199,17 +199,17 @@ impl Memory {
     pub(super) fn offer_fix_again(
         &mut self,
         slot: Slot,
-        turn: &Turn,
+        incoming: &Incoming,
         decision: &mut Decision,
     ) -> Result<(), StoreError> {
-        let fix = self.fix_for(slot, turn.values.iter().filter_map(Value::mark))?;
+        let fix = self.fix_for(slot, incoming.values.iter().filter_map(Value::mark))?;
         let has_fixes = decision.recalled.iter().any(|memory| !memory.fixes.is_empty());
         decision.fix = (has_fixes || fix.is_some()).then(|| fix.map(Box::new));
         Ok(())
     }
 
     /// Records a note on a memory's input with the id `about`, or else on its latest.
-    pub(crate) fn attach_fix(
+    pub(super) fn attach_fix(
         &mut self,
         slot: Slot,
         about: Option<&Reference>,
@@ -223,7 +223,7 @@ impl Memory {
         let about = about.map(|about| &about.id);
         let is_first =
             about == Some(&body.origin) && source.is_none_or(|it| it == body.first_origin().source);
-        let provenance = &self.catalog.open(&self.store, slot)?.life.provenance;
+        let provenance = &self.catalog.open(&self.store, slot)?.state.provenance;
         let part = provenance.input(about, source).filter(|_| !is_first);
         let mut input = body.to_input();
         if let Some(part) = part.filter(|part| part.has_wording()) {
@@ -248,15 +248,15 @@ impl Memory {
         };
         let now = self.moment();
         let newest = self.newest_id();
-        let is_new = self.catalog.edit(&self.store, slot, |life| {
-            life.rely_on(id);
-            life.active = newest;
-            life.trace(Change::Noted, time, now);
-            let is_new = life.fixes.iter().all(|held| *held.text != *text);
-            if let Some(part) = life.provenance.find(note.origin, note.labels) {
+        let is_new = self.catalog.edit(&self.store, slot, |state| {
+            state.rely_on(id);
+            state.active = newest;
+            state.trace(Change::Noted, time, now);
+            let is_new = state.fixes.iter().all(|held| *held.text != *text);
+            if let Some(part) = state.provenance.find(note.origin, note.labels) {
                 part.is_noted = true;
             }
-            life.fixes.add(note);
+            state.fixes.add(note);
             is_new
         })?;
         if is_new {
@@ -273,7 +273,7 @@ impl Memory {
         text: Option<&str>,
     ) -> Result<(), EditError> {
         let id = self.catalog[slot].id;
-        let notes = &self.catalog.open(&self.store, slot)?.life.fixes;
+        let notes = &self.catalog.open(&self.store, slot)?.state.fixes;
         let Some(old) =
             notes.iter().find(|held| held.id() == note).map(|held| Arc::clone(&held.text))
         else {
@@ -288,13 +288,13 @@ impl Memory {
         // A note that was on no event is its memory's text as well.
         if body.kind == Kind::Fix && *body.text == *old {
             let Some(text) = text else { return Ok(self.delete(slot)?) };
-            self.catalog.replace(&mut self.store, slot, |body, life| {
+            self.catalog.replace(&mut self.store, slot, |body, state| {
                 text.clone_into(&mut body.text);
-                life.fixes.edit(change);
+                state.fixes.edit(change);
             })?;
             self.catalog.backlog.push_back(id);
         } else {
-            self.catalog.reindex(&mut self.store, slot, |life| life.fixes.edit(change))?;
+            self.catalog.reindex(&mut self.store, slot, |state| state.fixes.edit(change))?;
         }
         self.delete_derived(&[id])?;
         self.erased.changed.insert(id);

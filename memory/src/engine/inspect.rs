@@ -2,54 +2,48 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use deja_model::{
-    Alias, Change, Kind, Learned, LearnedSource, LinkKind, LinkView, MemoryId, MemoryStatus,
-    MemoryView, Reference, Retention, ScorePart, Why, filled,
+    Change, Kind, Learned, LearnedSource, LinkKind, LinkView, MemoryId, MemoryStatus, MemoryView,
+    Reference, Retention, ScorePart, Why, filled,
 };
 
+use super::Named;
 use crate::catalog::Slot;
-use crate::compaction::Pressure;
-use crate::evaluator::Named;
+use crate::compaction::{Compaction, Pressure};
 use crate::fixes::Note;
 use crate::provenance::Part;
-use crate::retrieval::Signals;
+use crate::recall::Signals;
 use crate::{Memory, StoreError};
 
 impl Memory {
     /// The memory with this id, or the one that it was merged into.
-    pub fn view(&mut self, id: MemoryId) -> Result<Option<MemoryView>, StoreError> {
+    pub(super) fn view(&mut self, id: MemoryId) -> Result<Option<MemoryView>, StoreError> {
         self.catalog.slot(id).map(|slot| self.view_of(slot)).transpose()
     }
 
-    /// The image or file with this SHA-256, if a memory holds it.
-    pub fn media(&self, sha256: &str) -> Result<Option<Vec<u8>>, StoreError> {
-        crate::catalog::media::Blobs::get(&self.store, sha256)
-    }
-
     /// What stands for a memory in a list.
-    pub fn headline(&mut self, id: MemoryId) -> Result<Option<Arc<str>>, StoreError> {
+    pub(super) fn headline(&mut self, id: MemoryId) -> Result<Option<Arc<str>>, StoreError> {
         let slot = self.catalog.slot(id);
         slot.map(|slot| Ok(Arc::clone(&self.catalog.open(&self.store, slot)?.headline))).transpose()
     }
 
     pub(super) fn view_of(&mut self, slot: Slot) -> Result<MemoryView, StoreError> {
         let (body, now) = (self.catalog.body(&self.store, slot)?, self.moment());
-        let life = self.catalog.open(&self.store, slot)?.life.clone();
+        let state = self.catalog.open(&self.store, slot)?.state.clone();
         let mut seen_on: Vec<_> =
-            life.provenance.by_recency().into_iter().map(Part::view).collect();
+            state.provenance.by_recency().into_iter().map(Part::view).collect();
         seen_on.iter_mut().for_each(|part| part.resolved &= body.kind == Kind::Event);
         let (card, review) = (
             self.card(self.catalog[slot].id)?.unwrap_or_default(),
-            life.review.clone().unwrap_or_default(),
+            state.review.clone().unwrap_or_default(),
         );
         let link = |kind, memory, weight| filled!(LinkView { kind, memory, weight });
-        let links = life.links.alive(now.age).filter(|link| self.catalog.slot(link.to).is_some());
+        let links = state.links.alive(now.age).filter(|link| self.catalog.slot(link.to).is_some());
         let links = links.map(|held| link(held.kind, held.to, held.weight(now.age)));
         let replaced =
             card.replaced.iter().map(|fact| link(LinkKind::Supersedes, fact.memory, 1.0));
-        let splittable = life.examples.iter().filter(|example| body.can_split_off(example.shape));
+        let splittable = state.examples.iter().filter(|example| body.can_split_off(example.shape));
         let splittable = splittable.map(|example| example.text.clone()).collect();
         Ok(filled!(MemoryView {
             id: self.catalog[slot].id,
@@ -61,17 +55,17 @@ impl Memory {
             scope: body.scope,
             attrs: body.attrs,
             severity: body.severity,
-            count: life.count,
-            first: life.first,
-            last: life.last,
-            events: life.events.to_vec(),
-            strength: life.strength.at(now),
-            evaluation: life.evaluation,
-            helped: life.helped,
-            misled: life.misled,
-            pinned: life.pinned,
+            count: state.count,
+            first: state.first,
+            last: state.last,
+            events: state.events.to_vec(),
+            strength: state.strength.at(now),
+            evaluation: state.evaluation,
+            helped: state.helped,
+            misled: state.misled,
+            pinned: state.pinned,
             gist: body.is_gist,
-            muted_until: life.muted_until,
+            muted_until: state.muted_until,
             superseded_by: card.superseded_by,
             outdated_by: card.outdated_by,
             key: card.key,
@@ -81,22 +75,22 @@ impl Memory {
             outdates: card.outdates,
             standing: review.standing,
             author: review.author,
-            concerns: review.concerns.or(life.would_replace.first().copied()),
+            concerns: review.concerns.or(state.would_replace.first().copied()),
             proposal: review.proposal,
             pin_name: review.pin_name,
             sparkline: card.sparkline,
             precedent: card.precedent,
             splittable,
-            examples: life.examples.into_iter().map(|example| example.text).collect(),
-            fixes: life.fixes.iter().map(Note::view).collect(),
+            examples: state.examples.into_iter().map(|example| example.text).collect(),
+            fixes: state.fixes.iter().map(Note::view).collect(),
             seen_on,
             resolved: card.resolved,
-            media: life.media,
+            media: state.media,
         }))
     }
 
     /// What became of an input or a memory, and why; nothing if it was never heard of.
-    pub fn why(&mut self, reference: &Reference) -> Result<Option<Why>, StoreError> {
+    pub(super) fn why(&mut self, reference: &Reference) -> Result<Option<Why>, StoreError> {
         let slot = match self.find(reference, "") {
             Named::Held(slot) => slot,
             Named::Forgotten(id) => {
@@ -106,7 +100,7 @@ impl Memory {
             }
             Named::Query(_) | Named::Unknown => return Ok(None),
         };
-        let mut history = self.catalog.open(&self.store, slot)?.life.history.clone();
+        let mut history = self.catalog.open(&self.store, slot)?.state.history.clone();
         let (held, asked) = (self.catalog[slot].id, reference.id.parse().ok());
         for trace in
             history.iter_mut().filter(|trace| Some(trace.change) == asked.map(Change::Absorbed))
@@ -118,13 +112,18 @@ impl Memory {
     }
 
     fn retention(&self, slot: Slot) -> Retention {
-        let (others, merit) = (self.sample(true), self.merit(slot, Pressure::Items));
-        let below =
-            others.iter().filter(|&&other| self.merit(other, Pressure::Items) < merit).count();
-        let profile = self.profile(slot);
-        let terms = self.evaluator.hazard.terms(&profile).filter(|(_, value, _)| *value != 0.0);
+        let population = population!(self);
+        let hazard = self.evaluator.hazard();
+        let worth = |slot| Compaction::worth(population, hazard, slot, Pressure::Items);
+        let others = Compaction::sample(population, true);
+        let below = others.iter().filter(|&&other| worth(other) < worth(slot)).count();
+        let profile = population.profile(slot);
+        let terms = hazard.terms(&profile).filter(|(_, value, _)| *value != 0.0);
         filled!(Retention {
-            protection: self.shield(&self.catalog[slot]).map(str::to_owned),
+            protection: self
+                .compaction
+                .protection(population, &self.catalog[slot])
+                .map(str::to_owned),
             rank: below as f32 / others.len().max(1) as f32,
             parts: terms
                 .map(|(name, value, weight)| ScorePart { signal: name.into(), value, weight })
@@ -133,7 +132,7 @@ impl Memory {
     }
 
     /// What is held, against the budget.
-    pub fn status(&self) -> MemoryStatus {
+    pub(super) fn status(&self) -> MemoryStatus {
         let usage = &self.catalog.usage;
         let count =
             |kind: Kind| (kind.as_str().to_owned(), usage.by_kind[kind as usize].items as usize);
@@ -155,23 +154,8 @@ impl Memory {
         })
     }
 
-    /// How long the running checkpoint has taken, if one runs.
-    pub fn checkpoint_age(&self) -> Option<Duration> {
-        self.store.checkpoint_age()
-    }
-
-    /// The texts that wait for the embedder.
-    pub fn embedder_queue(&self) -> usize {
-        self.embedder.queued()
-    }
-
-    /// How often a used memory was rated above a random one, lately.
-    pub fn calibration(&self) -> f32 {
-        self.evaluator.hazard.calibration
-    }
-
     /// What the evaluator has learned.
-    pub fn learned(&self) -> Learned {
+    pub(super) fn learned(&self) -> Learned {
         fn table<'a>(weights: impl Iterator<Item = (&'a str, f32)>) -> BTreeMap<String, f32> {
             weights.map(|(name, weight)| (name.to_owned(), weight)).collect()
         }
@@ -183,14 +167,9 @@ impl Memory {
             event_ranking: ranking(&source.ranking[0]),
             query_ranking: ranking(&source.ranking[1]),
         });
-        let (hazard, mut sources) = (&self.evaluator.hazard, sources.collect::<Vec<_>>());
+        let (hazard, mut sources) = (self.evaluator.hazard(), sources.collect::<Vec<_>>());
         sources.sort_by(|a, b| a.source.cmp(&b.source));
         let (uses, regrets, calibration) = (hazard.uses, hazard.regrets, hazard.calibration);
         Learned { uses, regrets, calibration, retention: table(hazard.weights()), sources }
-    }
-
-    /// The pairs of the lexicon that take part in recall, or that a person entered.
-    pub fn aliases(&self) -> Vec<Alias> {
-        self.lexicon.list()
     }
 }

@@ -6,16 +6,17 @@ use deja_model::{
     Card, Filter, Input, Kind, KnownFix, LinkKind, MemoryId, Name, Page, Precedent, ScopeView,
     Standing, Timestamp, Trace, filled,
 };
+use serde::{Deserialize, Serialize};
 
 use super::Selection;
 use crate::catalog::{Class, Entry, ScopeId, Slot};
 use crate::novelty::{Histogram, marks_of};
-use crate::record::Life;
-use crate::retrieval::{Mode, Probe};
+use crate::recall::{Mode, Probe};
+use crate::record::State;
 use crate::{Memory, StoreError};
 
 /// Which memories to list, and how.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Listing {
     /// Their scope and filter.
     pub selection: Selection,
@@ -64,7 +65,7 @@ impl Listing {
 
 impl Memory {
     /// One page, the newest first.
-    pub fn list(&mut self, listing: &Listing) -> Result<Page, StoreError> {
+    pub(super) fn list(&mut self, listing: &Listing) -> Result<Page, StoreError> {
         let Listing { selection: Selection { scope, filter }, limit, .. } = listing;
         let mut input = Input::default();
         input.scope = scope.clone().unwrap_or_default();
@@ -111,7 +112,7 @@ impl Memory {
             next: best.last().filter(|_| has_more).map(|&(place, _)| Listing::cursor(place)),
         };
         for (_, slot) in best {
-            if self.passes_on_record(&probe, slot)? {
+            if self.recall().passes_on_record(&probe, slot)? {
                 page.memories.push(self.card_of(slot, filter)?);
             }
         }
@@ -119,7 +120,7 @@ impl Memory {
     }
 
     /// The memory with this id, or the one that it was merged into, as a row.
-    pub fn card(&mut self, id: MemoryId) -> Result<Option<Card>, StoreError> {
+    pub(super) fn card(&mut self, id: MemoryId) -> Result<Option<Card>, StoreError> {
         self.catalog.slot(id).map(|slot| self.card_of(slot, &Filter::default())).transpose()
     }
 
@@ -127,14 +128,14 @@ impl Memory {
     fn card_of(&mut self, slot: Slot, filter: &Filter) -> Result<Card, StoreError> {
         let body = self.catalog.body(&self.store, slot)?;
         let open = self.catalog.open(&self.store, slot)?;
-        let life = open.life.clone();
+        let state = open.state.clone();
         let mut text = Arc::clone(&open.headline);
         let mut shown = body.to_input();
-        let latest = life.provenance.latest(filter);
+        let latest = state.provenance.latest(filter);
         if let Some(part) = latest {
             (shown.title, shown.text) = (part.title.clone(), part.text.clone());
             (shown.source, shown.subject) = (part.source.clone(), part.subject.clone());
-            if !life.is_edited && life.count > 1 {
+            if !state.is_edited && state.count > 1 {
                 text = part.headline().into();
             }
         }
@@ -143,11 +144,11 @@ impl Memory {
         let fix = self.fix_for(slot, marks.into_iter())?;
         let own_note = match body.kind {
             Kind::Event => fix.as_ref().filter(|fix| fix.memory == id).map(|fix| &fix.text),
-            _ => life.fixes.first().map(|note| &note.text),
+            _ => state.fixes.first().map(|note| &note.text),
         };
         let [replaced, outdated] = [true, false].map(|sure| self.catalog.predecessors(slot, sure));
-        let review = life.review.clone().unwrap_or_default();
-        let histogram = life.histogram.as_deref().copied();
+        let review = state.review.clone().unwrap_or_default();
+        let histogram = state.histogram.as_deref().copied();
         Ok(filled!(Card {
             id,
             kind: body.kind,
@@ -156,30 +157,30 @@ impl Memory {
             subject: shown.subject,
             scope: body.scope,
             severity: body.severity,
-            count: life.count,
-            first: life.first,
-            last: life.last,
-            event: latest.map(|part| &part.event).or(life.events.first()).cloned(),
-            places: life.provenance.parts().len().max(1),
-            resolved: body.kind == Kind::Event && !life.is_open,
-            sparkline: histogram.unwrap_or_else(|| Histogram::starting(life.first)).sparkline(),
+            count: state.count,
+            first: state.first,
+            last: state.last,
+            event: latest.map(|part| &part.event).or(state.events.first()).cloned(),
+            places: state.provenance.parts().len().max(1),
+            resolved: body.kind == Kind::Event && !state.is_open,
+            sparkline: histogram.unwrap_or_else(|| Histogram::starting(state.first)).sparkline(),
             fix: own_note.cloned(),
-            precedent: self.precedent_of(slot, &life, fix.filter(|fix| fix.memory != id))?,
+            precedent: self.precedent_of(slot, &state, fix.filter(|fix| fix.memory != id))?,
             standing: review.standing,
             author: review.author,
             proposal: review.proposal,
-            pinned: life.pinned,
+            pinned: state.pinned,
             pin_name: review.pin_name,
-            superseded_by: life.superseded_by(),
-            outdated_by: life.outdated_by().filter(|&by| {
+            superseded_by: state.superseded_by(),
+            outdated_by: state.outdated_by().filter(|&by| {
                 self.catalog
                     .slot(by)
                     .is_some_and(|by| self.catalog[by].standing != Standing::Archived)
             }),
             replaced: self.catalog.excerpts(&self.store, &replaced)?,
             outdates: self.catalog.excerpts(&self.store, &outdated)?,
-            key: life.key.clone(),
-            always: life.always,
+            key: state.key.clone(),
+            always: state.always,
         }))
     }
 
@@ -187,13 +188,13 @@ impl Memory {
     fn precedent_of(
         &mut self,
         slot: Slot,
-        life: &Life,
+        state: &State,
         fix: Option<KnownFix>,
     ) -> Result<Option<Precedent>, StoreError> {
-        let has_misled = |id: &MemoryId| life.links.targets(LinkKind::Misled).any(|it| it == *id);
-        let helps = || life.links.targets(LinkKind::Helped);
-        let ids = fix.iter().map(|fix| fix.memory).chain(helps()).chain(life.like);
-        let others = ids.filter(|id| !has_misled(id)).filter_map(|id| self.current(id));
+        let has_misled = |id: &MemoryId| state.links.targets(LinkKind::Misled).any(|it| it == *id);
+        let helps = || state.links.targets(LinkKind::Helped);
+        let ids = fix.iter().map(|fix| fix.memory).chain(helps()).chain(state.like);
+        let others = ids.filter(|id| !has_misled(id)).filter_map(|id| self.catalog.current(id));
         let Some(other) = { others }
             .find(|&other| other != slot && self.catalog[other].standing != Standing::Archived)
         else {
@@ -213,13 +214,13 @@ impl Memory {
     }
 
     /// The pins of a scope that have names, by name.
-    pub fn named_pins(&mut self, scope: &str) -> Result<Vec<(Name, MemoryId)>, StoreError> {
+    pub(super) fn named_pins(&mut self, scope: &str) -> Result<Vec<(Name, MemoryId)>, StoreError> {
         let members = self.catalog.members(ScopeId::of(scope));
         let pinned: Vec<Slot> =
             members.filter(|&slot| self.catalog[slot].class == Class::Pinned).collect();
         let mut pins = Vec::new();
         for slot in pinned {
-            let name = self.catalog.open(&self.store, slot)?.life.pin_name().cloned();
+            let name = self.catalog.open(&self.store, slot)?.state.pin_name().cloned();
             pins.extend(name.map(|name| (name, self.catalog[slot].id)));
         }
         pins.sort();
@@ -227,7 +228,7 @@ impl Memory {
     }
 
     /// The first `limit` scopes that hold memories, by name, from the one after `after` on.
-    pub fn scopes(&self, after: Option<&str>, limit: usize) -> Vec<ScopeView> {
+    pub(super) fn scopes(&self, after: Option<&str>, limit: usize) -> Vec<ScopeView> {
         let held = self.catalog.scopes.values().filter(|scope| scope.held > 0);
         let mut scopes: Vec<_> = held.filter(|scope| Some(&*scope.name) > after).collect();
         scopes.sort_unstable_by_key(|scope| &scope.name);
@@ -238,7 +239,7 @@ impl Memory {
     }
 
     /// The latest memories to go, the newest first, with when and why.
-    pub fn forgotten(&self, count: usize) -> Vec<(MemoryId, Trace)> {
+    pub(super) fn forgotten(&self, count: usize) -> Vec<(MemoryId, Trace)> {
         self.evaluator
             .ghosts
             .all()

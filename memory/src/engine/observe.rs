@@ -7,17 +7,18 @@ use deja_model::{
 use foldhash::HashSet;
 
 use super::batch::Prepared;
-use super::{Batch, Cue, Observe, Observed, Pause, Perception, Sighting};
+use super::{Batch, Observe, Observed, Pause, Perception, Sighting};
 use crate::catalog::{Slot, media};
-use crate::embedder::Lane;
 use crate::novelty::{Shape, Value};
 use crate::provenance::Origin;
+use crate::recall::Cue;
 use crate::seen::{Identity, name_hash};
-use crate::storage::DiskBudget;
 use crate::{Memory, StoreError};
+use deja_embed::Priority;
+use deja_store::DiskBudget;
 
 /// Why an input was not taken in. Nothing has changed, unless the store failed.
-pub(crate) enum Halt {
+pub(super) enum Halt {
     Pause(Pause),
     Refuse(String),
     Fail(StoreError),
@@ -29,15 +30,15 @@ impl From<StoreError> for Halt {
     }
 }
 
-/// One input's turn.
-pub(crate) struct Turn<'a> {
-    pub(crate) input: &'a Input,
-    pub(crate) identity: Identity,
-    pub(crate) shape: Shape,
-    pub(crate) origin: Origin,
-    pub(crate) labels: u32,
-    pub(crate) values: &'a [Value],
-    pub(crate) time: Timestamp,
+/// One input that is being taken in, with all that is known of it.
+pub(super) struct Incoming<'a> {
+    pub(super) input: &'a Input,
+    pub(super) identity: Identity,
+    pub(super) shape: Shape,
+    pub(super) origin: Origin,
+    pub(super) labels: u32,
+    pub(super) values: &'a [Value],
+    pub(super) time: Timestamp,
     /// Its number in a shared log.
     number: Option<u64>,
     pub(super) is_live: bool,
@@ -45,7 +46,7 @@ pub(crate) struct Turn<'a> {
     context: Option<&'a [Cue]>,
 }
 
-impl Turn<'_> {
+impl Incoming<'_> {
     pub(super) fn context(&self) -> Result<&[Cue], Halt> {
         self.context.ok_or(Halt::Pause(Pause::Context))
     }
@@ -68,7 +69,7 @@ impl Memory {
                 .or(self.ledger.clock.last_shown())
                 .unwrap_or(batch.start);
             let context = perceptions.is_empty().then_some(&*request.context);
-            let turn = Turn {
+            let incoming = Incoming {
                 input,
                 identity,
                 shape,
@@ -80,7 +81,7 @@ impl Memory {
                 is_live: request.now.is_some(),
                 context,
             };
-            match self.perceive(&turn, index < batch.redelivered) {
+            match self.perceive(&incoming, index < batch.redelivered) {
                 Ok(perception) => perceptions.push(perception),
                 Err(Halt::Refuse(reason)) => perceptions.push(Perception::Refused(reason)),
                 Err(Halt::Fail(error)) => return Err(error),
@@ -94,72 +95,77 @@ impl Memory {
         if !perceptions.is_empty() {
             self.advance_stream(batch, next);
         }
-        let scouted = match pause {
-            Some(Pause::Vector) => self.scout(batch, request.scouted.max(next + 1)),
-            _ => request.scouted,
+        let prefetched = match pause {
+            Some(Pause::Vector) => self.prefetch(batch, request.prefetched.max(next + 1)),
+            _ => request.prefetched,
         };
-        Ok(Observed { perceptions, pause, scouted })
+        Ok(Observed { perceptions, pause, prefetched })
     }
 
     /// Records that the first `done` inputs of the batch need never be read again.
-    pub fn advance_stream(&mut self, batch: &Batch, done: usize) {
+    pub(crate) fn advance_stream(&mut self, batch: &Batch, done: usize) {
         if let Some((stream, positions)) =
             batch.stream.as_ref().filter(|_| done > batch.redelivered)
         {
-            self.set_position(*stream, positions[done - 1]);
+            self.positions.set(&mut self.store, *stream, positions[done - 1], self.ledger.inputs);
         }
     }
 
-    fn perceive(&mut self, turn: &Turn, is_redelivery: bool) -> Result<Perception, Halt> {
+    fn perceive(&mut self, incoming: &Incoming, is_redelivery: bool) -> Result<Perception, Halt> {
         // A live query changes next to nothing, so it need not wait for either.
-        let may_wait = !(turn.is_live && matches!(turn.input.intent, Intent::Query(_)));
+        let may_wait = !(incoming.is_live && matches!(incoming.input.intent, Intent::Query(_)));
         if may_wait && self.is_commit_due() {
             return Err(Halt::Pause(Pause::Commit));
         } else if may_wait && self.is_tick_due() {
             return Err(Halt::Pause(Pause::Tick));
         }
-        turn.input.check().map_err(Halt::Refuse)?;
-        let (size, limit) = (turn.input.size(), DiskBudget(self.settings.max_bytes.0).group());
+        incoming.input.check().map_err(Halt::Refuse)?;
+        let (size, limit) = (incoming.input.size(), DiskBudget(self.settings.max_bytes.0).group());
         if size > limit {
             return Err(Halt::Refuse(format!(
                 "the input has {size} bytes; at this memory.max_bytes the limit is {limit}"
             )));
         }
-        turn.input
+        incoming
+            .input
             .media
             .iter()
             .try_for_each(|attachment| media::describe(attachment).map(drop))
             .map_err(Halt::Refuse)?;
-        let delivered = self.seen.redelivery(turn.identity);
-        match &turn.input.intent {
-            Intent::Query(query) => self.answer(turn, query),
+        let delivered = self.seen.redelivery(incoming.identity);
+        match &incoming.input.intent {
+            Intent::Query(query) => self.answer(incoming, query),
             Intent::Feedback(_) if is_redelivery => Ok(Perception::Accepted(Receipt::default())),
-            Intent::Feedback(feedback) => self.take_feedback(turn, feedback),
-            _ if is_redelivery || delivered.is_some() => self.answer_redelivery(turn, delivered),
-            Intent::Event if turn.input.label == labels::EPISODE => self.take_episode(turn),
-            Intent::Event => self.take_event(turn),
-            Intent::Fact => self.take_fact(turn),
+            Intent::Feedback(feedback) => self.take_feedback(incoming, feedback),
+            _ if is_redelivery || delivered.is_some() => {
+                self.answer_redelivery(incoming, delivered)
+            }
+            Intent::Event if incoming.input.label == labels::EPISODE => self.take_episode(incoming),
+            Intent::Event => self.take_event(incoming),
+            Intent::Fact => self.take_fact(incoming),
         }
     }
 
     /// Marks the point past which the input is surely taken in. Nothing may change before it.
-    pub(crate) fn begin(&mut self, turn: &Turn) {
+    pub(super) fn begin(&mut self, incoming: &Incoming) {
         let is_first = self.ledger.clock.last_shown().is_none();
-        if !turn.is_live && (turn.input.time.is_some() || is_first) {
-            self.ledger.clock.show(turn.time);
+        if !incoming.is_live && (incoming.input.time.is_some() || is_first) {
+            self.ledger.clock.show(incoming.time);
         }
-        turn.number.inspect(|&number| self.number_from(number));
-        self.must_commit |= !matches!(turn.input.intent, Intent::Query(_));
-        self.sources.register(turn.identity.source, &turn.input.source, self.now());
+        incoming.number.inspect(|&number| self.ledger.number_from(number));
+        if !matches!(incoming.input.intent, Intent::Query(_)) {
+            self.require_commit();
+        }
+        self.sources.register(incoming.identity.source, &incoming.input.source, self.now());
     }
 
-    pub(super) fn sighting(&self, turn: &Turn, id: Name) -> Sighting {
+    pub(super) fn sighting(&self, incoming: &Incoming, id: Name) -> Sighting {
         Sighting {
             decision: filled!(Decision { id, action: Action::Note }),
-            time: turn.time,
+            time: incoming.time,
             now: self.now(),
-            severity: turn.shape.severity,
-            source_since: self.sources.get(turn.identity.source).map(|source| source.since),
+            severity: incoming.shape.severity,
+            source_since: self.sources.get(incoming.identity.source).map(|source| source.since),
             memory_age: self.moment().age.since(Default::default()),
             ..Sighting::default()
         }
@@ -168,70 +174,75 @@ impl Memory {
     /// Counts an event or fact that now stands in `slot`, and settles what it says of others.
     pub(super) fn finish(
         &mut self,
-        turn: &Turn,
+        incoming: &Incoming,
         slot: Slot,
         mut sighting: Sighting,
     ) -> Result<Perception, Halt> {
         let id = self.catalog[slot].id;
         sighting.decision.memory = Some(id);
         self.ledger.inputs += 1;
-        if !turn.input.used.is_empty() {
-            self.take_used(turn, slot)?;
+        if !incoming.input.used.is_empty() {
+            self.take_used(incoming, slot)?;
         }
-        turn.input.cause.map_or(Ok(()), |cause| self.link_cause(cause, turn.input, slot))?;
+        incoming
+            .input
+            .cause
+            .map_or(Ok(()), |cause| self.link_cause(cause, incoming.input, slot))?;
         if sighting.is_resolution {
-            self.take_resolution(turn, slot)?;
+            self.take_resolution(incoming, slot)?;
         }
-        let may_attach = turn.input.author.is_none() || self.is_draft(slot);
-        for attachment in turn.input.media.iter().filter(|_| may_attach) {
+        let may_attach = incoming.input.author.is_none() || self.is_draft(slot);
+        for attachment in incoming.input.media.iter().filter(|_| may_attach) {
             let media = media::describe(attachment).map_err(Halt::Refuse)?;
             let hash = name_hash(&media.sha256);
             self.catalog.attach(&mut self.store, slot, media, &attachment.data)?;
-            self.catalog.edit(&self.store, slot, |life| {
-                if let Some(part) = life.provenance.find(turn.origin, turn.labels) {
+            self.catalog.edit(&self.store, slot, |state| {
+                if let Some(part) = state.provenance.find(incoming.origin, incoming.labels) {
                     part.media.retain(|&held| held != hash);
                     part.media.insert(0, hash);
                     part.media.truncate(deja_model::limits::MEDIA);
                 }
             })?;
         }
-        self.seen.add(turn.identity, Some(id));
-        turn.input
+        self.seen.add(incoming.identity, Some(id));
+        incoming
+            .input
             .alias
             .iter()
-            .for_each(|alias| _ = self.seen.add(turn.identity.known_as(alias), Some(id)));
+            .for_each(|alias| _ = self.seen.add(incoming.identity.known_as(alias), Some(id)));
         self.hold_budget()?;
         Ok(Perception::Seen(sighting))
     }
 
     fn answer_redelivery(
         &mut self,
-        turn: &Turn,
+        incoming: &Incoming,
         delivered: Option<MemoryId>,
     ) -> Result<Perception, Halt> {
         let memory = delivered.or_else(|| {
-            self.template_of(turn.input, turn.shape).0.map(|slot| self.catalog[slot].id)
+            self.template_of(incoming.input, incoming.shape).0.map(|slot| self.catalog[slot].id)
         });
         let slot = memory.and_then(|id| self.catalog.slot(id));
-        let mut sighting = self.sighting(turn, self.seen.id_for(turn.input, turn.identity));
-        if turn.input.id.is_none() && memory.is_some() {
+        let mut sighting =
+            self.sighting(incoming, self.seen.id_for(incoming.input, incoming.identity));
+        if incoming.input.id.is_none() && memory.is_some() {
             // The id that it is given here must resolve, and be given to nothing else.
-            self.seen.add(turn.identity, memory);
+            self.seen.add(incoming.identity, memory);
         }
         let decision = &mut sighting.decision;
         (decision.verdict, decision.reason) = (Some(Verdict::Repeat), Some(Reason::Redelivery));
         decision.memory = slot.map(|slot| self.catalog[slot].id).or(memory);
         decision.count = slot
-            .map(|slot| self.catalog.open(&self.store, slot).map(|open| open.life.count))
+            .map(|slot| self.catalog.open(&self.store, slot).map(|open| open.state.count))
             .transpose()?;
         Ok(Perception::Seen(sighting))
     }
 
     /// Hands the embedder the coming inputs that look new, so that it works ahead on every core.
-    fn scout(&mut self, batch: &Batch, mut index: usize) -> usize {
+    fn prefetch(&mut self, batch: &Batch, mut index: usize) -> usize {
         let mut shapes = HashSet::default();
         while let Some(input) =
-            batch.inputs.get(index).filter(|_| self.embedder.is_hungry(Lane::Bulk))
+            batch.inputs.get(index).filter(|_| self.embedder.is_hungry(Priority::Bulk))
         {
             let Prepared { identity, shape, .. } = batch.prepared[index];
             let is_first_delivery =
@@ -248,7 +259,7 @@ impl Memory {
                 Intent::Feedback(_) => false,
             };
             if needs_vector {
-                drop(self.embedder.poll_lead(&input.title, &input.text, Lane::Bulk));
+                drop(self.embedder.poll_lead(&input.title, &input.text, Priority::Bulk));
             }
             index += 1;
         }

@@ -2,42 +2,47 @@
 
 use deja_model::{Name, Query, clip};
 
-use super::{Halt, Perception, Turn};
+use super::{Halt, Incoming, Perception};
 use crate::Memory;
 use crate::catalog::ScopeId;
-use crate::embedder::Lane;
 use crate::evaluator::Asked;
-use crate::retrieval::{Mode, Probe};
+use crate::recall::{Mode, Probe};
+use deja_embed::Priority;
 
 /// How much of a query is kept for feedback to learn from.
 const KEPT_QUERY_BYTES: usize = 512;
 
 impl Memory {
-    pub(super) fn answer(&mut self, turn: &Turn, query: &Query) -> Result<Perception, Halt> {
-        let input = turn.input;
-        let context = turn.context()?;
-        let vector = self.vector(&input.title, &input.text, Lane::Query).inspect_err(|_| {
-            if turn.is_live && self.embedder.has_spare_thread() {
-                let by_words = Probe::of(input, Mode::Question, None, turn.time, self.next_id());
-                self.search_ahead(&by_words);
+    pub(super) fn answer(
+        &mut self,
+        incoming: &Incoming,
+        query: &Query,
+    ) -> Result<Perception, Halt> {
+        let input = incoming.input;
+        let context = incoming.context()?;
+        let vector = self.vector(&input.title, &input.text, Priority::Query).inspect_err(|_| {
+            if incoming.is_live && self.embedder.has_spare_thread() {
+                let by_words =
+                    Probe::of(input, Mode::Question, None, incoming.time, self.next_id());
+                self.recall().search_ahead(&by_words);
             }
         })?;
         // With no idle time in a replay, this is the last moment for the rest of long texts.
-        if !turn.is_live
+        if !incoming.is_live
             && let Some(pause) = self.embed_backlog(self.patience)?
         {
             return Err(Halt::Pause(pause));
         }
-        self.begin(turn);
+        self.begin(incoming);
         let readable = self.if_readable(input, Some(&vector));
         let mut probe = Probe {
             context,
             filter: Some(&query.filter),
             as_of: query.as_of,
             explain: query.explain,
-            ..Probe::of(input, Mode::Question, readable, turn.time, self.next_id())
+            ..Probe::of(input, Mode::Question, readable, incoming.time, self.next_id())
         };
-        let mut sighting = self.sighting(turn, self.seen.id_for(input, turn.identity));
+        let mut sighting = self.sighting(incoming, self.seen.id_for(input, incoming.identity));
         sighting.is_durable = true;
         let mut scopes: Vec<&Name> =
             [&input.scope].into_iter().chain(&query.other_scopes).collect();
@@ -45,7 +50,7 @@ impl Memory {
         scopes.dedup();
         for scope in scopes {
             probe.scope = ScopeId::of(scope);
-            let found = crate::timed("recall", || self.recall(&probe))?;
+            let found = crate::timed("recall", || self.recall().find(&probe))?;
             sighting.is_durable &=
                 found.iter().all(|(found, _)| !self.catalog.is_changed(found.slot));
             let mut recalled: Vec<_> = found.into_iter().map(|(_, recalled)| recalled).collect();
@@ -58,11 +63,11 @@ impl Memory {
         self.judge_precedents(input, probe.vector.as_ref(), &mut sighting.decision)?;
 
         let asked = Asked {
-            number: self.seen.add(turn.identity, None),
+            number: self.seen.add(incoming.identity, None),
             text: clip(input.headline(), KEPT_QUERY_BYTES).to_owned(),
             source: input.source.clone(),
             scope: input.scope.clone(),
-            time: turn.time,
+            time: incoming.time,
             vector: (self.embedder.fingerprint(), vector),
             before: probe.before,
         };

@@ -5,13 +5,13 @@ use deja_model::{
 };
 
 use super::events::is_resolution;
-use super::{Sighting, Turn};
+use super::{Incoming, Sighting};
 use crate::catalog::{Class, Slot};
 use crate::evaluator::Credit;
 use crate::fixes::Note;
 use crate::novelty::{Rhythm, Value};
 use crate::provenance::Arrival;
-use crate::record::Life;
+use crate::record::State;
 use crate::{Mechanism, Memory, StoreError};
 
 /// What helped with a repeat: this many memories at most.
@@ -23,12 +23,12 @@ const QUOTED_NOTE_BYTES: usize = 200;
 impl Memory {
     pub(super) fn repeat(
         &mut self,
-        turn: &Turn,
+        incoming: &Incoming,
         slot: Slot,
         is_reworded: bool,
     ) -> Result<Sighting, StoreError> {
-        let input = turn.input;
-        let mut sighting = self.sighting(turn, self.seen.id_for(input, turn.identity));
+        let input = incoming.input;
+        let mut sighting = self.sighting(incoming, self.seen.id_for(input, incoming.identity));
         if self.is_draft(slot) && input.author.is_none() {
             // Someone other than an agent has now said the same.
             self.approve(slot, Standing::Recorded)?;
@@ -38,57 +38,57 @@ impl Memory {
 
         let now = self.moment();
         let newest = self.newest_id();
-        let header = self.sources.get(turn.identity.source).map_or(0, |it| it.header.fields());
+        let header = self.sources.get(incoming.identity.source).map_or(0, |it| it.header.fields());
         let is_event = self.catalog[slot].kind == Kind::Event;
         let is_own_kind = input.author.is_none() || self.is_draft(slot);
         let open = self.catalog.open(&self.store, slot)?;
-        let is_example = (is_reworded || open.life.count < EXAMPLE_REPEATS)
+        let is_example = (is_reworded || open.state.count < EXAMPLE_REPEATS)
             && input.author.is_none()
             && input.headline() != &*open.headline;
         let severity = open.severity;
         // An agent cannot make a person's fact newer than the one that will correct it.
         let time = match input.author {
-            Some(_) if is_event || is_own_kind => turn.time.min(sighting.now),
-            Some(_) => open.life.last,
-            None => turn.time,
+            Some(_) if is_event || is_own_kind => incoming.time.min(sighting.now),
+            Some(_) => open.state.last,
+            None => incoming.time,
         };
 
         let mut has_returned = false;
-        self.catalog.edit(&self.store, slot, |life| {
+        self.catalog.edit(&self.store, slot, |state| {
             let id = sighting.decision.id.clone();
             let may_be_shown = is_own_kind && is_event;
             let arrival = Arrival {
                 input,
-                origin: turn.origin,
-                labels: turn.labels,
+                origin: incoming.origin,
+                labels: incoming.labels,
                 id: &id,
                 time,
                 may_be_shown,
             };
-            let part = life.provenance.count(&arrival);
-            let was_resolved = !std::mem::replace(&mut part.is_open, is_event) || !life.is_open;
+            let part = state.provenance.count(&arrival);
+            let was_resolved = !std::mem::replace(&mut part.is_open, is_event) || !state.is_open;
             if is_event {
-                has_returned = judge(life, turn, time, was_resolved, header, &mut sighting);
+                has_returned = judge(state, incoming, time, was_resolved, header, &mut sighting);
                 if sighting.decision.reason.is_some() {
-                    life.provenance.keep_notable(&id);
+                    state.provenance.keep_notable(&id);
                 }
             }
-            sighting.is_muted = life.muted_until.is_some_and(|until| sighting.now < until);
+            sighting.is_muted = state.muted_until.is_some_and(|until| sighting.now < until);
             if is_example
-                && life.add_example(input.headline(), turn.shape.key, turn.origin)
+                && state.add_example(input.headline(), incoming.shape.key, incoming.origin)
                 && is_reworded
             {
-                life.trace(Change::Joined, time, now);
+                state.trace(Change::Joined, time, now);
             }
-            life.add_event(id, time);
-            life.strength.refresh(severity, now);
-            life.is_open = is_event;
+            state.add_event(id, time);
+            state.strength.refresh(severity, now);
+            state.is_open = is_event;
             let sender = input.sender.as_ref().or(input.author.as_ref());
-            life.sole_sender.take_if(|sole| Some(&*sole) != sender);
-            sighting.decision.count = Some(life.count);
+            state.sole_sender.take_if(|sole| Some(&*sole) != sender);
+            sighting.decision.count = Some(state.count);
             // A return is credited against how long it had been quiet.
             if !has_returned {
-                life.active = newest;
+                state.active = newest;
             }
         })?;
         if sighting.decision.reason == Some(Reason::Relapse) {
@@ -97,7 +97,7 @@ impl Memory {
             self.credit(slot, Credit::Returned, time)?;
         }
         if is_event && !is_resolution(input) {
-            self.offer_fix_again(slot, turn, &mut sighting.decision)?;
+            self.offer_fix_again(slot, incoming, &mut sighting.decision)?;
         }
         sighting.decision.verdict = Some(Verdict::Repeat);
         Ok(sighting)
@@ -107,14 +107,14 @@ impl Memory {
     fn recall_repeat(&mut self, slot: Slot, limit: usize) -> Result<Vec<Recalled>, StoreError> {
         let mut recalled = vec![self.catalog.recalled(&self.store, slot, 1.0)?];
         if self.catalog[slot].class != Class::Ordinary && self.settings.has(Mechanism::Links) {
-            let links = self.catalog.open(&self.store, slot)?.life.links.clone();
+            let links = self.catalog.open(&self.store, slot)?.state.links.clone();
             let now = self.moment().age;
             let helps = links.alive(now).filter(|link| link.kind == LinkKind::Helped);
             for link in helps.take(HELPS_SHOWN) {
                 let is_shown = |&help: &Slot| {
                     help != slot && self.catalog[help].standing != Standing::Archived
                 };
-                if let Some(help) = self.current(link.to).filter(is_shown) {
+                if let Some(help) = self.catalog.current(link.to).filter(is_shown) {
                     let score = (link.weight(now) * 1000.0).round() / 1000.0;
                     recalled.push(self.catalog.recalled(&self.store, help, score)?);
                 }
@@ -128,27 +128,28 @@ impl Memory {
 /// Learns from a repeated event, and says in the sighting what sets it apart, if anything does.
 /// Returns whether it is back after a silence.
 fn judge(
-    life: &mut Life,
-    turn: &Turn,
+    state: &mut State,
+    incoming: &Incoming,
     time: Timestamp,
     was_resolved: bool,
     header: usize,
     sighting: &mut Sighting,
 ) -> bool {
-    let Turn { input, shape, origin, labels, values, .. } = *turn;
-    let rhythm = life.rhythm.get_or_insert(Rhythm::starting(life.last));
-    let beat = rhythm.beat(time, life.first, life.count, shape.severity);
+    let Incoming { input, shape, origin, labels, values, .. } = *incoming;
+    let rhythm = state.rhythm.get_or_insert(Rhythm::starting(state.last));
+    let beat = rhythm.beat(time, state.first, state.count, shape.severity);
     sighting.per_minute = rhythm.per_minute();
 
-    let first = &life.provenance.parts()[0];
+    let first = &state.provenance.parts()[0];
     let is_as_first = (first.origin.subject, first.labels) == (origin.subject, labels);
     let is_placed = !input.subject.is_empty() || labels != 0;
-    let is_on_new_subject = (is_placed && !is_as_first && life.add_subject(origin.subject, labels))
-        || (shape.severity >= Severity::Error && life.provenance.is_new_source(origin.source));
+    let is_on_new_subject =
+        (is_placed && !is_as_first && state.add_subject(origin.subject, labels))
+            || (shape.severity >= Severity::Error && state.provenance.is_new_source(origin.source));
     // An agent's report teaches nothing of what is usual at the source, and blames no fix.
     let is_from_source = input.author.is_none();
     let observed = match is_from_source {
-        true => life.usual.observe(input, values, shape.severity, header),
+        true => state.usual.observe(input, values, shape.severity, header),
         false => Default::default(),
     };
     sighting.is_another_request = observed.names_another && !shape.is_logged;
@@ -156,13 +157,13 @@ fn judge(
     let is_trouble = !is_resolution(input);
     let is_same_fault = |note: &Note| {
         (note.origin, note.labels) == (origin, labels)
-            && life.usual.agrees(&note.marks, values.iter().filter_map(Value::mark))
+            && state.usual.agrees(&note.marks, values.iter().filter_map(Value::mark))
     };
     // A line that reports a reading comes in health too. Only an excursion is then the fault.
     let is_routine_reading =
         shape.severity < Severity::Warning && observed.has_usual_reading && observed.news.is_none();
     let failed = (is_trouble && is_from_source && !is_on_new_subject && !is_routine_reading)
-        .then(|| life.fixes.hear_repeat(time, is_same_fault))
+        .then(|| state.fixes.hear_repeat(time, is_same_fault))
         .flatten();
 
     let decision = &mut sighting.decision;

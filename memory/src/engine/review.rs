@@ -11,7 +11,7 @@ use crate::{Memory, StoreError};
 const LAPSED_AT_ONCE: usize = 64;
 
 impl Memory {
-    pub(crate) fn is_draft(&self, slot: Slot) -> bool {
+    pub(super) fn is_draft(&self, slot: Slot) -> bool {
         self.catalog[slot].standing == Standing::Draft
     }
 
@@ -21,12 +21,13 @@ impl Memory {
         self.is_draft(slot) && !matches!(entry.class, Class::Pinned | Class::Fix)
     }
 
-    pub(crate) fn edit_review(
+    pub(super) fn edit_review(
         &mut self,
         slot: Slot,
         change: impl FnOnce(&mut Review),
     ) -> Result<(), StoreError> {
-        self.catalog.edit(&self.store, slot, |life| change(life.review.get_or_insert_default()))?;
+        self.catalog
+            .edit(&self.store, slot, |state| change(state.review.get_or_insert_default()))?;
         self.catalog.index_review(&self.store, slot)
     }
 
@@ -48,12 +49,13 @@ impl Memory {
     /// Deletes a memory for the one who wrote it, unless someone else has come to rely on it.
     pub(super) fn retract(&mut self, slot: Slot, by: &str) -> Result<(), EditError> {
         let id = self.catalog[slot].id;
-        let life = &self.catalog.open(&self.store, slot)?.life;
-        let obstacle = if life.sole_sender.as_deref() != Some(by) {
+        let state = &self.catalog.open(&self.store, slot)?.state;
+        let obstacle = if state.sole_sender.as_deref() != Some(by) {
             "someone else wrote it, or has said it too"
-        } else if life.pinned || !matches!(life.standing(), Standing::Draft | Standing::Recorded) {
+        } else if state.pinned || !matches!(state.standing(), Standing::Draft | Standing::Recorded)
+        {
             "a person has pinned or reviewed it"
-        } else if !life.fixes.is_empty() && self.catalog[slot].kind != Kind::Fix {
+        } else if !state.fixes.is_empty() && self.catalog[slot].kind != Kind::Fix {
             "it has a note on a fix"
         } else {
             return Ok(self.delete(slot)?);
@@ -65,7 +67,7 @@ impl Memory {
 
     pub(super) fn rule(&mut self, slot: Slot, ruling: Ruling) -> Result<(), EditError> {
         let id = self.catalog[slot].id;
-        let is_proposed = self.catalog.open(&self.store, slot)?.life.is_proposed();
+        let is_proposed = self.catalog.open(&self.store, slot)?.state.is_proposed();
         match ruling {
             Ruling::Approve => match self.overtaken_by(slot)? {
                 None => self.approve(slot, Standing::Approved)?,
@@ -101,8 +103,8 @@ impl Memory {
         if !self.catalog[slot].is_superseded {
             let earlier = self.catalog.succession.predecessors(id);
             let replaced: Vec<_> = earlier.filter(|&(_, is_certain)| is_certain).collect();
-            self.catalog.edit(&self.store, slot, |life| {
-                replaced.iter().for_each(|&(earlier, _)| life.ask_to_replace(earlier));
+            self.catalog.edit(&self.store, slot, |state| {
+                replaced.iter().for_each(|&(earlier, _)| state.ask_to_replace(earlier));
             })?;
         }
         self.hand_over_predecessors(slot, true)?;
@@ -111,8 +113,8 @@ impl Memory {
 
     /// A fact that has taken the place of one that a draft would replace, since the draft was written.
     fn overtaken_by(&mut self, draft: Slot) -> Result<Option<MemoryId>, StoreError> {
-        let wanted = self.catalog.open(&self.store, draft)?.life.would_replace.clone();
-        let current = wanted.into_iter().filter_map(|id| self.current(id));
+        let wanted = self.catalog.open(&self.store, draft)?.state.would_replace.clone();
+        let current = wanted.into_iter().filter_map(|id| self.catalog.current(id));
         Ok(current.map(|slot| self.catalog[slot].id).find(|&id| id > self.catalog[draft].id))
     }
 
@@ -120,7 +122,7 @@ impl Memory {
     pub(super) fn trace(&mut self, slot: Slot, change: Change) -> Result<(), StoreError> {
         let time = self.now();
         let now = self.moment();
-        self.catalog.edit(&self.store, slot, |life| life.trace(change, time, now))
+        self.catalog.edit(&self.store, slot, |state| state.trace(change, time, now))
     }
 
     fn set_standing(
@@ -138,8 +140,9 @@ impl Memory {
         let mut concerns = None;
         self.edit_review(slot, |review| concerns = review.concerns.take())?;
         self.set_standing(slot, standing, Change::Approved)?;
-        let wanted =
-            self.catalog.edit(&self.store, slot, |life| std::mem::take(&mut life.would_replace))?;
+        let wanted = self
+            .catalog
+            .edit(&self.store, slot, |state| std::mem::take(&mut state.would_replace))?;
         for earlier in wanted {
             if let Some(earlier) = self.catalog.slot(earlier)
                 && !self.catalog[slot].is_superseded
@@ -147,7 +150,7 @@ impl Memory {
                 self.replace_on_request(earlier, slot)?;
             }
         }
-        let Some(event) = concerns.and_then(|id| self.current(id)) else { return Ok(()) };
+        let Some(event) = concerns.and_then(|id| self.catalog.current(id)) else { return Ok(()) };
         let note = self.catalog.body(&self.store, slot)?.text;
         self.attach_fix(event, None, &note, self.now())?;
         // With two copies, forgetting one would leave the text in the other.
@@ -155,14 +158,13 @@ impl Memory {
     }
 
     /// Drops the proposals that no one has answered in time. Their memories stay.
-    pub(crate) fn lapse_proposals(&mut self) -> Result<(), StoreError> {
+    pub(super) fn lapse_proposals(&mut self) -> Result<(), StoreError> {
         let now = self.moment().age;
         let waiting = self.catalog.proposed.iter().filter_map(|&id| self.catalog.slot(id));
         for slot in waiting.take(LAPSED_AT_ONCE).collect::<Vec<_>>() {
-            let review = self.catalog.open(&self.store, slot)?.life.review.as_ref();
+            let review = self.catalog.open(&self.store, slot)?.state.review.as_ref();
             if review.is_some_and(|review| now.since(review.since) >= self.settings.draft_life.0) {
                 self.edit_review(slot, |review| review.proposal = None)?;
-                self.must_commit = true;
             }
         }
         Ok(())

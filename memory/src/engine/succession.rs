@@ -8,12 +8,6 @@ use crate::facts::{Comparison, Successor};
 use crate::{Memory, StoreError};
 
 impl Memory {
-    /// The memory with this id or, if it is a fact that was replaced, the current value.
-    pub(crate) fn current(&self, id: MemoryId) -> Option<Slot> {
-        let replacements = self.catalog.succession.later(id).take_while(|later| later.is_certain);
-        self.catalog.slot(replacements.last().map_or(id, |later| later.by))
-    }
-
     /// Walks back from a current fact to the value that held at `time`, and the one after that.
     /// If the current one held by then, it is both.
     pub(super) fn holder_at(&self, current: Slot, time: Timestamp) -> (Option<Slot>, Slot) {
@@ -48,14 +42,15 @@ impl Memory {
     /// Replaces a fact that a sender named. What has replaced it since was not named, and is
     /// touched only if it settles the same matter by its key.
     pub(super) fn replace_on_request(&mut self, named: Slot, by: Slot) -> Result<(), StoreError> {
-        let Some(current) = self.current(self.catalog[named].id).filter(|&it| it != by) else {
+        let Some(current) = self.catalog.current(self.catalog[named].id).filter(|&it| it != by)
+        else {
             return Ok(());
         };
         if current == named {
             return self.replace(named, by);
         }
-        let own_key = self.catalog.open(&self.store, by)?.life.key.clone();
-        let key = self.catalog.open(&self.store, current)?.life.key.clone();
+        let own_key = self.catalog.open(&self.store, by)?.state.key.clone();
+        let key = self.catalog.open(&self.store, current)?.state.key.clone();
         if key.is_some() && own_key.is_none() {
             self.catalog.set_key(&self.store, by, key)?;
             self.order_for_certain(by, current)?;
@@ -79,24 +74,24 @@ impl Memory {
             self.catalog.set_successor(&self.store, later, None)?;
         }
         let since = self.catalog[later].last;
-        let old = self.catalog.open(&self.store, earlier)?.life.clone();
+        let old = self.catalog.open(&self.store, earlier)?.state.clone();
         self.catalog.set_successor(
             &self.store,
             earlier,
             Some(Successor { by, since, is_certain }),
         )?;
         if !is_certain {
-            return self.catalog.edit(&self.store, later, |life| life.ask_to_replace(earlier_id));
+            return self.catalog.edit(&self.store, later, |state| state.ask_to_replace(earlier_id));
         }
 
         let now = self.moment();
         let trace = Change::SupersededBy(by);
-        self.catalog.edit(&self.store, earlier, |life| life.trace(trace, since, now))?;
+        self.catalog.edit(&self.store, earlier, |state| state.trace(trace, since, now))?;
         // The new value answers to the old one's key, and is a standing rule if that was.
-        let has_key = self.catalog.edit(&self.store, later, |life| {
-            life.always |= old.always;
-            old.would_replace.iter().for_each(|&id| life.ask_to_replace(id));
-            life.key.is_some()
+        let has_key = self.catalog.edit(&self.store, later, |state| {
+            state.always |= old.always;
+            old.would_replace.iter().for_each(|&id| state.ask_to_replace(id));
+            state.key.is_some()
         })?;
         if has_key { Ok(()) } else { self.catalog.set_key(&self.store, later, old.key) }
     }
@@ -121,8 +116,8 @@ impl Memory {
             }
             return Ok(());
         }
-        let Some(own) = self.statement(slot)? else { return Ok(()) };
-        let key = self.catalog.open(&self.store, slot)?.life.key.clone();
+        let Some(own) = self.recall().statement(slot)? else { return Ok(()) };
+        let key = self.catalog.open(&self.store, slot)?.state.key.clone();
         let said = self.catalog[slot].said(None);
 
         let mut others: Vec<Slot> = nearby.iter().map(|&near| self.latest_after(near)).collect();
@@ -132,12 +127,12 @@ impl Memory {
         others.sort_unstable_by_key(|&other| std::cmp::Reverse(self.catalog[other].said(None)));
         others.dedup();
         for other in others {
-            let other_key = &self.catalog.open(&self.store, other)?.life.key;
+            let other_key = &self.catalog.open(&self.store, other)?.state.key;
             // The sender has said that they settle two matters.
             if key.is_some() && other_key.is_some() && key != *other_key {
                 continue;
             }
-            let Some(statement) = self.statement(other)? else { continue };
+            let Some(statement) = self.recall().statement(other)? else { continue };
             let closeness = self.embedder.closeness(own.vector.cosine(&statement.vector));
             if self.catalog[other].said(None) > said {
                 if Comparison::of(&own, &statement, closeness).is_likely() {
@@ -171,7 +166,7 @@ impl Memory {
 
     /// Passes the predecessors of a fact that is leaving on to its successor. Where there is no
     /// certain one and the fact `is_withdrawn`, those that it replaced are current again.
-    pub(crate) fn hand_over_predecessors(
+    pub(super) fn hand_over_predecessors(
         &mut self,
         slot: Slot,
         is_withdrawn: bool,
@@ -198,7 +193,7 @@ impl Memory {
     /// Replaces a fact for a person, with the fact `by` or else the one that seems to change it.
     pub(super) fn confirm(&mut self, slot: Slot, by: Option<MemoryId>) -> Result<(), EditError> {
         let id = self.catalog[slot].id;
-        let guess = self.catalog.open(&self.store, slot)?.life.outdated_by();
+        let guess = self.catalog.open(&self.store, slot)?.state.outdated_by();
         let by = by.or(guess).ok_or_else(|| {
             EditError::Refused(format!(
                 "say which fact replaces {id}, as in `deja review confirm {id} --by m7`"
@@ -211,7 +206,8 @@ impl Memory {
                 "{id} and {by} are not two current facts of one scope"
             )));
         }
-        self.catalog.edit(&self.store, later, |life| life.would_replace.retain(|&it| it != id))?;
+        self.catalog
+            .edit(&self.store, later, |state| state.would_replace.retain(|&it| it != id))?;
         Ok(self.succeed(slot, later, true)?)
     }
 
@@ -241,11 +237,11 @@ impl Memory {
         let later = self.catalog.succession.successor(id);
         if let Some(later) = later.and_then(|later| self.catalog.slot(later.by)) {
             self.catalog
-                .edit(&self.store, later, |life| life.would_replace.retain(|&it| it != id))?;
+                .edit(&self.store, later, |state| state.would_replace.retain(|&it| it != id))?;
         }
         self.catalog.set_successor(&self.store, slot, None)?;
         let newest = self.newest_id();
-        self.catalog.edit(&self.store, slot, |life| life.holds_despite = newest)?;
+        self.catalog.edit(&self.store, slot, |state| state.holds_despite = newest)?;
         Ok(self.trace(slot, Change::Restored)?)
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{GHOST_CHUNK, Traits};
 use crate::ring::Ring;
-use crate::storage::{Store, StoreError, Table};
+use deja_store::{Store, StoreError, Table};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Ghost {

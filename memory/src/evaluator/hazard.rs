@@ -23,7 +23,7 @@ const MEANING_STEP: f32 = 0.5;
 const MEANING_DECAY: f32 = 0.004;
 /// How far one lesson moves a source's worth, and how far from zero that can get.
 pub(super) const SOURCE_STEP: f32 = 0.15;
-pub(super) const SOURCE_RANGE: f32 = 3.0;
+pub(crate) const SOURCE_RANGE: f32 = 3.0;
 
 pub(crate) type Traits = [f32; PRIORS.len()];
 

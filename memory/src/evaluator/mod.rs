@@ -4,10 +4,9 @@
 //! Being recalled is never a reward. Credit comes only from outside.
 
 mod credit;
-mod feedback;
 mod ghosts;
 mod hazard;
-mod lessons;
+mod retention;
 
 use std::collections::VecDeque;
 
@@ -16,14 +15,14 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use credit::Credit;
-pub(crate) use feedback::Named;
 pub(crate) use ghosts::{Ghost, Ghosts};
-pub(crate) use hazard::{Hazard, Profile, Traits};
+pub(crate) use hazard::{Hazard, Profile, SOURCE_RANGE, Traits};
+pub(crate) use retention::{Lesson, Population};
 
-use crate::embedder::Vector;
 use crate::ring::Ring;
 use crate::settings::Capacities;
-use crate::storage::{Store, StoreError, Table};
+use deja_embed::Vector;
+use deja_store::{Store, StoreError, Table};
 
 pub(crate) const GHOST_CHUNK: usize = 8;
 pub(crate) const CREDIT_CHUNK: usize = 64;
@@ -45,8 +44,8 @@ pub(crate) struct Asked {
 }
 
 pub(crate) struct Evaluator {
-    pub(crate) hazard: Hazard,
-    pub(crate) hazard_changed: bool,
+    hazard: Hazard,
+    is_hazard_changed: bool,
     pub(crate) ghosts: Ghosts,
     queries: Ring<Asked, 1>,
     /// Those that are kept in RAM only.
@@ -65,7 +64,7 @@ impl Evaluator {
         let credits = Ring::load(store, Table::Credit, capacities.credits)?;
         Ok(Self {
             hazard: store.get(Table::Hazard.key(0))?.unwrap_or_else(|| Hazard::new(dimensions)),
-            hazard_changed: false,
+            is_hazard_changed: false,
             ghosts: Ghosts::load(store, capacities.ghosts)?,
             queries: Ring::load(store, Table::Query, capacities.queries)?,
             unstored_queries: VecDeque::new(),
@@ -74,8 +73,17 @@ impl Evaluator {
         })
     }
 
+    pub(crate) fn hazard(&self) -> &Hazard {
+        &self.hazard
+    }
+
+    pub(crate) fn hazard_mut(&mut self) -> &mut Hazard {
+        self.is_hazard_changed = true;
+        &mut self.hazard
+    }
+
     /// Whether this credit is being given for the first time.
-    fn is_first(&mut self, credit: u64) -> bool {
+    pub(crate) fn is_first(&mut self, credit: u64) -> bool {
         let is_first = self.credited.insert(credit);
         if is_first {
             self.credits.push(credit, |_, old| _ = self.credited.remove(&old));
@@ -84,7 +92,7 @@ impl Evaluator {
     }
 
     /// Forgets that a credit was given, and says whether it had been.
-    fn take_back(&mut self, credit: u64) -> bool {
+    pub(crate) fn take_back(&mut self, credit: u64) -> bool {
         let was_given = self.credited.remove(&credit);
         if was_given {
             self.credits.edit(|held| *held == credit && std::mem::take(held) == credit);
@@ -113,7 +121,7 @@ impl Evaluator {
         });
     }
 
-    fn query(&self, number: u64) -> Option<&Asked> {
+    pub(crate) fn query(&self, number: u64) -> Option<&Asked> {
         let mut found =
             [self.queries.entries(), &self.unstored_queries].into_iter().filter_map(|queries| {
                 queries.get(queries.binary_search_by_key(&number, |asked| asked.number).ok()?)
@@ -122,7 +130,7 @@ impl Evaluator {
     }
 
     pub(crate) fn flush(&mut self, store: &mut Store) {
-        if std::mem::take(&mut self.hazard_changed) {
+        if std::mem::take(&mut self.is_hazard_changed) {
             store.put(Table::Hazard.key(0), &self.hazard);
         }
         self.ghosts.flush(store);

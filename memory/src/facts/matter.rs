@@ -4,8 +4,8 @@
 //! model-labelled pairs, such as those in `tests/cases`.
 
 use crate::contrast::{Contrast, Gap, Word, words};
-use crate::embedder::{Embedder, Vector};
-use crate::retrieval::Bag;
+use crate::index::Bag;
+use deja_embed::{Embedder, Vector};
 
 /// Longer texts are documents, which speak of many matters.
 const MAX_STATEMENT_BYTES: usize = 600;

@@ -6,7 +6,7 @@
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use crate::retrieval::is_unspaced;
+use crate::index::is_unspaced;
 
 /// Longer texts are documents, and are the same only word for word.
 const MAX_STATEMENT_BYTES: usize = 2400;

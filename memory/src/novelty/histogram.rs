@@ -1,4 +1,4 @@
-//! How a memory's inputs are spread over its life, in a fixed number of spans that widen with it.
+//! How a memory's inputs are spread over its state, in a fixed number of spans that widen with it.
 
 use std::time::Duration;
 

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use super::signatures::Signatures;
 use super::tokens::{Class, Token, Tokens, frame_of, tokenise, wording_of};
 use crate::contrast::common_subsequence;
+use crate::{Lru, lru_of};
 
 /// Longer events repeat only by exact shape; aligning is quadratic.
 const MAX_ALIGNED_TOKENS: usize = 160;
@@ -17,6 +18,14 @@ const MAX_ALIGNED_TOKENS: usize = 160;
 const MAX_ALIGNED_TEMPLATES: usize = 16_384;
 /// Shapes that were matched by alignment. They can be worked out again, so they are not stored.
 const MAX_VARIANTS: usize = 100_000;
+
+struct Variants(Lru<u64, MemoryId>);
+
+impl Default for Variants {
+    fn default() -> Self {
+        Self(lru_of(MAX_VARIANTS))
+    }
+}
 /// Alignments tried for one line, the most alike first.
 const MAX_ALIGNMENTS: usize = 16;
 
@@ -65,7 +74,7 @@ struct Template {
 #[derive(Default)]
 pub(crate) struct Templates {
     by_shape: HashMap<u64, MemoryId>,
-    variants: HashMap<u64, MemoryId>,
+    variants: Variants,
     /// A ring, in which the next goes at `added` modulo its size.
     recent: Vec<Template>,
     added: usize,
@@ -102,14 +111,11 @@ impl Templates {
 
     /// The memory that this shape was last known to belong to. It may have been forgotten since.
     pub(crate) fn known(&self, shape: u64) -> Option<MemoryId> {
-        self.by_shape.get(&shape).or_else(|| self.variants.get(&shape)).copied()
+        self.by_shape.get(&shape).or_else(|| self.variants.0.peek(&shape)).copied()
     }
 
     pub(crate) fn add_variant(&mut self, shape: u64, memory: MemoryId) {
-        if self.variants.len() == MAX_VARIANTS {
-            self.variants.clear();
-        }
-        self.variants.insert(shape, memory);
+        self.variants.0.put(shape, memory);
     }
 
     /// The held template that `line` fits best, if it fits any.

@@ -8,8 +8,8 @@ use clap::{Args, Parser, Subcommand};
 
 pub(super) use questions::{Question, Recall};
 
-use crate::access::Right;
 use crate::{Settings, SettingsError};
+use deja_service::access::Right;
 
 /// Is this new, have we seen it before, and what helped last time?
 #[derive(Parser)]

@@ -1,0 +1,45 @@
+//! The brain's durable records. They ride in the memory's commits, so there is one commit point.
+
+use deja_memory::BrainRecords;
+
+/// A family of records. The numbers are part of the stored format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RecordKind {
+    WorkingMemory = 1,
+    LastId = 2,
+    Outbox = 3,
+    DeadLetter = 4,
+    Inbox = 5,
+    Goal = 6,
+    FinishedWork = 7,
+    Published = 8,
+}
+
+const ID_MASK: u64 = (1 << 56) - 1;
+
+impl RecordKind {
+    fn key(self, id: u64) -> u64 {
+        (self as u64) << ID_MASK.count_ones() | id & ID_MASK
+    }
+}
+
+/// The records as they were at the last commit.
+pub(crate) struct Records(pub(crate) Vec<(u64, Vec<u8>)>);
+
+impl Records {
+    pub(crate) fn records(&self, kind: RecordKind) -> impl Iterator<Item = (u64, &[u8])> {
+        let own = self.0.iter().filter(move |(key, _)| kind.key(*key) == *key);
+        own.map(|(key, bytes)| (key & ID_MASK, &bytes[..]))
+    }
+}
+
+/// What the next commit must write.
+#[derive(Debug, Default)]
+pub(crate) struct Writes(pub(crate) BrainRecords);
+
+impl Writes {
+    /// `None` is a deletion.
+    pub(crate) fn set(&mut self, kind: RecordKind, id: u64, record: Option<Vec<u8>>) {
+        self.0.insert(kind.key(id), record);
+    }
+}

@@ -1,0 +1,156 @@
+//! Any worker takes a request, and gets it to the partitions that it concerns.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use deja_bus::masking::Masker;
+use deja_model::{Input, Outcome};
+use deja_service::protocol::{Change, ChangeReply, Read, ReadReply};
+use futures_util::future::join_all;
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
+
+use crate::log::{Packed, Payload, RETRY_PAUSE, pack};
+use crate::merging::{merge_changes, merge_reads};
+use crate::nats::Nats;
+use crate::queries::SplitQueries;
+use crate::{Layout, Partition};
+use deja_service::{ServiceError, Settings};
+
+/// Long enough for a takeover.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(25);
+/// A read is sent again after this long, since its partition may have moved.
+const READ_PATIENCE: Duration = Duration::from_secs(2);
+const REQUESTS_AT_ONCE: usize = 1024;
+
+type Result<T> = std::result::Result<T, ServiceError>;
+
+/// The way to one tenant's partitions.
+pub struct Gateway {
+    shared: Arc<OnceLock<Arc<Nats>>>,
+    layout: Layout,
+    masker: Masker,
+    room: Semaphore,
+}
+
+fn unavailable(error: impl std::fmt::Display) -> ServiceError {
+    ServiceError::Unavailable(format!("the cluster is not available: {error}"))
+}
+
+impl Gateway {
+    pub(crate) fn new(shared: Arc<OnceLock<Arc<Nats>>>, tenant: &Settings) -> Self {
+        Self {
+            shared,
+            layout: Layout::of(tenant),
+            masker: Masker::new(&tenant.masking.kinds),
+            room: Semaphore::new(REQUESTS_AT_ONCE),
+        }
+    }
+
+    fn shared(&self) -> Result<&Nats> {
+        self.shared
+            .get()
+            .map(Arc::as_ref)
+            .ok_or_else(|| unavailable("this worker is still connecting"))
+    }
+
+    /// Appends a change to the log. The inner future ends with its holder's answer.
+    async fn append<T: DeserializeOwned>(
+        &self,
+        partition: &Partition,
+        change: Payload<Packed>,
+    ) -> Result<impl Future<Output = Result<T>> + use<T>> {
+        let shared = self.shared()?;
+        let (address, inbox) = shared.inbox().await.map_err(unavailable)?;
+        shared.append_request(partition, &address, change).await.map_err(unavailable)?;
+        Ok(async move { inbox.receive(ANSWER_PATIENCE).await.ok_or(ServiceError::Pending) })
+    }
+
+    /// Takes in inputs in order, and returns what became of each.
+    pub async fn observe(&self, mut inputs: Vec<Input>) -> Result<Vec<Outcome>> {
+        let (_room, max_bytes) = (
+            self.room.try_acquire().map_err(|_| ServiceError::Overloaded)?,
+            self.shared()?.max_payload(),
+        );
+        inputs.iter_mut().for_each(deja_service::service::strip_colours);
+        self.masker.mask_inputs(&mut inputs);
+        let split = SplitQueries::split(&mut inputs);
+        let (mut by_partition, mut outcomes) =
+            (BTreeMap::<Partition, Vec<_>>::new(), BTreeMap::new());
+        for (index, input) in inputs.into_iter().enumerate() {
+            by_partition.entry(self.layout.of_input(&input)).or_default().push((index, input));
+        }
+        let packed: Vec<_> = by_partition
+            .into_iter()
+            .map(|(partition, inputs)| {
+                (
+                    partition,
+                    pack(inputs, max_bytes, |index, refusal| _ = outcomes.insert(index, refusal)),
+                )
+            })
+            .collect();
+
+        // All is stored before any answer is waited for, so that "pending" is true of the whole.
+        let store = |(partition, groups): (Partition, Vec<Vec<(usize, Packed)>>)| async move {
+            let mut waiting = Vec::new();
+            for group in groups {
+                let (indexes, inputs): (Vec<usize>, _) = group.into_iter().unzip();
+                waiting.push((
+                    indexes,
+                    self.append::<Vec<Outcome>>(&partition, Payload::Inputs(inputs)).await?,
+                ));
+            }
+            Ok(waiting)
+        };
+        let stored = join_all(packed.into_iter().map(store))
+            .await
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
+        for (indexes, answer) in stored.into_iter().flatten() {
+            outcomes.extend(indexes.into_iter().zip(answer.await?));
+        }
+        Ok(split.merge(outcomes.into_values().collect()))
+    }
+
+    async fn ask(&self, partition: &Partition, request: &Read) -> Result<ReadReply> {
+        let (shared, started) = (self.shared()?, tokio::time::Instant::now());
+        let (subject, payload) = (
+            shared.channel(format!("ask.{partition}")),
+            serde_json::to_vec(request).map_err(unavailable)?,
+        );
+        while started.elapsed() < ANSWER_PATIENCE {
+            let (address, inbox) = shared.inbox().await.map_err(unavailable)?;
+            shared
+                .client
+                .publish_with_reply(subject.clone(), address, payload.clone().into())
+                .await
+                .map_err(unavailable)?;
+            match inbox.receive(READ_PATIENCE).await {
+                Some(reply) => return reply,
+                None => tokio::time::sleep(RETRY_PAUSE).await,
+            }
+        }
+        Err(unavailable(format_args!("no worker holds partition {}", partition.index)))
+    }
+
+    /// Has the partitions that a question concerns answer it.
+    pub async fn read(&self, read: Read) -> Result<ReadReply> {
+        let _room = self.room.try_acquire().map_err(|_| ServiceError::Overloaded)?;
+        let partitions = self.layout.of_read(&read);
+        let replies = join_all(partitions.iter().map(|partition| self.ask(partition, &read))).await;
+        merge_reads(&read, replies)
+    }
+
+    /// Adds a change to the logs of the partitions that it concerns, and waits for what comes of it.
+    pub async fn change(&self, mut change: Change) -> Result<ChangeReply> {
+        let _room = self.room.try_acquire().map_err(|_| ServiceError::Overloaded)?;
+        change.mask(&self.masker);
+        let change = &change;
+        let apply = |partition: Partition| async move {
+            let payload = Payload::Change(change.clone().into());
+            self.append::<Result<ChangeReply>>(&partition, payload).await?.await?
+        };
+        merge_changes(join_all(self.layout.of_change(change).into_iter().map(apply)).await)
+    }
+}

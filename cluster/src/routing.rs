@@ -1,0 +1,42 @@
+//! Which partitions a message is for.
+
+use deja_memory::Edit;
+use deja_service::protocol::{Change, Read};
+
+use crate::{Layout, Partition};
+
+impl Layout {
+    pub(crate) fn of_read(&self, read: &Read) -> Vec<Partition> {
+        let one = match read {
+            Read::Memory { id } => Some(self.of_number(id.0)),
+            Read::Learned { scope } | Read::WorkingMemory { scope } => Some(self.of_scope(scope)),
+            Read::List { listing } => listing.selection.scope.as_ref().map(|it| self.of_scope(it)),
+            Read::Why { .. }
+            | Read::Scopes { .. }
+            | Read::Forgotten { .. }
+            | Read::Media { .. }
+            | Read::Status
+            | Read::Aliases
+            | Read::Activity => None,
+        };
+        self.one_or_all(one)
+    }
+
+    pub(crate) fn of_change(&self, change: &Change) -> Vec<Partition> {
+        let one = match change {
+            Change::Apply { edit: Edit::Alias(alias) } => Some(self.of_scope(&alias.scope)),
+            Change::Apply { edit } => edit.memory().map(|id| self.of_number(id.0)),
+            Change::HoldInMind { id, .. } => Some(self.of_number(id.0)),
+            Change::Approve { id, .. } | Change::ClearDeadLetter { id, .. } => {
+                Some(self.of_number(*id))
+            }
+            Change::Context { request } => Some(self.of_scope(&request.scope)),
+            Change::Forget { .. } => None,
+        };
+        self.one_or_all(one)
+    }
+
+    fn one_or_all(&self, one: Option<Partition>) -> Vec<Partition> {
+        one.map_or_else(|| self.all().collect(), |partition| vec![partition])
+    }
+}

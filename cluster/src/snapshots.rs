@@ -1,0 +1,94 @@
+//! A partition's snapshots in the object store. Each is a backup, as `deja backup` writes it.
+
+use std::io::{BufReader, BufWriter};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use deja_bus::source::Error;
+use deja_store::{Directory, Snapshot};
+use futures_util::StreamExt;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_util::io::SyncIoBridge;
+
+use crate::Partition;
+use crate::lease::Lease;
+use crate::nats::Nats;
+
+const PIPE_BYTES: usize = 256 << 10;
+/// How long the object store may say nothing.
+const SILENCE: Duration = Duration::from_secs(4);
+
+/// How far into its log a partition has got.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    /// Of the last entry.
+    pub(crate) sequence: u64,
+    pub(crate) inputs: u64,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct SnapshotId {
+    /// That of the lease that it was taken under, and its number among that lease's.
+    pub(crate) serial: (u64, u64),
+    pub(crate) progress: Progress,
+}
+
+fn object_name(partition: &Partition, (fence, number): (u64, u64)) -> String {
+    format!("{partition}-{fence:020}-{number:020}")
+}
+
+/// Stores a snapshot, makes it the partition's if the lease still holds, and drops what it replaces.
+pub(crate) async fn save(
+    shared: &Nats,
+    partition: &Partition,
+    lease: &Lease,
+    id: SnapshotId,
+    snapshot: Snapshot,
+) -> Result<(), Error> {
+    let (name, (writer, mut reader)) =
+        (object_name(partition, id.serial), tokio::io::duplex(PIPE_BYTES));
+    let writer = BufWriter::with_capacity(PIPE_BYTES, SyncIoBridge::new(writer));
+    let written = tokio::task::spawn_blocking(move || snapshot.write_backup(writer));
+    shared.snapshots.put(&*name, &mut reader).await?;
+    written.await??;
+    lease.write(|record| record.snapshot = Some(id)).await?;
+
+    shared.trim(partition, id.progress.sequence).await?;
+    let mut objects = shared.snapshots.list().await?;
+    while let Some(object) = tokio::time::timeout(SILENCE, objects.next()).await? {
+        let other = object?.name;
+        if other.starts_with(&format!("{partition}-")) && other < name {
+            shared.snapshots.delete(other).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes the partition's store in `folder`, which must hold none.
+pub(crate) async fn fetch(
+    shared: &Nats,
+    partition: &Partition,
+    id: SnapshotId,
+    folder: &Path,
+) -> Result<(), Error> {
+    let name = object_name(partition, id.serial);
+    let mut object = shared.snapshots.get(&name).await?;
+    let (disk, (mut writer, reader)) =
+        (Arc::new(Directory::lock(folder)?), tokio::io::duplex(PIPE_BYTES));
+    let reader = BufReader::with_capacity(PIPE_BYTES, SyncIoBridge::new(reader));
+    let restored = tokio::task::spawn_blocking(move || deja_store::restore(disk, &name, reader));
+    let copy = async move {
+        let mut piece = vec![0; PIPE_BYTES];
+        while let len @ 1.. = tokio::time::timeout(SILENCE, object.read(&mut piece)).await?? {
+            writer.write_all(&piece[..len]).await?;
+        }
+        Ok::<_, Error>(())
+    };
+    let copied = copy.await;
+    restored.await?.map_err(|error| match copied {
+        Ok(()) => error.into(),
+        Err(cause) => format!("{error} ({cause})").into(),
+    })
+}

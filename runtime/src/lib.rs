@@ -1,0 +1,29 @@
+//! Runs a brain and a memory under supervision, and serves them through one typed [`Service`].
+//!
+//! This crate is a part of `deja-runtime`. Only what that one exports is stable.
+
+#[doc(hidden)]
+pub mod access;
+#[doc(hidden)]
+pub mod context;
+#[doc(hidden)]
+pub mod effects;
+mod gauges;
+#[doc(hidden)]
+pub mod health;
+mod inlet;
+pub mod protocol;
+mod rate;
+mod runtime;
+#[doc(hidden)]
+pub mod service;
+#[doc(hidden)]
+pub mod settings;
+
+pub use effects::{Agent, AgentError};
+pub use gauges::refresh_gauges;
+pub use inlet::SourceInlet;
+pub use rate::Rate;
+pub use runtime::{Builder, Runtime, RuntimeError, SharedEmbedder};
+pub use service::{Service, ServiceError, Status};
+pub use settings::{Settings, SettingsError};
