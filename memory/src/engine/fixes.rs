@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use deja_model::{
-    Change, Decision, Filter, Input, Intent, Kind, KnownFix, LinkKind, MemoryId, Name, Standing,
-    Timestamp, Verdict, filled,
+    Change, Decision, Input, Intent, Kind, KnownFix, LinkKind, MemoryId, Recalled, Reference,
+    Severity, Standing, Timestamp, Verdict, filled,
 };
 
-use super::{EditError, Turn};
+use super::{EditError, Incoming};
 use crate::catalog::{Class, Slot};
-use crate::embedder::Vector;
 use crate::fixes::{Note, Problem};
-use crate::novelty::{Mark, Value, marks_of};
+use crate::novelty::{Mark, Shape, Value, marks_of};
+use crate::provenance::labels_of;
 use crate::{Memory, StoreError};
+use deja_embed::Vector;
 
 /// The recalled memories that are judged.
 const JUDGED: usize = 5;
@@ -42,11 +43,8 @@ impl Memory {
                     .catalog
                     .slot(memory.memory)
                     .is_some_and(|slot| self.catalog[slot].class == Class::Ordinary);
-                !(is_plain
-                    && Mark::differ_in_code(
-                        &problem.marks,
-                        &marks_of(&Input::event(&*memory.text)),
-                    ))
+                let earlier = Input::event(&*memory.text);
+                !(is_plain && Mark::differ_in_code(&problem.marks, &marks_of(&earlier)))
             });
             if decision.recalled.is_empty() {
                 decision.verdict = Some(Verdict::New);
@@ -76,7 +74,15 @@ impl Memory {
         let close = || decision.recalled.iter().take(JUDGED).filter(|memory| memory.is_close());
         let noted =
             close().find(|memory| !memory.fixes.is_empty() && memory.standing != Standing::Draft);
-        let first = decision.recalled.iter().find(|memory| !memory.kind.is_derived());
+        // That the backup once succeeded teaches nothing about its failure.
+        let is_failure = |input: &Input| Shape::of(input).severity >= Severity::Warning;
+        let teaches = |memory: &&Recalled| {
+            memory.kind != Kind::Event
+                || !input.title.is_empty()
+                || !is_failure(input)
+                || is_failure(&Input::event(&*memory.text))
+        };
+        let first = decision.recalled.iter().find(|it| !it.kind.is_derived()).filter(teaches);
         decision.similar = noted.or(first.filter(|_| is_related)).map(|memory| memory.memory);
         Ok(same.first().map(|&slot| self.catalog[slot].id))
     }
@@ -118,7 +124,7 @@ impl Memory {
         fits: impl Fn(&Note) -> bool,
     ) -> Result<Option<KnownFix>, StoreError> {
         let memory = self.catalog[slot].id;
-        let notes = &self.catalog.open(&self.store, slot)?.life.fixes;
+        let notes = &self.catalog.open(&self.store, slot)?.state.fixes;
         Ok(notes.iter().find(|note| note.holds() && fits(note)).map(|note| {
             filled!(KnownFix {
                 text: Arc::clone(&note.text),
@@ -133,20 +139,22 @@ impl Memory {
         let now = self.moment().age;
         let open = self.catalog.open(&self.store, slot)?;
         let helps =
-            open.life.links.alive(now).filter(|link| {
+            open.state.links.alive(now).filter(|link| {
                 link.kind == LinkKind::Helped && link.undecayed_weight() >= PROVEN_LINK
             });
         let helps: Vec<MemoryId> = helps.map(|link| link.to).collect();
         let recorded_on = Arc::clone(&open.headline);
-        let mut helps = helps.into_iter().filter_map(|id| self.current(id));
+        let mut helps = helps.into_iter().filter_map(|id| self.catalog.current(id));
         let Some(help) = helps.find(|&help| help != slot && self.catalog[help].may_be_quoted())
         else {
             return Ok(None);
         };
         let memory = self.catalog[help].id;
         let open = self.catalog.open(&self.store, help)?;
-        if !open.life.fixes.is_empty() {
-            return self.note_of(help, |_| true);
+        if let Some(first) = open.state.fixes.first() {
+            // Feedback named the memory. It did not say which of several problems' notes helped.
+            let is_one_problem = open.state.fixes.iter().all(|note| note.marks == first.marks);
+            return self.note_of(help, |_| is_one_problem);
         }
         Ok(Some(filled!(KnownFix { text: Arc::clone(&open.headline), memory, recorded_on })))
     }
@@ -158,23 +166,23 @@ impl Memory {
         marks: impl Iterator<Item = Mark> + Clone,
     ) -> Result<Option<KnownFix>, StoreError> {
         let may_be_quoted = self.catalog[slot].may_be_quoted();
-        let life = &self.catalog.open(&self.store, slot)?.life;
-        let like = life.like.filter(|&like| {
-            life.is_like_same_problem && life.links.targets(LinkKind::Misled).all(|id| id != like)
+        let state = &self.catalog.open(&self.store, slot)?.state;
+        let like = state.like.filter(|&like| {
+            state.is_like_same_problem && state.links.targets(LinkKind::Misled).all(|id| id != like)
         });
-        let has_help = life.links.targets(LinkKind::Helped).next().is_some();
-        if life.fixes.is_empty() && !has_help && like.is_none() {
+        let has_help = state.links.targets(LinkKind::Helped).next().is_some();
+        if state.fixes.is_empty() && !has_help && like.is_none() {
             return Ok(None);
         }
-        let fitting = life
+        let fitting = state
             .fixes
             .iter()
-            .find(|note| note.holds() && life.usual.agrees(&note.marks, marks.clone()));
+            .find(|note| note.holds() && state.usual.agrees(&note.marks, marks.clone()));
         if let Some(id) =
             fitting.filter(|_| may_be_quoted).map(|note| (note.id(), note.marks.clone()))
         {
             return self.note_of(slot, |note| note.id() == id.0 && note.marks == id.1);
-        } else if !life.usual.agrees_with_first(marks.clone()) {
+        } else if !state.usual.agrees_with_first(marks.clone()) {
             return Ok(None);
         } else if let Some(fix) = self.linked_fix(slot)? {
             return Ok(Some(fix));
@@ -191,33 +199,34 @@ impl Memory {
     pub(super) fn offer_fix_again(
         &mut self,
         slot: Slot,
-        turn: &Turn,
+        incoming: &Incoming,
         decision: &mut Decision,
     ) -> Result<(), StoreError> {
-        let fix = self.fix_for(slot, turn.values.iter().filter_map(Value::mark))?;
+        let fix = self.fix_for(slot, incoming.values.iter().filter_map(Value::mark))?;
         let has_fixes = decision.recalled.iter().any(|memory| !memory.fixes.is_empty());
         decision.fix = (has_fixes || fix.is_some()).then(|| fix.map(Box::new));
         Ok(())
     }
 
     /// Records a note on a memory's input with the id `about`, or else on its latest.
-    pub(crate) fn attach_fix(
+    pub(super) fn attach_fix(
         &mut self,
         slot: Slot,
-        about: Option<&Name>,
+        about: Option<&Reference>,
         text: &str,
         time: Timestamp,
     ) -> Result<(), StoreError> {
         let id = self.catalog[slot].id;
         let body = self.catalog.body(&self.store, slot)?;
-        let provenance = &self.catalog.open(&self.store, slot)?.life.provenance;
-        let named = provenance.parts().iter().find(|part| Some(&part.event) == about);
-        let is_first = about == Some(&body.origin);
-        let part = named
-            .or(provenance.latest(&Filter::default()))
-            .filter(|part| !is_first && part.has_wording());
+        let sighted = about.and_then(|about| self.seen.find(about));
+        let source = sighted.filter(|it| it.memory == Some(id)).map(|it| it.source);
+        let about = about.map(|about| &about.id);
+        let is_first =
+            about == Some(&body.origin) && source.is_none_or(|it| it == body.first_origin().source);
+        let provenance = &self.catalog.open(&self.store, slot)?.state.provenance;
+        let part = provenance.input(about, source).filter(|_| !is_first);
         let mut input = body.to_input();
-        if let Some(part) = part {
+        if let Some(part) = part.filter(|part| part.has_wording()) {
             input = filled!(Input {
                 title: part.title.clone(),
                 text: part.text.clone(),
@@ -230,6 +239,7 @@ impl Memory {
             time,
             is_on_trial: true,
             origin: part.map_or(body.first_origin(), |part| part.origin),
+            labels: part.map_or(labels_of(&body.attrs), |part| part.labels),
             event: Some(part.map_or(&body.origin, |part| &part.event).clone())
                 .filter(|id| !id.is_empty()),
             recorded_on: input.headline().into(),
@@ -238,12 +248,15 @@ impl Memory {
         };
         let now = self.moment();
         let newest = self.newest_id();
-        let is_new = self.catalog.edit(&self.store, slot, |life| {
-            life.rely_on(id);
-            life.active = newest;
-            life.trace(Change::Noted, time, now);
-            let is_new = life.fixes.iter().all(|held| *held.text != *text);
-            life.fixes.add(note);
+        let is_new = self.catalog.edit(&self.store, slot, |state| {
+            state.rely_on(id);
+            state.active = newest;
+            state.trace(Change::Noted, time, now);
+            let is_new = state.fixes.iter().all(|held| *held.text != *text);
+            if let Some(part) = state.provenance.find(note.origin, note.labels) {
+                part.is_noted = true;
+            }
+            state.fixes.add(note);
             is_new
         })?;
         if is_new {
@@ -260,7 +273,7 @@ impl Memory {
         text: Option<&str>,
     ) -> Result<(), EditError> {
         let id = self.catalog[slot].id;
-        let notes = &self.catalog.open(&self.store, slot)?.life.fixes;
+        let notes = &self.catalog.open(&self.store, slot)?.state.fixes;
         let Some(old) =
             notes.iter().find(|held| held.id() == note).map(|held| Arc::clone(&held.text))
         else {
@@ -275,13 +288,13 @@ impl Memory {
         // A note that was on no event is its memory's text as well.
         if body.kind == Kind::Fix && *body.text == *old {
             let Some(text) = text else { return Ok(self.delete(slot)?) };
-            self.catalog.replace(&mut self.store, slot, |body, life| {
+            self.catalog.replace(&mut self.store, slot, |body, state| {
                 text.clone_into(&mut body.text);
-                life.fixes.edit(change);
+                state.fixes.edit(change);
             })?;
             self.catalog.backlog.push_back(id);
         } else {
-            self.catalog.reindex(&mut self.store, slot, |life| life.fixes.edit(change))?;
+            self.catalog.reindex(&mut self.store, slot, |state| state.fixes.edit(change))?;
         }
         self.delete_derived(&[id])?;
         self.erased.changed.insert(id);
