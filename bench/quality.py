@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints deja's quality figures beside their targets, as Markdown.
 
-The first run embeds every ticket, which takes about ten minutes; --cache keeps the vectors.
+Each run on the tickets embeds all of them, which takes about ten minutes.
 """
 
 from __future__ import annotations
@@ -25,8 +25,6 @@ MECHANISMS = {
     "feedback": ["tickets", *KEEPING],
     "retention": KEEPING,
     "ghosts": KEEPING,
-    "replay": KEEPING,
-    "exploration": KEEPING,
     "shares": KEEPING,
     "strength": ["tickets", *KEEPING],
     "ranking": ["tickets"],
@@ -56,7 +54,6 @@ class Bench:
         data: Path = options.data
         noisy = data / "tickets/titanium-noisy.jsonl.gz"
         self.options = options
-        self.cache: Path = options.cache or scratch / "vectors"
         self.known: dict[tuple[str, ...], dict[str, float]] = {}
         self.streams = {
             "tickets": [data / "tickets/titanium.jsonl.gz"],
@@ -76,7 +73,7 @@ class Bench:
     def score(self, name: str, *settings: str) -> dict[str, float]:
         """The mean figures of a stream. The keeping streams run at 500 memories unless told otherwise."""
         if (name, *settings) not in self.known:
-            every = [f"embedder.cache={self.cache}", *([BUDGET] if name in KEEPING else []), *settings]
+            every = [*([BUDGET] if name in KEEPING else []), *settings]
             deja = [str(self.options.deja), "replay", *(f"--set={setting}" for setting in every)]
             command = [streams.tool(self.options, "score"), *map(str, self.streams[name]), "--", *deja]
             run = subprocess.run(command, text=True, capture_output=True, check=False)
@@ -174,7 +171,6 @@ def plot(bench: Bench, path: Path) -> None:
 
 def main() -> int:
     parser = streams.parser(__doc__)
-    parser.add_argument("--cache", type=Path, help="a file that keeps vectors between runs")
     parser.add_argument("--ablation", action="store_true", help="also switch each mechanism off in turn")
     parser.add_argument("--plot", type=Path, metavar="SVG", help="also plot recall against budget")
     options = parser.parse_args()

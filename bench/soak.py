@@ -58,11 +58,10 @@ def months(rig: Rig) -> None:
     lines = streams.redrawn_logs(rig.options.data, rig.scratch / "all.log", 320_000).read_bytes().splitlines(True)
     between = EVENTS // len(tickets) + 1
     noise = cycle(b"".join(lines[start : start + between]) for start in range(0, len(lines) - between, between))
-    cache = [f"embedder.cache={rig.options.cache}"] if rig.options.cache else []
     days, peak, decisions = Days(), [0], queue.SimpleQueue[Json]()
 
     with rig.store() as store:
-        command = [*rig.command("replay", store, f"memory.max_bytes={BUDGET}", *cache), "--trust", "-"]
+        command = [*rig.command("replay", store, f"memory.max_bytes={BUDGET}"), "--trust", "-"]
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT)
         pipe = process.stdin
         assert pipe
@@ -172,7 +171,6 @@ def crashes(rig: Rig) -> None:
 def main() -> None:
     parser = streams.parser(__doc__)
     parser.add_argument("soak", choices=["months", "crashes"])
-    parser.add_argument("--cache", type=Path, help="a file that keeps vectors between runs")
     parser.add_argument("--plot", type=Path, metavar="SVG")
     parser.add_argument("--minutes", type=float, default=30, help="of crashes")
     options = parser.parse_args()

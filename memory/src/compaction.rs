@@ -137,17 +137,13 @@ impl Compaction {
             Policy::Fifo => entry.id.0 as f64,
             Policy::Lru => entry.active.0 as f64,
             Policy::Learned => {
-                let luck = (entry.id.0 ^ population.settings.seed)
-                    .wrapping_mul(0x9e37_79b9_7f4a_7c15)
-                    >> 32;
-                let explore = f32::from(luck.is_multiple_of(50));
                 let size = if pressure == Pressure::Bytes {
                     (entry.cost_with_media() as f32).ln()
                 } else {
                     0.0
                 };
                 let rate = hazard.log_rate(&population.profile(slot));
-                f64::from(rate - size + explore)
+                f64::from(rate - size)
             }
         }
     }

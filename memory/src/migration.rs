@@ -57,6 +57,13 @@ struct OldFix {
     time: Timestamp,
 }
 
+/// The settings that a store last ran with. Format 1 could switch off two mechanisms that are gone.
+pub(crate) fn settings(json: &str) -> Option<crate::MemorySettings> {
+    let mut settings: serde_json::Value = serde_json::from_str(json).ok()?;
+    settings["off"].as_array_mut()?.retain(|name| name != "exploration" && name != "replay");
+    serde_json::from_value(settings).ok()
+}
+
 pub(crate) fn run(store: &mut Store) -> Result<(), StoreError> {
     let mut ids = Vec::new();
     store.scan(Table::StateOfFormat1, |id, (): (), _| ids.push(id))?;

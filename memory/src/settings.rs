@@ -81,8 +81,6 @@ pub enum Mechanism {
     Strength,
     /// Learning from feedback on what was forgotten.
     Ghosts,
-    /// Keeping a few memories longer than they seem to deserve.
-    Exploration,
     /// The reserved and minimum shares of the budget.
     Shares,
     /// Following links in recall.
@@ -97,8 +95,6 @@ pub enum Mechanism {
     Passages,
     /// Episodes, summaries and merging.
     Consolidation,
-    /// Going over useful memories again.
-    Replay,
     /// Learning each source's line header.
     Header,
     /// Joining a template by alignment.
@@ -167,7 +163,7 @@ impl Capacities {
             aliases: table(2, 128, 4096),
             sources: table(3, 400, 10_000),
             positions: table(1, 64, 10_000),
-            brain_bytes: table(8, 1, 64 << 20),
+            brain_bytes: table(8, 1, 96 << 20),
             memory_bytes: left,
         }
     }

@@ -1,6 +1,8 @@
 //! What RAM holds of every memory: just enough to rank it and to judge whether to keep it.
 
-use deja_model::{Attrs, Evaluation, Kind, LinkKind, MemoryId, Standing, Timestamp, stable_hash};
+use deja_model::{
+    Attrs, Evaluation, Kind, LinkKind, MemoryId, Severity, Standing, Timestamp, stable_hash,
+};
 
 use crate::index::{ScopeId, term_of};
 use crate::provenance::Origin;
@@ -8,6 +10,8 @@ use crate::record::{Body, State};
 use crate::seen::name_hash;
 use crate::strength::Strength;
 use deja_store::stored_cost;
+
+const MAX_SPEAKER_BYTES: usize = 32;
 
 /// Which share of the budget a memory counts against.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -129,9 +133,16 @@ impl Entry {
     }
 
     pub(super) fn describe_body(&mut self, body: &Body, encoded_bytes: usize) {
-        let speaker = body.text.split_once(": ").map(|(name, _)| name);
-        let speaker =
-            speaker.filter(|name| name.len() <= 32 && name.chars().all(char::is_alphabetic));
+        // A chat's turn says that it is one. Elsewhere only a person's name will do, and no level.
+        let is_speaker = |name: &&str| {
+            let is_name = name.starts_with(char::is_uppercase)
+                && name.contains(char::is_lowercase)
+                && Severity::from_word(name).is_none();
+            name.len() <= MAX_SPEAKER_BYTES
+                && name.chars().all(char::is_alphabetic)
+                && (is_name || body.attrs.text("role").is_some())
+        };
+        let speaker = body.text.split_once(": ").map(|(name, _)| name).filter(is_speaker);
         self.speaker = speaker.and_then(term_of).map_or(0, |term| term as u32);
         self.asks = body.text.bytes().rev().take(60).any(|byte| byte == b'?');
         self.scope = ScopeId::of(&body.scope);

@@ -147,9 +147,8 @@ impl Memory {
         embedder: Embedder,
     ) -> Result<Result<Self, String>, StoreError> {
         let mut store = Store::open(disk, keys, DiskBudget(DiskBudget::MIN_BYTES))?;
-        let recorded =
-            store.get::<String>(SETTINGS)?.and_then(|json| serde_json::from_str(&json).ok());
-        let settings: MemorySettings = recorded.unwrap_or_default();
+        let recorded = store.get::<String>(SETTINGS)?;
+        let settings = recorded.and_then(|json| migration::settings(&json)).unwrap_or_default();
         store.set_budget(DiskBudget(settings.max_bytes.0));
         let memory = Self { patience: VISIT_PATIENCE, ..Self::load(store, settings, embedder)? };
         let (name, fingerprint) = memory.ledger.embedder.clone();

@@ -8,7 +8,6 @@ use rand::RngExt;
 
 use super::{Episode, Observe, Observed, Pause};
 use crate::catalog::Slot;
-use crate::evaluator::Lesson;
 use crate::{Mechanism, Memory, Policy, StoreError};
 
 /// A tick is due after this many inputs, or this long on the memory's clock.
@@ -16,10 +15,6 @@ const TICK_INPUTS: u64 = 1024;
 const TICK_PERIOD: Duration = Duration::from_secs(300);
 /// Old memories are looked over this often.
 const REVIEW_PERIOD: Duration = Duration::from_secs(86_400);
-/// Memories looked at in one review, for useful ones to go over.
-const REPLAY_DRAWS: usize = 8;
-/// Going over a use again teaches this share of what the use did.
-const REPLAY_WEIGHT: f32 = 0.25;
 /// Memories whose missing vectors are made in one slice.
 const BACKLOG_SLICE: usize = 16;
 
@@ -89,25 +84,12 @@ impl Memory {
         if age.since(self.ledger.last_review) >= REVIEW_PERIOD && self.catalog.len() > 0 {
             self.ledger.last_review = age;
             let mut rng = self.ledger.rng(&self.settings, age.since(Default::default()).as_secs());
-            let drawn = [(); REPLAY_DRAWS]
-                .map(|()| Slot::new(rng.random_range(0..self.catalog.entries.len())));
-            self.replay(&drawn);
             if consolidates {
-                self.summarise_around(drawn[0])?;
+                self.summarise_around(Slot::new(rng.random_range(0..self.catalog.entries.len())))?;
             }
         }
         self.hold_budget()?;
         // On the input's clock, vectors must not depend on how fast the embedder is.
         self.embed_backlog(if now.is_some() { BACKLOG_SLICE } else { 0 }).map(drop)
-    }
-
-    /// Goes over memories that helped, so that a few uses teach as much as they can about what to
-    /// keep. Their own strength does not change: memory never rewards itself.
-    fn replay(&mut self, drawn: &[Slot]) {
-        for &slot in drawn {
-            if self.catalog[slot].record() > 0.0 && self.settings.has(Mechanism::Replay) {
-                self.learn_retention(self.catalog[slot].id, REPLAY_WEIGHT, Lesson::Interest);
-            }
-        }
     }
 }

@@ -286,7 +286,9 @@ impl Recall<'_> {
             signals[Signal::Neighbours] =
                 neighbours.into_iter().flatten().map(fit).sum::<f32>() / best_fit;
             signals[Signal::Answers] = question.map_or(0.0, fit) / best_fit;
-            if speaker != 0 {
+            // Lines that are tagged alike are no conversation. In one, people take turns.
+            let is_other = |turn: &Slot| ![0, speaker].contains(&catalog[*turn].speaker);
+            if speaker != 0 && neighbours.iter().flatten().any(is_other) {
                 let is_named = probe.bag.counts.iter().any(|&(term, _)| term as u32 == speaker);
                 signals[Signal::Speaker] = f32::from(is_named);
                 signals[Signal::Substance] =
