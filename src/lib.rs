@@ -25,11 +25,12 @@ mod telemetry;
 
 pub use deja_memory::Edit;
 pub use deja_model::{
-    Action, Activity, Alias, Answer, Attachment, Attrs, BadId, BadPeriod, BadTime, Call, Change,
-    Decision, Evaluation, Excerpt, Feedback, Filter, Fix, Goal, Input, Intent, Kind, KnownFix,
-    LinkKind, LinkView, Media, MemoryId, MemoryStatus, MemoryView, Name, Observation, Offer,
-    Outcome, Period, Precedent, Proposal, Query, Reason, Recalled, Receipt, Reference, Retention,
-    Ruling, ScorePart, SeenOn, Severity, Situation, SlotView, Sparkline, Standing, Step, Timer,
+    Action, Activity, Alias, Answer, Attachment, Attrs, BadId, BadPeriod, BadTime, Call, CallState,
+    Candidate, Change, Decision, Ending, Evaluation, Excerpt, Feedback, Filter, Fix, Goal,
+    Incident, IncidentId, IncidentState, IncidentUpdate, Input, Intent, Kind, KnownFix, LinkKind,
+    LinkView, Media, MemoryId, MemoryStatus, MemoryView, Name, Observation, Offer, Outcome, Period,
+    Precedent, Proposal, Query, Reason, Recalled, Receipt, Reference, Retention, Ruling, ScorePart,
+    SeenOn, Severity, Situation, SlotView, Sparkline, Standing, Step, TimelineEntry, Timer,
     Timestamp, Trace, Verdict, Waiting, Why,
 };
 pub use deja_service::{

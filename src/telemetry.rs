@@ -29,6 +29,7 @@ const COUNTERS: &[(&str, &str, &str, &[&str])] = &[
         "action",
         &["suppress", "note", "surface", "escalate"],
     ),
+    ("deja_incidents_total", "Incidents that have opened.", "", &[]),
     ("deja_queries_total", "Queries answered.", "", &[]),
     ("deja_feedback_total", "Feedback taken in.", "", &[]),
     ("deja_feedback_unknown_total", "References in feedback that named nothing known.", "", &[]),

@@ -1,8 +1,8 @@
-//! The working memories of all scopes, and the episodes that are made of what leaves them.
+//! The working memories of all scopes.
 
 use std::collections::BTreeMap;
 
-use deja_memory::{Cue, Episode, Occurrence, Sighting};
+use deja_memory::{Cue, Sighting};
 use deja_model::{Input, Intent, MemoryId, Name, Reason, Timestamp, stable_hash};
 
 use crate::BrainSettings;
@@ -10,9 +10,7 @@ use crate::records::{RecordKind, Records, Writes};
 use crate::triage::{is_news, salience};
 use crate::working_memory::{Attended, WorkingMemory};
 
-/// An episode is closed at this many items, without waiting for a pause.
-const EPISODE_ITEMS: usize = 32;
-/// What one slot, and one item that waits for its episode, take on disk.
+/// What one slot takes on disk.
 const ITEM_BYTES: usize = 48;
 
 #[derive(Default)]
@@ -27,7 +25,8 @@ pub(crate) struct Attention {
     scopes: BTreeMap<Name, Scope>,
     changed: Vec<Name>,
     uses: u64,
-    episodes: Vec<Episode>,
+    /// Records of format 1 that are still to be deleted.
+    outdated: Vec<u64>,
 }
 
 impl Attention {
@@ -37,15 +36,20 @@ impl Attention {
         records: &Records,
         max_bytes: usize,
     ) -> Result<Self, postcard::Error> {
-        let scope_bytes = (settings.working_memory + EPISODE_ITEMS / 2) * ITEM_BYTES;
+        let scope_bytes = (settings.working_memory + 1) * ITEM_BYTES;
         settings.max_scopes = settings.max_scopes.min(max_bytes / scope_bytes).max(1);
         let mut scopes = BTreeMap::new();
-        for (_, bytes) in records.records(RecordKind::WorkingMemory) {
-            let (name, mut working): (Name, WorkingMemory) = postcard::from_bytes(bytes)?;
+        let old = || records.records(RecordKind::WorkingMemoryOfFormat1);
+        let current =
+            records.records(RecordKind::WorkingMemory).map(|(_, it)| postcard::from_bytes(it));
+        for record in old().map(|(_, bytes)| WorkingMemory::of_format_1(bytes)).chain(current) {
+            let (name, mut working) = record?;
             working.shrink_to(settings.working_memory);
             scopes.insert(name, Scope { working, ..Scope::default() });
         }
-        Ok(Self { settings, scopes, changed: Vec::new(), uses: 0, episodes: Vec::new() })
+        let outdated = Vec::from_iter(old().map(|(id, _)| id));
+        let changed = scopes.keys().filter(|_| !outdated.is_empty()).cloned().collect();
+        Ok(Self { settings, scopes, changed, uses: 0, outdated })
     }
 
     pub(crate) fn get(&self, scope: &str) -> Option<&WorkingMemory> {
@@ -89,11 +93,7 @@ impl Attention {
         if !std::mem::replace(&mut scope.is_changed, true) {
             self.changed.push(name.clone());
         }
-        let result = change(&mut scope.working, self.settings.working_memory);
-        if scope.working.evicted.len() >= EPISODE_ITEMS {
-            self.episodes.extend(episodes_of(name, &mut scope.working.evicted, &self.settings));
-        }
-        result
+        change(&mut scope.working, self.settings.working_memory)
     }
 
     /// Empties the least recently used sixteenth of the scopes, those with pins last.
@@ -105,21 +105,13 @@ impl Attention {
         order.sort_unstable();
         let unpinned = order.partition_point(|(has_pins, ..)| !has_pins);
         for (.., name) in order.into_iter().take((self.scopes.len() / 16).min(unpinned).max(1)) {
-            if let Some(mut scope) = self.scopes.remove(&name) {
-                scope.working.shrink_to(0);
-                self.episodes.extend(episodes_of(
-                    &name,
-                    &mut scope.working.evicted,
-                    &self.settings,
-                ));
-                self.changed.push(name);
-            }
+            self.scopes.remove(&name);
+            self.changed.push(name);
         }
     }
 
     pub(crate) fn drop_scopes(&mut self, goes: impl Fn(&Name) -> bool) {
         self.changed.extend(self.scopes.extract_if(.., |name, _| goes(name)).map(|(name, _)| name));
-        self.episodes.retain(|episode| !goes(&episode.scope));
     }
 
     pub(crate) fn forget(&mut self, goes: impl Fn(MemoryId) -> bool) {
@@ -130,21 +122,15 @@ impl Attention {
         }
     }
 
-    /// Lets go of what is over, and returns the episodes that are complete.
-    pub(crate) fn consolidate(&mut self, now: Timestamp, is_idle: bool) -> Vec<Episode> {
+    /// Lets go of what is over.
+    pub(crate) fn expire(&mut self, now: Timestamp) {
         let gap = self.settings.episode_gap.0;
         self.scopes.retain(|name, Scope { working, .. }| {
-            let has_expired = working.expire(now, gap);
-            let is_complete = working.slots_used() == 0 || (is_idle && working.evicted.len() > 1);
-            if is_complete {
-                self.episodes.extend(episodes_of(name, &mut working.evicted, &self.settings));
-            }
-            if has_expired || is_complete {
+            if working.expire(now, gap) || working.is_empty() {
                 self.changed.push(name.clone());
             }
             !working.is_empty()
         });
-        std::mem::take(&mut self.episodes)
     }
 
     /// The scopes that have a working memory, and the slots that they fill.
@@ -153,6 +139,9 @@ impl Attention {
     }
 
     pub(crate) fn flush(&mut self, writes: &mut Writes) {
+        self.outdated
+            .drain(..)
+            .for_each(|id| writes.set(RecordKind::WorkingMemoryOfFormat1, id, None));
         for name in self.changed.drain(..) {
             let record = self.scopes.get_mut(&name).map(|scope| {
                 scope.is_changed = false;
@@ -161,17 +150,4 @@ impl Attention {
             writes.set(RecordKind::WorkingMemory, stable_hash([&*name]), record);
         }
     }
-}
-
-/// Takes the items that have left, and splits them wherever there was a pause.
-fn episodes_of(
-    scope: &Name,
-    evicted: &mut Vec<Occurrence>,
-    settings: &BrainSettings,
-) -> Vec<Episode> {
-    let mut evicted = std::mem::take(evicted);
-    evicted.sort_by_key(|item| (item.first, item.memory));
-    let together = evicted.chunk_by(|a, b| b.first.since(a.last) < settings.episode_gap.0);
-    let stories = together.filter(|group| group.len() > 1);
-    stories.map(|group| Episode { scope: scope.clone(), occurrences: group.to_vec() }).collect()
 }

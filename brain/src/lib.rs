@@ -10,6 +10,7 @@ mod actor;
 mod attention;
 mod cycle;
 mod feed;
+mod incidents;
 mod intake;
 mod pending;
 pub mod protocol;
@@ -20,13 +21,18 @@ mod triage;
 mod working_memory;
 
 pub use act::{
-    ActConfig, ActSettings, ActionSettings, AgentSettings, Attempted, Definitions, Dispatch,
-    Failure, Rules, RulesError, ScheduleSettings, SharedRules, Work,
+    ActConfig, ActSettings, ActionSettings, AgentSettings, Attempted, Definitions, DescribeCall,
+    Dispatch, Failure, Rules, RulesError, ScheduleSettings, SharedRules, Work,
 };
 pub use actor::{Brain, BrainParts, Continue, TimeSource};
 pub use cycle::Cycle;
 pub use feed::{Feed, FeedPage};
+pub use incidents::IncidentQuery;
 pub use intake::{Handled, Intake, Lane, Load, Stage, Ticket, Unavailable};
 pub use requests::Routed;
 pub use settings::BrainSettings;
-pub use working_memory::{Item, PinsFull};
+pub use working_memory::{Item, Occurrence, PinsFull};
+
+pub(crate) fn tune(name: &str, default: f32) -> f32 {
+    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
+}

@@ -1,8 +1,9 @@
 //! All that the brain can be asked about its own state.
 
-use deja_model::{Activity, MemoryId, Name, protocol};
+use deja_memory::Rejection;
+use deja_model::{Activity, Incident, IncidentEdit, IncidentId, MemoryId, Name, protocol};
 
-use crate::{Attempted, Failure, Item, PinsFull};
+use crate::{Attempted, Failure, IncidentQuery, Item, PinsFull};
 
 protocol! {
     /// A question. It changes nothing.
@@ -11,6 +12,10 @@ protocol! {
         WorkingMemory { scope: Name } -> Vec<(f32, Item)>;
         /// The scopes that have a working memory, and the slots that they fill.
         WorkingMemorySize -> (usize, usize);
+        /// Incidents, the latest first.
+        Incidents { query: IncidentQuery } -> Vec<Incident>;
+        /// How many incidents are open.
+        OpenIncidents -> usize;
         /// All that is under way.
         Activity -> Activity;
         /// Makes the brain panic.
@@ -24,14 +29,16 @@ protocol! {
     pub enum Change in change -> ChangeReply {
         /// Takes in what came of an attempt at an effect.
         Settle { id: u64, result: Result<Attempted, Failure> } -> ();
-        /// Lets an action go ahead, or rejects it. The answer is whether it was waiting.
-        Approve { id: u64, is_approved: bool } -> bool;
+        /// Lets an action go ahead, or rejects it, unless it has changed since that revision.
+        Approve { id: u64, is_approved: bool, revision: Option<String> } -> Result<(), Rejection>;
         /// Drops a dead letter or tries it afresh. The answer is whether it was there.
         ClearDeadLetter { id: u64, retry: bool } -> bool;
         /// Holds a memory in a scope's working memory until it is released.
         Pin { scope: Name, memory: MemoryId } -> Result<(), PinsFull>;
         /// Drops a memory from every working memory, pinned or not.
         Release { memory: MemoryId } -> ();
+        /// Closes, mutes, merges or splits an incident. The answer is the one that comes of it.
+        EditIncident { id: IncidentId, edit: IncidentEdit } -> Result<IncidentId, Rejection>;
         /// Goes on with ids from here, so that those of several brains do not collide.
         NumberFrom { id: u64 } -> ();
     }

@@ -5,7 +5,7 @@ use deja_memory::BrainRecords;
 /// A family of records. The numbers are part of the stored format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RecordKind {
-    WorkingMemory = 1,
+    WorkingMemoryOfFormat1 = 1,
     LastId = 2,
     Outbox = 3,
     DeadLetter = 4,
@@ -13,6 +13,11 @@ pub(crate) enum RecordKind {
     Goal = 6,
     FinishedWork = 7,
     Published = 8,
+    WorkingMemory = 9,
+    Incident = 10,
+    LastIncident = 11,
+    Cadence = 12,
+    Decided = 13,
 }
 
 const ID_MASK: u64 = (1 << 56) - 1;

@@ -38,7 +38,11 @@ pub(crate) fn triage(input: &Input, sighting: &Sighting, is_in_mind: bool) -> Ac
         }
         Some(Verdict::Update) => Action::Surface,
         Some(Verdict::Repeat) if input.intent == Intent::Fact => Action::Suppress,
-        _ if input.intent == Intent::Fact || input.is_turn || sighting.is_resolution => {
+        _ if input.intent == Intent::Fact
+            || input.is_turn
+            || sighting.is_resolution
+            || input.is_learned() =>
+        {
             Action::Note
         }
         _ if is_news(sighting) && is_critical => Action::Escalate,

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use deja_memory::{Cue, Occurrence};
-use deja_model::{MemoryId, Timestamp};
+use deja_memory::Cue;
+use deja_model::{MemoryId, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// Salience halves in this long, and also over this many inputs, for streams that carry no time.
@@ -14,6 +14,21 @@ const MAX_STAY: Duration = Duration::from_secs(2 * 3600);
 /// The items that give context to a recall.
 const CUES: usize = 4;
 
+/// A memory, and its inputs while it was in working memory.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Occurrence {
+    /// Its memory.
+    pub memory: MemoryId,
+    /// How many inputs it held as one.
+    pub count: u64,
+    /// How much it mattered when it came.
+    pub salience: f32,
+    /// When the first of them happened.
+    pub first: Timestamp,
+    /// When the last did.
+    pub last: Timestamp,
+}
+
 /// What one slot holds. A burst is one item with a count.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Item {
@@ -21,7 +36,7 @@ pub struct Item {
     pub held: Occurrence,
     /// Whether it stays until it is unpinned.
     pub pinned: bool,
-    /// Whether it was news, and so belongs in an episode.
+    /// Whether it was news.
     is_notable: bool,
     /// The memory's clock at its last input.
     touched: Timestamp,
@@ -49,12 +64,16 @@ pub(crate) struct Attended {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct WorkingMemory {
     items: Vec<Item>,
-    /// The notable items that have left, and wait for consolidation.
-    pub(crate) evicted: Vec<Occurrence>,
     inputs: u64,
 }
 
 impl WorkingMemory {
+    /// Reads a record of format 1, which also listed the items that waited for an episode.
+    pub(crate) fn of_format_1(bytes: &[u8]) -> postcard::Result<(Name, Self)> {
+        let (name, items, _, inputs) = postcard::from_bytes::<(_, _, Vec<Occurrence>, _)>(bytes)?;
+        Ok((name, Self { items, inputs }))
+    }
+
     fn half_lives(&self, now: Timestamp) -> f64 {
         now.millis() as f64 / HALF_LIFE_MILLIS + self.inputs as f64 / HALF_LIFE_INPUTS
     }
@@ -84,8 +103,7 @@ impl WorkingMemory {
                 a.1.pinned.cmp(&b.1.pinned).then(a.1.rank.total_cmp(&b.1.rank))
             };
             let Some((weakest, _)) = self.items.iter().enumerate().min_by(by_claim) else { return };
-            let item = self.items.swap_remove(weakest);
-            self.evicted.extend(item.is_notable.then_some(item.held));
+            self.items.swap_remove(weakest);
         }
     }
 
@@ -97,11 +115,7 @@ impl WorkingMemory {
         let is_over = |item: &mut Item| {
             !item.pinned && now.since(item.touched) >= if is_quiet { gap } else { MAX_STAY }
         };
-        let before = self.items.len();
-        self.evicted.extend(
-            self.items.extract_if(.., is_over).filter(|item| item.is_notable).map(|item| item.held),
-        );
-        self.items.len() < before
+        self.items.extract_if(.., is_over).count() > 0
     }
 
     pub(crate) fn pin(
@@ -159,7 +173,7 @@ impl WorkingMemory {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.items.is_empty() && self.evicted.is_empty()
+        self.items.is_empty()
     }
 
     /// The stalest first: a pin is fresh when it is made, and when its memory comes again.
@@ -205,7 +219,6 @@ mod tests {
         arrive(&mut working, 1, 1.0, 0);
         (2..=6).for_each(|memory| arrive(&mut working, memory, 0.3, 0));
         assert_eq!(held(&working), [1, 4, 5, 6]);
-        assert_eq!(working.evicted.iter().map(|left| left.memory.0).collect::<Vec<_>>(), [2, 3]);
         (7..=10).for_each(|memory| arrive(&mut working, memory, 0.3, 60));
         assert_eq!(held(&working), [7, 8, 9, 10]);
     }

@@ -27,8 +27,13 @@ pub(crate) fn merge_reads(read: &Read, mut replies: Vec<Result<ReadReply>>) -> R
             }
             (Read::Forgotten { limit }, Reply::Forgotten(all), Reply::Forgotten(more)) => {
                 all.extend(more);
-                all.sort_by_key(|(_, end)| std::cmp::Reverse(end.time));
+                all.sort_by_key(|it| std::cmp::Reverse(it.time));
                 all.truncate(*limit);
+            }
+            (Read::Incidents { query }, Reply::Incidents(all), Reply::Incidents(more)) => {
+                all.extend(more);
+                all.sort_by_key(|it| std::cmp::Reverse((it.opened, it.id)));
+                all.truncate(query.limit);
             }
             (_, Reply::Aliases(all), Reply::Aliases(more)) => all.extend(more),
             (_, Reply::Status(all), Reply::Status(more)) => add_status(all, more),
@@ -72,6 +77,8 @@ fn add_activity(all: &mut Activity, more: Activity) {
     all.outbox += more.outbox;
     all.goals.extend(more.goals);
     all.approvals.extend(more.approvals);
+    all.decided.extend(more.decided);
+    all.failing.extend(more.failing);
     all.timers.extend(more.timers);
     all.dead_letters.extend(more.dead_letters);
 }

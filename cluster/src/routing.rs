@@ -11,6 +11,10 @@ impl Layout {
             Read::Memory { id } => Some(self.of_number(id.0)),
             Read::Learned { scope } | Read::WorkingMemory { scope } => Some(self.of_scope(scope)),
             Read::List { listing } => listing.selection.scope.as_ref().map(|it| self.of_scope(it)),
+            Read::Incidents { query } => {
+                let by_scope = || Some(self.of_scope(query.scope.as_ref()?));
+                query.id.map(|id| self.of_number(id.0)).or_else(by_scope)
+            }
             Read::Why { .. }
             | Read::Scopes { .. }
             | Read::Forgotten { .. }
@@ -24,12 +28,15 @@ impl Layout {
 
     pub(crate) fn of_change(&self, change: &Change) -> Vec<Partition> {
         let one = match change {
-            Change::Apply { edit: Edit::Alias(alias) } => Some(self.of_scope(&alias.scope)),
+            Change::Apply { edit: Edit::Alias(alias) | Edit::RemoveAlias(alias) } => {
+                Some(self.of_scope(&alias.scope))
+            }
             Change::Apply { edit } => edit.memory().map(|id| self.of_number(id.0)),
             Change::HoldInMind { id, .. } => Some(self.of_number(id.0)),
             Change::Approve { id, .. } | Change::ClearDeadLetter { id, .. } => {
                 Some(self.of_number(*id))
             }
+            Change::EditIncident { id, .. } => Some(self.of_number(id.0)),
             Change::Context { request } => Some(self.of_scope(&request.scope)),
             Change::Forget { .. } => None,
         };

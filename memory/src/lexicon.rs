@@ -240,6 +240,15 @@ impl Lexicon {
         Ok(())
     }
 
+    pub(crate) fn unset(&mut self, store: &mut Store, alias: &Alias) -> Result<(), String> {
+        let words = alias.words.clone().map(|word| word.to_lowercase().into());
+        let key = key_of(&alias.scope, &words);
+        let pair = self.pairs.remove(&key).ok_or("the lexicon has no such pair")?;
+        self.active.remove(&pair.alias);
+        store.delete(Table::Alias.key(key));
+        Ok(())
+    }
+
     /// Removes what was learned from one memory, or from all.
     pub(crate) fn unlearn(&mut self, store: &mut Store, origin: Option<MemoryId>) {
         self.remove(store, |pair| {

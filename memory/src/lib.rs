@@ -42,11 +42,12 @@ use deja_store::{Disk, Keys, Snapshot, StoreError};
 pub use catalog::media::image_type;
 pub use daemon::{Daemon, DaemonHandle, DaemonMessage, Gone};
 pub use engine::{
-    Batch, BrainRecords, Edit, Episode, Erased, Listing, Logged, Memory, Observe, Observed,
-    Occurrence, Pause, Perception, Profile, Recovered, Rejection, Selection, Sighting, Upkeep,
+    Batch, BrainRecords, Edit, Episode, Erased, Heard, Listing, Logged, Memory, Observe, Observed,
+    Order, Pause, Perception, Profile, Recovered, Rejection, Selection, Sighting, Upkeep,
 };
 pub use index::each_term;
 pub use ledger::IDS_PER_INPUT;
+pub use novelty::{Histogram, message_of};
 pub use recall::Cue;
 pub use repair::{Repaired, repair};
 pub use settings::{Mechanism, MemorySettings, Policy};

@@ -1,19 +1,23 @@
-//! Brings a store of format 1 up to date, in which only the lives of memories were laid out otherwise.
+//! Brings a store of format 1 up to date, in which the states of memories, the sources and the
+//! ghosts were laid out otherwise.
 //!
-//! Each state moves to its new table within one commit, so a migration that is cut short goes on
+//! Each record moves to its new table within one commit, so a migration that is cut short goes on
 //! where it was.
 
 use deja_model::{
     Change, Evaluation, Kind, LinkKind, Media, MemoryId, Name, Standing, Timestamp, Trace,
 };
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Age;
+use crate::evaluator::{Ghost, Traits};
 use crate::facts::Successor;
 use crate::fixes::{Note, Notes};
 use crate::links::Links;
-use crate::novelty::{Histogram, Rhythm, marks_of};
+use crate::novelty::{Header, Histogram, Rhythm, marks_of};
 use crate::record::{Body, Example, Review, State};
+use crate::sources::Source;
 use crate::strength::Strength;
 use deja_store::{Store, StoreError, Table};
 
@@ -57,6 +61,28 @@ struct OldFix {
     time: Timestamp,
 }
 
+/// A [`Source`] as format 1 stored it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct OldSource {
+    name: Name,
+    since: Timestamp,
+    header: Header,
+    worth: f32,
+    ranking: [Option<[f32; 18]>; 2],
+}
+
+/// A [`Ghost`] as format 1 stored it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct OldGhost {
+    id: MemoryId,
+    origin: u64,
+    source: u32,
+    active: MemoryId,
+    traits: Traits,
+    bits: Vec<u64>,
+    end: Trace,
+}
+
 /// The settings that a store last ran with. Format 1 could switch off two mechanisms that are gone.
 pub(crate) fn settings(json: &str) -> Option<crate::MemorySettings> {
     let mut settings: serde_json::Value = serde_json::from_str(json).ok()?;
@@ -65,6 +91,49 @@ pub(crate) fn settings(json: &str) -> Option<crate::MemorySettings> {
 }
 
 pub(crate) fn run(store: &mut Store) -> Result<(), StoreError> {
+    move_table(store, [Table::SourceOfFormat1, Table::Source], |old| {
+        let OldSource { name, since, header, worth, ranking } = old;
+        let ranking = ranking.map(|weights| weights.map(Vec::from).unwrap_or_default());
+        Source { name, since, header, worth, ranking }
+    })?;
+    move_table(store, [Table::GhostOfFormat1, Table::Ghost], |chunk: Vec<OldGhost>| {
+        let ghost = |OldGhost { id, origin, source, active, traits, bits, end }| Ghost {
+            id,
+            origin,
+            kind: None,
+            source,
+            active,
+            traits,
+            bits,
+            end,
+        };
+        Vec::from_iter(chunk.into_iter().map(ghost))
+    })?;
+    move_states(store)
+}
+
+fn move_table<Old: DeserializeOwned, New: Serialize>(
+    store: &mut Store,
+    [from, to]: [Table; 2],
+    convert: impl Fn(Old) -> New,
+) -> Result<(), StoreError> {
+    let mut records = Vec::new();
+    store.scan(from, |id, old, _| records.push((id, convert(old))))?;
+    if records.is_empty() {
+        return Ok(());
+    }
+    for (id, record) in records {
+        store.put(to.key(id), &record);
+        store.delete(from.key(id));
+        if store.uncommitted_bytes() >= COMMIT_BYTES {
+            store.commit()?;
+        }
+    }
+    store.commit()?;
+    store.repack()
+}
+
+fn move_states(store: &mut Store) -> Result<(), StoreError> {
     let mut ids = Vec::new();
     store.scan(Table::StateOfFormat1, |id, (): (), _| ids.push(id))?;
     if ids.is_empty() {

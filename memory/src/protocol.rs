@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deja_model::{
-    Alias, Learned, MemoryId, MemoryStatus, MemoryView, Name, Page, Position, Reference, ScopeView,
-    StreamId, Trace, Why, protocol,
+    Alias, Gone, Learned, MemoryId, MemoryStatus, MemoryView, Name, Page, Position, Reference,
+    ScopeView, StreamId, Why, protocol,
 };
 use deja_store::CommitId;
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ protocol! {
         /// The scopes that hold memories, by name.
         Scopes { after: Option<String>, limit: usize } -> Vec<ScopeView>;
         /// The latest memories to go, the newest first.
-        Forgotten { limit: usize } -> Vec<(MemoryId, Trace)>;
+        Forgotten { limit: usize } -> Vec<Gone>;
         /// What is known in a scope.
         Profile { scope: Name, max_facts: usize, others: Vec<MemoryId> } -> Profile;
         /// The content of an image or file.

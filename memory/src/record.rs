@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use deja_model::{
-    Attrs, Change, Evaluation, Input, Kind, Media, MemoryId, Name, Proposal, Severity, Standing,
-    Timestamp, Trace, clip, headline, limits,
+    Attrs, Change, Evaluation, Input, Kind, Media, MemoryId, Name, Proposal, Reason, Severity,
+    Standing, Timestamp, Trace, clip, headline, limits,
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -122,6 +122,8 @@ pub(crate) struct State {
     /// Missing until the first repeat.
     pub(crate) rhythm: Option<Rhythm>,
     pub(crate) histogram: Option<Box<Histogram>>,
+    /// What last made a repeat news, and when.
+    pub(crate) news: Option<(Reason, Timestamp)>,
     /// What it was most like when it came.
     pub(crate) like: Option<MemoryId>,
     /// Whether that was the same problem, so that its fixes are this one's too.

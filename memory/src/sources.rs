@@ -16,8 +16,16 @@ pub(crate) struct Source {
     pub(crate) header: Header,
     /// Its term in the log rate of future use.
     pub(crate) worth: f32,
-    /// By [`Mode`]; missing until feedback has moved them from the prior.
-    pub(crate) ranking: [Option<Signals>; 2],
+    /// By [`Mode`]; empty until feedback has moved them. As lists, they leave room for new signals.
+    pub(crate) ranking: [Vec<f32>; 2],
+}
+
+impl Source {
+    /// The weights that feedback has taught, if it has.
+    pub(crate) fn learned(&self, mode: Mode) -> Option<Signals> {
+        let stored = &self.ranking[mode as usize];
+        (!stored.is_empty()).then(|| Signals::prior(mode).starting_with(stored))
+    }
 }
 
 /// Sources by the hash of their name. Those past the capacity are treated by the priors.
@@ -66,9 +74,7 @@ impl Sources {
     }
 
     pub(crate) fn weights(&self, id: u32, mode: Mode) -> Signals {
-        self.get(id)
-            .and_then(|source| source.ranking[mode as usize])
-            .unwrap_or_else(|| Signals::prior(mode))
+        self.get(id).and_then(|source| source.learned(mode)).unwrap_or_else(|| Signals::prior(mode))
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Source> {

@@ -1,11 +1,16 @@
 //! The seam that agents plug into: what one is handed, and what it answers.
 
+use std::fmt;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Attrs, Decision, Input, MemoryId, Name, Period, Severity, SlotView, Timestamp, clip};
+use crate::{
+    Attrs, Decision, Incident, IncidentUpdate, Input, MemoryId, Name, Period, Severity, SlotView,
+    Timestamp, clip,
+};
 
 /// An input as agents and templates see it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -66,6 +71,12 @@ pub struct Situation {
     pub input: Observation,
     /// Its verdict, its default action, and what it brought to mind.
     pub decision: Decision,
+    /// The incident that it belongs to.
+    #[serde(default)]
+    pub incident: Option<Box<Incident>>,
+    /// What is news about that incident, if anything is.
+    #[serde(default)]
+    pub update: Option<IncidentUpdate>,
     /// Its scope's working memory, the most salient first.
     pub working_memory: Vec<SlotView>,
     /// The goal that the input is a step of.
@@ -131,6 +142,9 @@ pub struct Step {
     pub ok: bool,
     /// The start of what it printed or answered, or why it failed.
     pub output: String,
+    /// Whether it never ran, because a person rejected it or no one approved it in time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub declined: bool,
 }
 
 /// What an agent answers. Every part is optional.
@@ -214,8 +228,74 @@ pub struct Waiting {
     pub time: Timestamp,
     /// How often it has been tried.
     pub attempts: u32,
-    /// What went wrong last.
+    /// What went wrong last or, once it has succeeded, what it said.
     pub problem: String,
+    /// The command as it would be run, or the request as it would be sent.
+    pub call: String,
+    /// What the settings say that the action does.
+    pub description: String,
+    /// The subject of the input that led to it.
+    #[schema(value_type = String)]
+    pub subject: Name,
+    /// The rule or agent that asked for it.
+    pub asked_by: String,
+    /// The title of the goal that it is a step of.
+    pub goal: Option<String>,
+    /// When it stops waiting for approval.
+    pub expires: Option<Timestamp>,
+    /// Sent with a decision, it has that refused if the action is no longer as it was shown.
+    pub revision: String,
+    /// Whether there is anything to try again. A letter may only report a fault.
+    pub can_retry: bool,
+    /// Whether each try needs approval.
+    pub needs_approval: bool,
+    /// What became of it, once it no longer waits for approval.
+    pub state: Option<CallState>,
+}
+
+/// All that a person needs to decide on it, in one line.
+impl fmt::Display for Waiting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.call.is_empty() { &self.target } else { &self.call })?;
+        let goal = self.goal.as_deref().unwrap_or_default();
+        let parts =
+            [("", &*self.description), ("on ", &self.subject), ("asked by ", &self.asked_by)];
+        for (lead, part) in parts.into_iter().chain([("for the goal ", goal)]) {
+            if !part.is_empty() {
+                write!(f, "; {lead}{part}")?;
+            }
+        }
+        write!(f, "; because of: {}", self.about)
+    }
+}
+
+/// What became of a call of an action.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallState {
+    /// It was approved, and has not ended.
+    Running,
+    /// It ran and succeeded.
+    Succeeded,
+    /// It ran and failed, or could not be run.
+    Failed,
+    /// A person rejected it.
+    Rejected,
+    /// No one approved it in time, or its goal ended first.
+    Expired,
+}
+
+impl fmt::Display for CallState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Running => "it was approved, and is under way",
+            Self::Succeeded => "it was approved, and succeeded",
+            Self::Failed => "it was approved, and failed",
+            Self::Rejected => "a person rejected it",
+            Self::Expired => "it expired without being run",
+        })
+    }
 }
 
 /// All that the act phase has under way.
@@ -226,6 +306,10 @@ pub struct Activity {
     pub goals: Vec<Goal>,
     /// Actions that wait for a person.
     pub approvals: Vec<Waiting>,
+    /// The latest that did, with what became of each.
+    pub decided: Vec<Waiting>,
+    /// Effects that have failed, and will be tried again.
+    pub failing: Vec<Waiting>,
     /// Effects that were given up on.
     pub dead_letters: Vec<Waiting>,
     /// When each timer and schedule is next due, and what it will say.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Excerpt, Kind, Media, MemoryId, Name, Proposal, Standing, Timestamp};
+use crate::{Excerpt, IncidentId, Kind, Media, MemoryId, Name, Proposal, Standing, Timestamp};
 
 /// What became of one input.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -50,6 +50,9 @@ pub struct Decision {
     /// The recalled event that is most worth comparing with this new one. It may be another problem.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub similar: Option<MemoryId>,
+    /// The incident that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub incident: Option<IncidentId>,
     /// Whether a person is told because of it, or would be if notifications were set up.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub notify: bool,
@@ -121,6 +124,9 @@ pub struct KnownFix {
     /// That event's words.
     #[schema(value_type = String)]
     pub recorded_on: Arc<str>,
+    /// The incident that it fixed, if that is why it is offered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub incident: Option<IncidentId>,
 }
 
 /// Whether an input was seen before.

@@ -158,6 +158,9 @@ pub struct Filter {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Feedback {
+    /// The incident that `about` is meant as a part of, where its memory has been in several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub incident: Option<crate::IncidentId>,
     /// The input that needed help.
     pub about: Option<Reference>,
     /// What helped with it.
@@ -172,6 +175,12 @@ pub struct Feedback {
 }
 
 impl Input {
+    /// Whether `deja learn` read it from a team's past, so that nothing is done about it.
+    #[doc(hidden)]
+    pub fn is_learned(&self) -> bool {
+        self.attrs.0.get("learned") == Some(&serde_json::Value::Bool(true))
+    }
+
     /// An event with this text.
     pub fn event(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }

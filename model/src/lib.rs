@@ -10,6 +10,7 @@ mod decision;
 mod encoding;
 mod filled;
 mod id;
+mod incident;
 mod input;
 mod listing;
 mod media;
@@ -26,7 +27,7 @@ mod time;
 mod until;
 
 pub use agent::{
-    Activity, Answer, Call, Goal, Observation, Offer, Situation, Step, Timer, Waiting,
+    Activity, Answer, Call, CallState, Goal, Observation, Offer, Situation, Step, Timer, Waiting,
 };
 pub use attrs::{Attrs, Severity};
 pub use decision::{
@@ -34,8 +35,12 @@ pub use decision::{
 };
 pub use encoding::{decode_text, is_binary, without_control_codes};
 pub use id::{BadId, MemoryId, Reference, stable_hash};
+pub use incident::{
+    Brief, Candidate, Ending, Incident, IncidentEdit, IncidentId, IncidentState, IncidentUpdate,
+    TimelineEntry,
+};
 pub use input::{Feedback, Filter, Input, Intent, Query, labels, limits};
-pub use listing::{Card, Excerpt, Page, Precedent, ScopeView, Sparkline, Told};
+pub use listing::{Card, Excerpt, Gone, Page, Precedent, ScopeView, Sparkline, Told};
 pub use media::{Attachment, Media};
 pub use memory::{
     Change, Evaluation, Fix, Kind, LinkKind, LinkView, MemoryView, Retention, SeenOn, Trace, Why,

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Decision, Kind, MemoryId, Name, Proposal, Severity, Standing, Timestamp};
+use crate::{
+    Change, Decision, Kind, MemoryId, Name, Proposal, Reason, Severity, Standing, Timestamp,
+};
 
 /// A memory as one row of a list.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -18,6 +20,8 @@ pub struct Card {
     /// Its latest input's title, else the start of that one's text.
     #[schema(value_type = String)]
     pub text: Arc<str>,
+    /// The same without a log line's header.
+    pub message: String,
     /// Where that input came from.
     #[schema(value_type = String)]
     pub source: Name,
@@ -40,6 +44,17 @@ pub struct Card {
     pub event: Option<Name>,
     /// How many sources and subjects it is known to have been seen on.
     pub places: usize,
+    /// Up to four of its subjects, the latest first.
+    #[schema(value_type = Vec<String>)]
+    pub subjects: Vec<Name>,
+    /// What last made one of its repeats news.
+    pub reason: Option<Reason>,
+    /// When that was.
+    pub reason_time: Option<Timestamp>,
+    /// Until when its repeats are suppressed.
+    pub muted_until: Option<Timestamp>,
+    /// Sent with a ruling, it has that refused if the memory is no longer as it was shown.
+    pub revision: String,
     /// Whether it has been declared over on all of them.
     pub resolved: bool,
     /// How its inputs are spread over time.
@@ -84,6 +99,24 @@ pub struct Excerpt {
     /// The start of what it says.
     #[schema(value_type = String)]
     pub text: Arc<str>,
+}
+
+/// A memory that is gone. Nothing of its text is left.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Gone {
+    /// Its id.
+    pub memory: MemoryId,
+    /// What sort of memory it was, if that is known.
+    pub kind: Option<Kind>,
+    /// Its source, if that is still known.
+    #[schema(value_type = Option<String>)]
+    pub source: Option<Name>,
+    /// When it went.
+    pub time: Timestamp,
+    /// Why it did.
+    pub change: Change,
+    /// The same in words.
+    pub why: String,
 }
 
 /// A scope that holds memories.

@@ -246,6 +246,8 @@ pub struct MemoryView {
     pub id: MemoryId,
     /// What sort of memory it is.
     pub kind: Kind,
+    /// Sent with a ruling, it has that refused if the memory is no longer as it was shown.
+    pub revision: String,
     /// The first input's title.
     pub title: String,
     /// The first input's text, or its title when it had no text.

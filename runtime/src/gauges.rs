@@ -78,6 +78,7 @@ struct Reading {
     /// Scopes and slots.
     working_memory: (usize, usize),
     activity: Activity,
+    open_incidents: usize,
 }
 
 impl Reading {
@@ -88,7 +89,8 @@ impl Reading {
             intake.ask(memory::Vitals).await.ok()?;
         let working_memory = intake.ask(brain::WorkingMemorySize).await.ok()?;
         let activity = intake.ask(brain::Activity).await.ok()?;
-        Some(Self { status, calibration, queued, working_memory, activity })
+        let open_incidents = intake.ask(brain::OpenIncidents).await.ok()?;
+        Some(Self { status, calibration, queued, working_memory, activity, open_incidents })
     }
 }
 
@@ -110,6 +112,7 @@ const GAUGES: &[(&str, &str, Part)] = &[
         r.activity.outbox
     }),
     ("deja_approvals_waiting", "Actions that wait for a person.", |r| r.activity.approvals.len()),
+    ("deja_incidents_open", "Incidents that are going on.", |r| r.open_incidents),
     ("deja_goals_open", "Goals under way.", |r| r.activity.goals.len()),
     ("deja_working_memory_scopes", "Scopes that have a working memory.", |r| r.working_memory.0),
     ("deja_working_memory_slots", "Slots of working memory in use.", |r| r.working_memory.1),

@@ -5,6 +5,8 @@
 #[doc(hidden)]
 pub mod access;
 #[doc(hidden)]
+pub mod brief;
+#[doc(hidden)]
 pub mod context;
 #[doc(hidden)]
 pub mod effects;

@@ -1,12 +1,14 @@
 //! All that a [`Service`] can be asked, besides taking in inputs. HTTP is a view of these messages,
 //! and a cluster logs the changes.
 
+use deja_brain::IncidentQuery;
+use deja_brain::protocol as brain;
 use deja_bus::masking::Masker;
 use deja_memory::protocol::read as memory;
 use deja_memory::{Edit, Listing, Selection};
 use deja_model::{
-    Activity, Alias, Learned, MemoryId, MemoryView, Name, Page, Reference, ScopeView, SlotView,
-    Trace, Why, protocol,
+    Activity, Alias, Gone, Incident, IncidentEdit, IncidentId, Learned, MemoryId, MemoryView, Name,
+    Page, Reference, ScopeView, SlotView, Why, protocol,
 };
 
 use crate::context::{Context, ContextRequest};
@@ -24,7 +26,7 @@ protocol! {
         /// The scopes that hold memories, by name.
         Scopes { after: Option<String>, limit: usize } -> Vec<ScopeView>;
         /// The latest memories to go, the newest first.
-        Forgotten { limit: usize } -> Vec<(MemoryId, Trace)>;
+        Forgotten { limit: usize } -> Vec<Gone>;
         /// The content of an image or file.
         Media { sha256: String } -> Vec<u8>;
         /// How the runtime stands.
@@ -35,6 +37,8 @@ protocol! {
         Aliases -> Vec<Alias>;
         /// A scope's working memory.
         WorkingMemory { scope: Name } -> Vec<SlotView>;
+        /// Incidents, the latest first.
+        Incidents { query: IncidentQuery } -> Vec<Incident>;
         /// The goals, approvals, timers and dead letters.
         Activity -> Activity;
     }
@@ -49,8 +53,10 @@ protocol! {
         Forget { selection: Selection, is_dry: bool } -> usize;
         /// Holds a memory in its scope's working memory, or lets it go.
         HoldInMind { id: MemoryId, pinned: bool } -> ();
+        /// Closes, mutes, merges or splits an incident. The answer is the one that comes of it.
+        EditIncident { id: IncidentId, edit: IncidentEdit } -> IncidentId;
         /// Lets an action that waits for approval go ahead, or rejects it.
-        Approve { id: u64, is_approved: bool } -> ();
+        Approve { id: u64, is_approved: bool, revision: Option<String> } -> ();
         /// Drops a dead letter or, with `retry`, tries it afresh.
         ClearDeadLetter { id: u64, retry: bool } -> ();
         /// Text for a prompt. It is a change because its query is kept for feedback to name.
@@ -101,6 +107,9 @@ impl Service {
             Read::WorkingMemory { scope } => {
                 Reply::WorkingMemory(self.working_memory(scope).await?)
             }
+            Read::Incidents { query } => {
+                Reply::Incidents(intake.ask(brain::read::Incidents { query }).await?)
+            }
             Read::Activity => Reply::Activity(self.activity().await?),
         })
     }
@@ -119,9 +128,12 @@ impl Service {
             Change::HoldInMind { id, pinned } => {
                 self.hold_in_mind(id, pinned).await.map(Reply::HoldInMind)
             }
-            Change::Approve { id, is_approved } => {
-                self.approve(id, is_approved).await.map(Reply::Approve)
-            }
+            Change::EditIncident { id, edit } => Ok(Reply::EditIncident(
+                self.intake().ask(brain::change::EditIncident { id, edit }).await??,
+            )),
+            Change::Approve { id, is_approved, revision } => Ok(Reply::Approve(
+                self.intake().ask(brain::change::Approve { id, is_approved, revision }).await??,
+            )),
             Change::ClearDeadLetter { id, retry } => {
                 self.clear_dead_letter(id, retry).await.map(Reply::ClearDeadLetter)
             }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use deja_brain::protocol as brain;
-use deja_brain::{Intake, Unavailable};
+use deja_brain::{IncidentQuery, Intake, Unavailable};
 use deja_bus::Delivery;
 use deja_bus::masking::Masker;
 use deja_memory::protocol::{change, read};
 use deja_memory::{Batch, Edit, Logged, Rejection, Selection};
 use deja_model::{
-    Activity, Input, MemoryId, MemoryStatus, MemoryView, Name, Outcome, Reference, SlotView, Why,
-    filled,
+    Activity, Incident, Input, MemoryId, MemoryStatus, MemoryView, Name, Outcome, Reference,
+    SlotView, Why, filled,
 };
 use deja_store::Snapshot;
 use serde::{Deserialize, Serialize};
@@ -59,7 +59,7 @@ impl From<Unavailable> for ServiceError {
 impl From<Rejection> for ServiceError {
     fn from(rejection: Rejection) -> Self {
         match rejection {
-            Rejection::NotFound(_) => Self::NotFound(rejection.to_string()),
+            Rejection::NotFound(_) | Rejection::Missing(_) => Self::NotFound(rejection.to_string()),
             Rejection::Refused(reason) => Self::Refused(reason),
         }
     }
@@ -261,6 +261,12 @@ impl Service {
         })
     }
 
+    /// Up to `limit` incidents, the latest first.
+    pub async fn incidents(&self, limit: usize) -> Result<Vec<Incident>> {
+        let query = IncidentQuery { limit, ..IncidentQuery::default() };
+        Ok(self.intake.ask(brain::read::Incidents { query }).await?)
+    }
+
     /// The open goals, the actions that wait for approval, the timers and the dead letters.
     pub async fn activity(&self) -> Result<Activity> {
         Ok(self.intake.ask(brain::read::Activity).await?)
@@ -268,12 +274,7 @@ impl Service {
 
     /// Lets an action that waits for approval go ahead, or rejects it.
     pub async fn approve(&self, id: u64, is_approved: bool) -> Result<()> {
-        let was_waiting = self.intake.ask(brain::change::Approve { id, is_approved }).await?;
-        was_waiting.then_some(()).ok_or_else(|| {
-            ServiceError::NotFound(format!(
-                "no action {id} waits for approval; `deja activity` lists those that do"
-            ))
-        })
+        Ok(self.intake.ask(brain::change::Approve { id, is_approved, revision: None }).await??)
     }
 
     /// Drops a dead letter or, with `retry`, tries it afresh.

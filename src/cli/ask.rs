@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::args::{Daemon, Question, Recall};
-use super::views;
+use super::{incidents, views};
 use crate::Settings;
 use crate::client::{Client, with_query};
 
@@ -155,6 +155,36 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
             );
             let body = json!({"words": words, "scope": scope, "weight": u8::from(!remove)});
             (daemon, Exchange::change(Method::PUT, "/v1/lexicon", Some(body), done))
+        }
+        Question::Incidents { open, scope, limit, daemon } => {
+            let limit = limit.to_string();
+            let given = [
+                ("state", open.then_some("open")),
+                ("scope", scope.as_deref()),
+                ("limit", Some(&limit)),
+            ];
+            let path = with_query(
+                "/v1/incidents",
+                given.into_iter().filter_map(|(key, it)| Some((key, it?))),
+            );
+            (daemon, Exchange::get(path, incidents::list))
+        }
+        Question::Incident { id, note, close, merge, split, daemon } => {
+            let path = format!("/v1/incidents/{id}");
+            let post = |what, body| Exchange::post(&format!("{path}/{what}"), body, incidents::one);
+            let exchange = match (note, merge) {
+                (Some(note), _) => post("feedback", json!({"note": note})),
+                (_, Some(with)) => post("merge", json!({"with": with})),
+                _ if close => post("close", json!({})),
+                _ if !split.is_empty() => post("split", json!({"memories": split})),
+                _ => Exchange::get(&path, incidents::one),
+            };
+            (daemon, exchange)
+        }
+        Question::Brief { since, scope, daemon } => {
+            let given =
+                [("since", &*since)].into_iter().chain(scope.as_deref().map(|it| ("scope", it)));
+            (daemon, Exchange::get(with_query("/v1/brief", given), incidents::brief))
         }
         Question::Activity { daemon } => (daemon, Exchange::get("/v1/activity", views::activity)),
         Question::Approve { id, reject, daemon } => {

@@ -5,6 +5,7 @@ mod ask;
 mod code;
 mod data;
 mod doctor;
+mod incidents;
 mod ingest;
 mod mcp;
 mod report;

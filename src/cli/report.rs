@@ -114,6 +114,7 @@ impl Report {
                 memory.text
             )
         };
+        decision.incident.iter().for_each(|id| line("in", &id.to_string()));
         decision.evidence.iter().for_each(|evidence| line("why", evidence));
         match (decision.verdict, &decision.recalled[..]) {
             (None, found) => found.iter().take(3).for_each(|memory| line("found", &dated(memory))),

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+pub(super) use deja_service::brief::minute;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 #[derive(Clone)]
@@ -48,9 +49,4 @@ pub(super) fn fitted(text: &str, margin: usize) -> String {
         console::Term::stdout().size_checked().map_or(160, |(_, columns)| usize::from(columns));
     console::truncate_str(&deja_model::printable(text), columns.saturating_sub(margin).max(20), "…")
         .into_owned()
-}
-
-/// `2026-03-01 10:00`, in UTC.
-pub(super) fn minute(time: deja_model::Timestamp) -> String {
-    time.to_string().replacen('T', " ", 1).chars().take(16).collect()
 }

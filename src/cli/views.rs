@@ -387,22 +387,26 @@ pub(super) fn activity(activity: Activity) -> String {
             format!("{} ({}, until {})", goal.title, goal.agent, minute(goal.deadline)),
         );
         for step in &goal.steps {
-            sheet.row(if step.ok { "did" } else { "failed" }, call(&step.action, &step.args));
+            let ending = if step.ok {
+                "did"
+            } else if step.declined {
+                "not run"
+            } else {
+                "failed"
+            };
+            sheet.row(ending, call(&step.action, &step.args));
         }
     }
-    for (name, effects) in
-        [("to approve", &activity.approvals), ("dead letter", &activity.dead_letters)]
-    {
+    for (name, effects) in [
+        ("to approve", &activity.approvals),
+        ("decided", &activity.decided),
+        ("failing", &activity.failing),
+        ("dead letter", &activity.dead_letters),
+    ] {
         for effect in effects {
-            sheet.row(
-                name,
-                format!(
-                    "{}: {}, about {:?}",
-                    effect.id,
-                    call(&effect.target, &effect.args),
-                    effect.about
-                ),
-            );
+            sheet.row(name, format!("{}: {effect}", effect.id));
+            effect.expires.inspect(|&time| _ = sheet.row("", format!("until {}", minute(time))));
+            effect.state.inspect(|state| _ = sheet.row("", state.to_string()));
             sheet.row("", &effect.problem);
         }
     }

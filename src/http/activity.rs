@@ -19,14 +19,16 @@ pub(super) async fn show(Extension(tenant): CallersTenant) -> Result<Json<Activi
 #[serde(deny_unknown_fields)]
 pub(super) struct Approval {
     approve: bool,
+    /// That of the action as it was shown. If it has changed since, the answer is 409.
+    revision: Option<String>,
 }
 
 pub(super) async fn approve(
     Extension(tenant): CallersTenant,
     Path(id): Path<u64>,
-    Json(approval): Json<Approval>,
+    Json(Approval { approve, revision }): Json<Approval>,
 ) -> Result<StatusCode, Problem> {
-    tenant.change(change::Approve { id, is_approved: approval.approve }).await?;
+    tenant.change(change::Approve { id, is_approved: approve, revision }).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

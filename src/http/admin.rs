@@ -18,7 +18,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::CallersTenant;
 use super::problem::Problem;
 use crate::{Service, ServiceError};
-use deja_service::access::AuditEntry;
+use deja_service::access::{AuditEntry, Caller, Right};
 use deja_service::protocol::change;
 
 const PIECE_BYTES: usize = 256 << 10;
@@ -120,4 +120,9 @@ pub(super) async fn audit(
         tenant.audit.latest(query.limit.unwrap_or(100), query.changes)
     });
     Ok(Json(entries.await.map_err(|crash| ServiceError::Unavailable(crash.to_string()))?))
+}
+
+pub(super) async fn rights(Extension(caller): Extension<Caller>) -> Json<Vec<Right>> {
+    let all = [Right::Ingest, Right::Read, Right::Review, Right::Admin];
+    Json(all.into_iter().filter(|&right| caller.may(right)).collect())
 }

@@ -88,7 +88,11 @@ fn describe(request: &Request) -> String {
     );
     let is_id = |part: &str| {
         part.len() <= 64
-            && part.trim_start_matches('m').bytes().all(|byte| byte.is_ascii_hexdigit())
+            && part
+                .trim_start_matches("incident-")
+                .trim_start_matches('m')
+                .bytes()
+                .all(|byte| byte.is_ascii_hexdigit())
     };
     let is_plain =
         path.split('/').zip(pattern.split('/')).all(|(part, fixed)| part == fixed || is_id(part));

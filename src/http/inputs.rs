@@ -175,8 +175,13 @@ pub(super) async fn webhook(
     let body = Limited::<INPUT_BYTES>::read(request, &UNVERIFIED_ROOM).await?;
     webhook.verify(&headers, &body.bytes).map_err(unsigned)?;
 
-    let answer =
-        take_events(tenant, None, Decoder::new(&name, Trust::Untrusted, &node.formats), body).await;
+    let answer = match webhook.is_slack() {
+        true => super::incidents::press(tenant, &body.bytes).await.map(|()| Json::default()),
+        false => {
+            take_events(tenant, None, Decoder::new(&name, Trust::Untrusted, &node.formats), body)
+                .await
+        }
+    };
     let status = answer.as_ref().map_or_else(|problem| problem.status, |_| StatusCode::OK).as_u16();
     tenant
         .audit

@@ -2,10 +2,10 @@
 
 use axum::extract::Query;
 use axum::{Extension, Json};
-use deja_memory::{Listing, Selection};
-use deja_model::{Change, Filter, Kind, MemoryId, Name, Page, ScopeView, Timestamp, filled};
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use deja_memory::{Listing, Order, Selection};
+use deja_model::{Filter, Gone, Kind, Name, Page, ScopeView, Severity, Timestamp, filled};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::CallersTenant;
 use super::problem::Problem;
@@ -14,17 +14,7 @@ use deja_service::protocol::{change, read};
 
 const USUAL_PAGE: usize = 50;
 const MAX_PAGE: usize = 500;
-const FORGOTTEN_SHOWN: usize = 50;
 const SCOPES_SHOWN: usize = 1000;
-
-#[derive(Deserialize, ToSchema, PartialEq)]
-#[serde(rename_all = "snake_case")]
-enum Order {
-    /// By when they were made.
-    Newest,
-    /// By when they were last seen.
-    Latest,
-}
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -51,14 +41,22 @@ pub(super) struct Wanted {
     /// Only drafts, and memories that an agent has proposed to forget.
     review: Option<bool>,
     pinned: Option<bool>,
-    /// `newest` when missing.
+    /// Only those that are at least this severe.
     #[param(inline)]
+    severity: Option<Severity>,
+    /// By when they were made, which it is when missing; by when they were last seen; or by severity.
+    #[param(value_type = Option<String>, pattern = "^(newest|latest|severity)$")]
     order: Option<Order>,
     /// The `next` of the page before.
     after: Option<String>,
     /// 50 when missing.
     #[param(minimum = 1, maximum = 500)]
     limit: Option<usize>,
+}
+
+fn page_size(limit: Option<usize>) -> Result<usize, &'static str> {
+    let limit = Some(limit.unwrap_or(USUAL_PAGE));
+    limit.filter(|limit| (1..=MAX_PAGE).contains(limit)).ok_or("limit must be from 1 to 500")
 }
 
 impl Wanted {
@@ -73,6 +71,7 @@ impl Wanted {
             kind,
             review,
             pinned,
+            severity,
             order,
             after,
             limit,
@@ -94,11 +93,10 @@ impl Wanted {
             kind,
             to_review: review == Some(true),
             pinned: pinned == Some(true),
-            is_by_activity: order == Some(Order::Latest),
+            severity,
+            order: order.unwrap_or_default(),
             after: after.map(place).transpose()?,
-            limit: Some(limit.unwrap_or(USUAL_PAGE))
-                .filter(|limit| (1..=MAX_PAGE).contains(limit))
-                .ok_or("limit must be from 1 to 500")?,
+            limit: page_size(limit)?,
         })
     }
 }
@@ -126,30 +124,21 @@ pub(super) async fn scopes(
     Ok(Json(tenant.read(read::Scopes { after, limit: SCOPES_SHOWN }).await?))
 }
 
-/// A memory that is gone. Nothing of its text is left.
-#[derive(Serialize, ToSchema)]
-pub(super) struct Gone {
-    memory: MemoryId,
-    time: Timestamp,
-    change: Change,
-    /// The same in words.
-    why: String,
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct HowMany {
+    /// 50 when missing.
+    #[param(minimum = 1, maximum = 500)]
+    limit: Option<usize>,
 }
 
 pub(super) async fn forgotten(
     Extension(tenant): CallersTenant,
+    Query(HowMany { limit }): Query<HowMany>,
 ) -> Result<Json<Vec<Gone>>, Problem> {
-    let ends = tenant.read(read::Forgotten { limit: FORGOTTEN_SHOWN }).await?;
-    Ok(Json(
-        ends.into_iter()
-            .map(|(memory, end)| Gone {
-                memory,
-                time: end.time,
-                change: end.change,
-                why: end.change.to_string(),
-            })
-            .collect(),
-    ))
+    let limit = page_size(limit).map_err(|detail| Problem::bad_input(detail.to_owned()))?;
+    Ok(Json(tenant.read(read::Forgotten { limit }).await?))
 }
 
 pub(super) async fn context(

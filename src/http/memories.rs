@@ -143,6 +143,8 @@ pub(super) struct Decided {
     ruling: Ruling,
     /// With `confirm`, the fact that replaces it, if not the one that it is marked with.
     by: Option<MemoryId>,
+    /// That of the memory as it was shown. If it has changed since, the answer is 409.
+    revision: Option<String>,
 }
 
 pub(super) async fn review(
@@ -151,11 +153,16 @@ pub(super) async fn review(
     Json(decided): Json<Decided>,
 ) -> Done {
     let id = memory_id(&id)?;
-    match (decided.ruling, decided.by) {
-        (ruling, None) => edit(&tenant, Edit::Review(id, ruling)).await,
-        (Ruling::Confirm, Some(by)) => edit(&tenant, Edit::Replace(id, by)).await,
-        _ => Err(Problem::bad_input("only the ruling \"confirm\" takes \"by\"".to_owned())),
-    }
+    let change = match (decided.ruling, decided.by, decided.revision) {
+        (ruling, None, None) => Edit::Review(id, ruling),
+        (ruling, None, Some(revision)) => Edit::ReviewAsShown(id, ruling, revision),
+        (Ruling::Confirm, Some(by), None) => Edit::Replace(id, by),
+        _ => {
+            let detail = "only the ruling \"confirm\" takes \"by\", and then no \"revision\"";
+            return Err(Problem::bad_input(detail.to_owned()));
+        }
+    };
+    edit(&tenant, change).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -184,7 +191,7 @@ pub(super) async fn retract(
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Mute {
-    until: Timestamp,
+    pub(super) until: Timestamp,
 }
 
 pub(super) async fn mute(
@@ -255,6 +262,26 @@ pub(super) async fn set_alias(
         Edit::Alias(filled!(Alias { scope, words, weight: weight.unwrap_or(1.0), manual: true })),
     )
     .await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Pair {
+    #[param(value_type = String)]
+    word: Name,
+    #[param(value_type = String)]
+    other: Name,
+    #[serde(default)]
+    #[param(value_type = String)]
+    scope: Name,
+}
+
+pub(super) async fn remove_alias(
+    Extension(tenant): CallersTenant,
+    Query(Pair { word, other, scope }): Query<Pair>,
+) -> Done {
+    edit(&tenant, Edit::RemoveAlias(filled!(Alias { scope, words: [word, other] }))).await
 }
 
 #[derive(Deserialize, IntoParams)]

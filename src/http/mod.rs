@@ -6,6 +6,7 @@ mod body;
 mod chat;
 mod feedback_page;
 mod guard;
+mod incidents;
 mod inputs;
 mod inspector;
 mod lists;
@@ -24,6 +25,7 @@ use axum::routing::{MethodRouter, get, post};
 use axum::{Extension, Router, middleware};
 use metrics_exporter_prometheus::PrometheusHandle;
 
+pub(crate) use incidents::Incidents;
 pub(crate) use server::Server;
 
 use crate::node::Node;
@@ -49,6 +51,7 @@ pub(crate) fn router(
             Extension(Arc::clone(&node)),
             Extension(metrics.clone()),
             middleware::from_fn(inputs::answer_as_otlp),
+            middleware::from_fn(feedback_page::answer_as_page),
             middleware::map_response(problem::ensure),
         ))
     };

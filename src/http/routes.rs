@@ -5,12 +5,14 @@ use axum::http::Method;
 use axum::routing::{MethodFilter, MethodRouter, on};
 
 use deja_model::{
-    Activity, Alias, Decision, Learned, MemoryView, Page, Receipt, ScopeView, SlotView, Why,
+    Activity, Alias, Brief, Decision, Gone, Incident, Learned, MemoryView, Page, Receipt,
+    ScopeView, SlotView, Why,
 };
 
 use super::openapi::{Doc, wire};
 use super::{
-    activity, admin, chat, feedback_page, inputs, inspector, lists, memories, probes, stream,
+    activity, admin, chat, feedback_page, incidents, inputs, inspector, lists, memories, probes,
+    stream,
 };
 use crate::Status;
 use deja_service::access::AuditEntry;
@@ -76,6 +78,22 @@ pub(super) fn all() -> Vec<Route> {
             .does("Get text for a prompt").takes::<ContextRequest>().gives::<Context>(),
         route(GET, "/v1/decisions", Read, stream::decisions)
             .does("Watch decisions as they are made").asks::<stream::Watching>().sends("text/event-stream"),
+        route(GET, "/v1/incidents", Read, incidents::list)
+            .does("List incidents").asks::<incidents::Wanted>().gives::<incidents::Incidents>(),
+        route(GET, "/v1/incidents/{incident}", Read, incidents::show)
+            .does("Show an incident").gives::<Incident>(),
+        route(POST, "/v1/incidents/{incident}/feedback", Review, incidents::feedback)
+            .does("Say what fixed it, or did not").takes::<incidents::IncidentFeedback>().gives::<Incident>(),
+        route(POST, "/v1/incidents/{incident}/close", Review, incidents::close)
+            .does("Close it").gives::<Incident>(),
+        route(PUT, "/v1/incidents/{incident}/mute", Review, incidents::mute)
+            .does("Tell no one of it for a while").takes::<memories::Mute>().gives::<Incident>(),
+        route(POST, "/v1/incidents/{incident}/merge", Review, incidents::merge)
+            .does("Move another incident into it").takes::<incidents::Merge>().gives::<Incident>(),
+        route(POST, "/v1/incidents/{incident}/split", Review, incidents::split)
+            .does("Make a part of it an incident of its own").takes::<incidents::SplitOff>().gives::<Incident>(),
+        route(GET, "/v1/brief", Read, incidents::brief)
+            .does("Get the hand-over").asks::<incidents::Since>().gives::<Brief>(),
         route(GET, "/v1/memories", Read, lists::memories)
             .does("List memories").asks::<lists::Wanted>().gives::<Page>(),
         route(GET, "/v1/memories/{id}", Read, memories::show)
@@ -111,7 +129,9 @@ pub(super) fn all() -> Vec<Route> {
         route(GET, "/v1/why", Read, memories::why)
             .does("Say what became of an input or memory").asks::<memories::Asked>().gives::<Why>(),
         route(GET, "/v1/forgotten", Read, lists::forgotten)
-            .does("List what was forgotten lately").lists::<lists::Gone>(),
+            .does("List what was forgotten lately").asks::<lists::HowMany>().lists::<Gone>(),
+        route(GET, "/v1/rights", Read, admin::rights)
+            .does("List what the asker may do").lists::<String>(),
         route(GET, "/v1/status", Read, memories::status)
             .does("Show what is held").gives::<Status>(),
         route(GET, "/v1/learned", Read, memories::learned)
@@ -122,6 +142,8 @@ pub(super) fn all() -> Vec<Route> {
             .does("List the words that count as alike").lists::<Alias>(),
         route(PUT, "/v1/lexicon", Review, memories::set_alias)
             .does("Enter a pair, or with the weight 0 bar it").takes::<memories::NewAlias>(),
+        route(DELETE, "/v1/lexicon", Review, memories::remove_alias)
+            .does("Remove a pair").asks::<memories::Pair>(),
         route(GET, "/v1/working-memory", Read, memories::working_memory)
             .does("List a scope's working memory").asks::<memories::InScope>().lists::<SlotView>(),
         route(PUT, "/v1/working-memory/{id}", Review, memories::hold_in_mind)

@@ -134,3 +134,12 @@ pub(super) struct Proposal {
     /// Why it is wrong or should not be kept, for the person who decides.
     pub(super) reason: String,
 }
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct HandOver {
+    /// A period before now such as "12h", which it is when missing, or a time.
+    pub(super) since: Option<String>,
+    /// Only this scope; all when missing.
+    pub(super) scope: Option<String>,
+}

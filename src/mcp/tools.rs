@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::arguments::{
-    Changes, Feedback, MemoryKind, Named, Observe, Proposal, Recall, Remember, Retraction, Scopes,
-    Task,
+    Changes, Feedback, HandOver, MemoryKind, Named, Observe, Proposal, Recall, Remember,
+    Retraction, Scopes, Task,
 };
 use super::{Backend, CodeTools};
 use crate::client::with_query;
@@ -205,6 +205,19 @@ impl Tools {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn changes(&self, Parameters(asked): Parameters<Changes>) -> CallToolResult {
         reply(self.list_changes(asked).await)
+    }
+
+    /// The hand-over for a period: which incidents are open, new, back or without a fix, and what has gone silent.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn brief(
+        &self,
+        Parameters(HandOver { since, scope }): Parameters<HandOver>,
+    ) -> CallToolResult {
+        let given = [("since", since.as_deref()), ("scope", scope.as_deref())];
+        let path =
+            with_query("/v1/brief", given.into_iter().filter_map(|(key, it)| Some((key, it?))));
+        let text = |brief| format!("{PREFACE}{}", deja_service::brief::lines(&brief).join("\n"));
+        reply(self.get(&path).await.map(text))
     }
 
     /// List the scopes, such as users and projects, that hold memories.

@@ -17,8 +17,12 @@ pub enum Table {
     StateOfFormat1 = 3,
     Vectors = 4,
     Seen = 5,
-    Ghost = 6,
-    Source = 7,
+    /// Emptied into [`Self::Ghost`] likewise.
+    #[serde(rename = "ghost")]
+    GhostOfFormat1 = 6,
+    /// Emptied into [`Self::Source`] likewise.
+    #[serde(rename = "source")]
+    SourceOfFormat1 = 7,
     Hazard = 8,
     Alias = 9,
     Position = 10,
@@ -29,6 +33,10 @@ pub enum Table {
     Centre = 14,
     Media = 15,
     State = 16,
+    #[serde(rename = "source_state")]
+    Source = 17,
+    #[serde(rename = "forgotten")]
+    Ghost = 18,
 }
 
 /// The address of a record. It never holds anyone's text.
@@ -39,14 +47,14 @@ pub struct Key {
 }
 
 impl Table {
-    pub(crate) const ALL: [Self; 16] = [
+    pub(crate) const ALL: [Self; 18] = [
         Self::Ledger,
         Self::Body,
         Self::StateOfFormat1,
         Self::Vectors,
         Self::Seen,
-        Self::Ghost,
-        Self::Source,
+        Self::GhostOfFormat1,
+        Self::SourceOfFormat1,
         Self::Hazard,
         Self::Alias,
         Self::Position,
@@ -56,6 +64,8 @@ impl Table {
         Self::Centre,
         Self::Media,
         Self::State,
+        Self::Source,
+        Self::Ghost,
     ];
 
     /// The key of the record with this id.

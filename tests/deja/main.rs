@@ -19,6 +19,7 @@ mod facts;
 mod formats;
 mod harness;
 mod http;
+mod incidents;
 mod learning;
 mod medic;
 mod notifications;

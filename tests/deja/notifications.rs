@@ -153,9 +153,7 @@ async fn a_refused_delivery_is_a_dead_letter_that_can_be_tried_again() {
     let daemon = Daemon::configured(folder.path(), &settings(&hook, "", ""), "").await;
     daemon.event(critical("The database is gone")).await;
     let id = daemon.activity("dead_letters", 1).await[0]["id"].to_string();
-    assert!(
-        deja(&["activity", "--url", &daemon.url], b"").out.contains("it answered 403 Forbidden")
-    );
+    assert!(deja(&["activity", "--url", &daemon.url], b"").out.contains(" answered 403 Forbidden"));
     assert_eq!(deja(&["retry", &id, "--url", &daemon.url], b"").code, 0);
     assert_eq!(hook.bodies(2).await[1]["headline"], "The database is gone");
     daemon.activity("dead_letters", 0).await;

@@ -1,11 +1,11 @@
 //! Working memory matters to the result.
 
-use deja::{Action, Input, Kind};
+use deja::{Action, Input};
 use reqwest::Method;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::harness::{Daemon, Embedded, day, eventually, filler, ids};
+use crate::harness::{Daemon, Embedded, day, filler, ids};
 
 #[tokio::test]
 async fn what_is_going_on_decides_between_two_equally_good_answers() {
@@ -47,47 +47,6 @@ async fn a_fix_is_shown_once_for_a_run_of_repeats_and_again_for_the_next_run() {
         .map(|decision| decision.action)
         .collect();
     assert_eq!(actions, [Action::Surface, Action::Suppress, Action::Suppress]);
-}
-
-#[tokio::test]
-async fn idle_time_turns_what_left_working_memory_into_an_episode_that_can_be_recalled() {
-    let folder = TempDir::new().unwrap();
-    let daemon = Daemon::start(folder.path(), &["--set", "brain.working_memory=2"]).await;
-    let story = [
-        "The certificate of the payment gateway expired",
-        "Card payments are being declined",
-        "The refund queue is growing",
-    ];
-    let texts = story.map(String::from).into_iter().chain((0..2).map(filler));
-    let decisions = daemon
-        .post("/v1/events", json!(texts.map(|text| json!({"text": text})).collect::<Vec<_>>()))
-        .await;
-    assert_eq!(daemon.get("/v1/working-memory").await.1.as_array().unwrap().len(), 2);
-
-    eventually("an episode is written", async || {
-        (daemon.status().await["kinds"]["episode"] == 1).then_some(())
-    })
-    .await;
-    let episode = async || {
-        let answer = daemon.post("/v1/recall", json!({"text": "what happened when the certificate expired and payments were declined?"})).await;
-        answer["recalled"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|memory| memory["kind"] == Kind::Episode.as_str())
-            .cloned()
-    };
-    let found = episode().await.unwrap();
-    assert!(
-        story.iter().all(|text| found["text"].as_str().unwrap().contains(text))
-            && found["events"] == json!([]),
-        "{found}"
-    );
-
-    // What is deleted does not live on as a quotation.
-    let first = decisions["decisions"][0]["memory"].as_str().unwrap();
-    daemon.send(Method::DELETE, &format!("/v1/memories/{first}"), "").await;
-    assert_eq!(episode().await, None);
 }
 
 #[tokio::test]

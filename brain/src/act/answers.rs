@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use deja_model::{
-    Action, Answer, Call, Feedback, Input, Name, Situation, Step, clip, filled, labels,
+    Action, Answer, Call, CallState, Feedback, Input, Name, Situation, Step, clip, filled, labels,
 };
 
 use super::Act;
@@ -20,6 +20,13 @@ const QUOTED_NAME_BYTES: usize = 64;
 const STEP_OUTPUT_BYTES: usize = 500;
 /// A timer this long is a plan and no loop, so it starts a chain afresh.
 const LONG_TIMER: Duration = Duration::from_secs(60);
+
+/// Whose answer it is.
+#[derive(Clone, Copy)]
+pub(super) enum Asker<'a> {
+    Agent(&'a Name),
+    Rule(&'a Name),
+}
 
 pub(super) fn check_size(answer: &Answer) -> Result<(), String> {
     let lists = [
@@ -82,7 +89,7 @@ impl Act {
         } else {
             chain.clone()
         };
-        self.carry_out(attention, &answer, situation, later, Some(&question.target));
+        self.carry_out(attention, &answer, situation, later, Asker::Agent(&question.target));
         if chain.goal.is_none() && !answer.used.is_empty() {
             self.credit_use(&answer, situation);
         }
@@ -151,8 +158,12 @@ impl Act {
         answer: &Answer,
         situation: &Situation,
         chain: Chain,
-        agent: Option<&Name>,
+        asker: Asker,
     ) {
+        let (agent, asked_by) = match asker {
+            Asker::Agent(name) => (Some(name), format!("the agent {name}")),
+            Asker::Rule(name) => (None, format!("the rule {name:?}")),
+        };
         let (scope, now) = (&situation.input.scope, self.now);
         answer
             .unpin
@@ -192,6 +203,7 @@ impl Act {
                 next.clone(),
             );
             effect.nth = nth;
+            effect.asked_by.clone_from(&asked_by);
             effect.awaits_approval =
                 self.definitions.actions.get(name).is_some_and(|action| action.approval);
             let is_twin = |other: &Effect| {
@@ -205,11 +217,9 @@ impl Act {
                 continue;
             }
             match self.enqueue(effect.clone()) {
-                Some(id) if effect.awaits_approval => {
-                    self.request_approval(id, name, args, situation)
-                }
+                Some(id) if effect.awaits_approval => self.request_approval(id),
                 Some(_) => {}
-                None => self.take_result(&effect, false, OUTBOX_FULL),
+                None => self.take_result(&effect, CallState::Failed, OUTBOX_FULL),
             }
         }
     }
@@ -227,13 +237,14 @@ impl Act {
     }
 
     /// Sends an action's result back in, linked to the input that led to it.
-    pub(super) fn take_result(&mut self, effect: &Effect, ok: bool, output: &str) {
+    pub(super) fn take_result(&mut self, effect: &Effect, state: CallState, output: &str) {
         let Work::Call(args) = &effect.work else { return };
         let output = clip(output.trim(), MAX_TEXT_BYTES);
         let step = filled!(Step {
             action: effect.target.clone(),
             args: args.clone(),
-            ok,
+            ok: state == CallState::Succeeded,
+            declined: matches!(state, CallState::Rejected | CallState::Expired),
             output: output.to_owned(),
         });
         let mut chain = Chain { result: Some(step.clone()), ..effect.chain.clone() };
@@ -245,7 +256,13 @@ impl Act {
             chain = Chain::default();
         }
         let mut input = own_input(Input::event(output), &effect.situation).with_id(&effect.key());
-        input.title = format!("{} {}", effect.target, if ok { "succeeded" } else { "failed" });
+        let ending = match state {
+            CallState::Succeeded => "succeeded",
+            CallState::Rejected => "was rejected",
+            CallState::Expired => "was not approved in time",
+            _ => "failed",
+        };
+        input.title = format!("{} {ending}", effect.target);
         input.label = labels::RESULT.into();
         self.send_own(self.now, input, chain, None);
     }

@@ -47,12 +47,17 @@ impl Act {
                 Effect {
                     attempts: 0,
                     not_before: self.now,
+                    made: if needs_approval { self.now } else { effect.made },
                     awaits_approval: needs_approval,
                     chain,
                     ..effect
                 },
             );
             self.outbox.mark_changed();
+            if needs_approval {
+                self.outbox.decided.remove(id);
+                self.request_approval(id);
+            }
         }
         true
     }

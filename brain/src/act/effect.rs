@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use deja_model::{Answer, Attrs, Name, Situation, Timestamp, Waiting, clip, filled, stable_hash};
+use deja_model::{
+    Answer, Attrs, CallState, IncidentId, Name, Situation, Timestamp, clip, stable_hash,
+};
 use serde::{Deserialize, Serialize};
 
 use super::inbox::Chain;
@@ -23,6 +25,8 @@ pub enum Work {
         /// The headlines of some of them.
         others: Vec<String>,
     },
+    /// Tell people through the action of all that has happened since then.
+    Brief(Timestamp),
     /// Nothing: a dead letter that only reports.
     Report,
 }
@@ -36,7 +40,13 @@ pub(super) struct Effect {
     pub(super) chain: Chain,
     /// Which of its answer's calls it is.
     pub(super) nth: usize,
+    /// The rule or agent whose call it is, in words.
+    #[serde(default)]
+    pub(super) asked_by: String,
     pub(super) awaits_approval: bool,
+    /// Only in the record of a decision on it.
+    #[serde(default)]
+    pub(super) state: Option<CallState>,
     pub(super) not_before: Timestamp,
     pub(super) made: Timestamp,
     pub(super) attempts: u32,
@@ -45,16 +55,17 @@ pub(super) struct Effect {
 
 impl Effect {
     pub(super) fn new(target: Name, work: Work, situation: Situation, chain: Chain) -> Self {
-        let (not_before, made) = Default::default();
         Self {
             target,
             work,
             situation,
             chain,
             nth: 0,
+            asked_by: String::new(),
             awaits_approval: false,
-            not_before,
-            made,
+            state: None,
+            not_before: Timestamp::default(),
+            made: Timestamp::default(),
             attempts: 0,
             problem: String::new(),
         }
@@ -72,7 +83,10 @@ impl Effect {
                 format!("{} {}", self.nth, serde_json::Value::Object(args.0.clone()))
             }
             Work::Ask => "ask".to_owned(),
-            Work::Notify { .. } | Work::Report => String::new(),
+            Work::Notify { .. } => (self.situation.update.zip(self.situation.incident.as_ref()))
+                .map(|(update, it)| format!("{} {} {}", update.as_str(), it.count, it.relapses))
+                .unwrap_or_default(),
+            Work::Brief(_) | Work::Report => String::new(),
         };
         let cause = [
             &*input.source,
@@ -97,20 +111,6 @@ impl Effect {
     pub(super) fn note_problem(&mut self, problem: &str) {
         self.problem = clip(problem, PROBLEM_BYTES).to_owned();
     }
-
-    pub(super) fn view(&self, id: u64) -> Waiting {
-        let input = &self.situation.input;
-        filled!(Waiting {
-            id,
-            target: self.target.clone(),
-            args: if let Work::Call(args) = &self.work { args.clone() } else { Attrs::default() },
-            about: input.headline.clone(),
-            scope: input.scope.clone(),
-            time: self.made,
-            attempts: self.attempts,
-            problem: self.problem.clone()
-        })
-    }
 }
 
 /// An effect that is durable, and is to be carried out now.
@@ -126,6 +126,8 @@ pub struct Dispatch {
     pub work: Work,
     /// What it is about. Working memory is left for the caller to fill in.
     pub situation: Situation,
+    /// The chat message that stands for its incident, if one was posted.
+    pub thread: Option<String>,
 }
 
 /// What came of an attempt that got through.
@@ -135,6 +137,8 @@ pub enum Attempted {
     Answered(Box<Answer>),
     /// The action ran: whether it succeeded, and what it said.
     Ran(bool, String),
+    /// A chat message now stands for the incident, and has this address.
+    Posted(IncidentId, String),
 }
 
 /// An attempt that did not get through.

@@ -10,9 +10,7 @@ use crate::attention::Attention;
 impl Act {
     pub(crate) fn erase(&mut self, attention: &mut Attention, erased: &Erased) {
         let is_gone = |memory: MemoryId| erased.memories.contains(&memory);
-        let is_in_scope = |scope: &Name| {
-            erased.scopes.iter().any(|erased| erased.as_ref().is_none_or(|erased| erased == scope))
-        };
+        let is_in_scope = |scope: &Name| erased.has_scope(scope);
         let is_about = |Situation { input, decision, .. }: &Situation| {
             let matches = |filter: &Filter| {
                 filter.source.as_ref().is_none_or(|source| *source == input.source)
@@ -32,6 +30,14 @@ impl Act {
             decision.fix.iter_mut().for_each(|fix| _ = fix.take_if(|fix| is_stale(fix.memory)));
             decision.evidence.take_if(|_| decision.memory.is_some_and(is_stale));
         };
+        let quotes_incident = |situation: &Situation| {
+            situation.incident.as_ref().is_some_and(|it| {
+                let fixes = it.fix.iter().map(|fix| fix.memory);
+                // A candidate does not say whose words it has.
+                !it.candidates.is_empty()
+                    || it.timeline.iter().map(|entry| entry.memory).chain(fixes).any(is_stale)
+            })
+        };
         let has_quotes = |decision: &Decision| {
             let mut unquoted = decision.clone();
             unquote(&mut unquoted);
@@ -44,15 +50,22 @@ impl Act {
 
         let goes = |effect: &Effect| is_about(&effect.situation) || is_gone(effect.chain.root);
         self.outbox.effects.ids_where(goes).into_iter().for_each(|id| _ = self.outbox.remove(id));
-        self.outbox.dead.ids_where(goes).into_iter().for_each(|id| _ = self.outbox.dead.remove(id));
-        for table in [&mut self.outbox.effects, &mut self.outbox.dead] {
+        for table in [&mut self.outbox.dead, &mut self.outbox.decided] {
+            table.ids_where(goes).into_iter().for_each(|id| _ = table.remove(id));
+        }
+        for table in [&mut self.outbox.effects, &mut self.outbox.dead, &mut self.outbox.decided] {
             // A digest does not know whose headlines it quotes.
             let is_digest = |effect: &Effect| matches!(&effect.work, Work::Notify { others, .. } if !others.is_empty());
-            for id in table
-                .ids_where(|effect| has_quotes(&effect.situation.decision) || is_digest(effect))
-            {
+            for id in table.ids_where(|effect| {
+                has_quotes(&effect.situation.decision)
+                    || is_digest(effect)
+                    || quotes_incident(&effect.situation)
+            }) {
                 table.edit(id, |effect| {
                     unquote(&mut effect.situation.decision);
+                    if quotes_incident(&effect.situation) {
+                        effect.situation.incident = None;
+                    }
                     if let Work::Notify { others, .. } = &mut effect.work {
                         others.clear();
                     }
@@ -64,13 +77,15 @@ impl Act {
             .ids_where(|goal| is_about(&goal.prompt))
             .into_iter()
             .for_each(|id| _ = self.goals.remove(id));
-        for id in self
-            .goals
-            .ids_where(|goal| quotes(&goal.view.recalled) || has_quotes(&goal.prompt.decision))
-        {
+        for id in self.goals.ids_where(|goal| {
+            quotes(&goal.view.recalled)
+                || has_quotes(&goal.prompt.decision)
+                || quotes_incident(&goal.prompt)
+        }) {
             self.goals.edit(id, |goal| {
                 goal.view.recalled.retain(|recalled| !is_stale(recalled.memory));
                 unquote(&mut goal.prompt.decision);
+                goal.prompt.incident = None;
             });
         }
         let own = self.inbox.ids_where(|own| {

@@ -3,7 +3,9 @@
 
 use std::fmt::Write;
 
-use deja_model::{Answer, Feedback, Goal, Input, MemoryId, Name, Situation, clip, filled, labels};
+use deja_model::{
+    Answer, CallState, Feedback, Goal, Input, MemoryId, Name, Situation, clip, filled, labels,
+};
 use serde::{Deserialize, Serialize};
 
 use super::Act;
@@ -140,8 +142,12 @@ impl Act {
         let is_its = |chain: &Chain| chain.goal == Some(id);
         // What is running is left to finish, and its result is still remembered.
         for effect in self.outbox.effects.ids_where(|effect| is_its(&effect.chain)) {
-            if !self.outbox.running.contains(&effect) {
-                self.outbox.remove(effect);
+            if self.outbox.running.contains(&effect) {
+                continue;
+            }
+            match self.outbox.remove(effect) {
+                Some(it) if it.awaits_approval => self.keep_decided(effect, it, CallState::Expired),
+                _ => self.conclude(effect, CallState::Expired, ""),
             }
         }
         for own in self.inbox.ids_where(|own| is_its(&own.chain)) {

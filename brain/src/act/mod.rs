@@ -4,6 +4,7 @@
 //! them out, and what comes of them returns through a durable inbox as input.
 
 mod answers;
+mod approvals;
 mod dead_letters;
 mod effect;
 mod erasure;
@@ -34,8 +35,10 @@ pub use rules::{Rules, RulesError};
 pub use settings::{ActSettings, ActionSettings, AgentSettings, Definitions, ScheduleSettings};
 
 use crate::attention::Attention;
+use crate::incidents::{Incidents, Membership};
 use crate::records::{RecordKind, Records, Writes};
 use crate::triage::triage;
+use answers::Asker;
 use effect::Effect;
 use finished::FinishedWork;
 use goals::OpenGoal;
@@ -61,11 +64,28 @@ pub struct ActConfig {
     pub definitions: Arc<Definitions>,
     /// Its rules.
     pub rules: SharedRules,
+    /// Says what a call would run or send, for the person who is to approve it.
+    pub describe_call: Option<DescribeCall>,
+}
+
+/// See [`ActConfig::describe_call`].
+pub type DescribeCall = Arc<dyn Fn(&Dispatch) -> String + Send + Sync>;
+
+/// What the brain has in mind as it decides on an input.
+pub(crate) struct Context<'a> {
+    pub(crate) attention: &'a mut Attention,
+    pub(crate) incidents: &'a mut Incidents,
+    pub(crate) incident: Option<Membership>,
+    /// Whether working memory held the input's memory already.
+    pub(crate) was_in_mind: bool,
+    /// The input's inbox entry, if deja sent it itself.
+    pub(crate) own: Option<u64>,
 }
 
 /// The act phase's state.
 pub(crate) struct Act {
     definitions: Arc<Definitions>,
+    describe_call: Option<DescribeCall>,
     rules: SharedRules,
     /// Without it, as in a replay, effects are only shown.
     is_live: bool,
@@ -97,6 +117,7 @@ impl Act {
             .transpose()?;
         let mut act = Self {
             definitions: Arc::clone(&config.definitions),
+            describe_call: config.describe_call.clone(),
             rules: Arc::clone(&config.rules),
             is_live,
             now,
@@ -123,28 +144,24 @@ impl Act {
     }
 
     /// Chooses what to do about an event, fact or query.
-    ///
-    /// `own` names its inbox entry, if deja sent it itself.
     pub(crate) fn decide(
         &mut self,
-        attention: &mut Attention,
         input: &Input,
         mut sighting: Sighting,
-        was_in_mind: bool,
-        own: Option<u64>,
+        context: Context,
     ) -> Decision {
-        sighting.decision.action = triage(input, &sighting, was_in_mind);
-        self.react(attention, input, sighting, own)
+        let mut action = triage(input, &sighting, context.was_in_mind);
+        if context.incident.is_some_and(|it| it.update.is_some()) {
+            let is_critical = sighting.severity == Severity::Critical;
+            action = if is_critical { Action::Escalate } else { Action::Surface };
+        }
+        sighting.decision.action = action;
+        if input.is_learned() { sighting.decision } else { self.react(input, sighting, context) }
     }
 
     /// Lets the rules and agents have their say on an input that triage has given its default action.
-    fn react(
-        &mut self,
-        attention: &mut Attention,
-        input: &Input,
-        mut sighting: Sighting,
-        own: Option<u64>,
-    ) -> Decision {
+    fn react(&mut self, input: &Input, mut sighting: Sighting, context: Context) -> Decision {
+        let Context { attention, incidents, incident, own, .. } = context;
         let chain = own.and_then(|id| self.take_own(id));
         let is_own = chain.is_some();
         let decision = &mut sighting.decision;
@@ -157,6 +174,7 @@ impl Act {
         }
         if is_own {
             decision.action = Action::Note;
+            self.send_brief_if_due(input, &sighting);
         } else if decision.action == Action::Suppress && !sighting.is_muted {
             self.reopen_finished_work(&mut sighting);
         } else if let Some(memory) = decision.memory {
@@ -167,7 +185,15 @@ impl Act {
         let is_addressed = chain.as_ref().is_some_and(|chain| chain.agent.is_some());
         let is_silenced = sighting.is_muted && sighting.decision.action == Action::Suppress;
         let rule = (!is_addressed && !is_silenced)
-            .then(|| rules.first_match(&Facts { input, sighting: &sighting, result, is_own }))
+            .then(|| {
+                rules.first_match(&Facts {
+                    input,
+                    sighting: &sighting,
+                    result,
+                    is_own,
+                    incident: incident.map(|own| (&*incidents, own)),
+                })
+            })
             .flatten();
         if let Some(action) = rule.and_then(|rule| rule.action) {
             // deja sits beside paging, and no rule hides a critical event the first time.
@@ -192,16 +218,26 @@ impl Act {
         let is_warm = !self.is_warming_up(&sighting);
         let is_request = sighting.is_another_request;
         let is_urgent = sighting.decision.action == Action::Escalate;
-        let may_notify = is_loud && (is_urgent || (is_fresh && is_warm));
+        let update = incident.and_then(|it| it.update);
+        // A log's lines are told by incident. What a rule raises, or someone sent on purpose, is told on its own.
+        let is_due = update.is_some()
+            || rule.is_some_and(|rule| rule.action.is_some())
+            || !incidents.is_on()
+            || (incident.is_none() && (!sighting.is_logged || is_urgent));
+        let may_notify = is_loud && is_due && (is_urgent || (is_fresh && is_warm));
+
         let act = &self.definitions.act;
         if rule.is_none() && !is_addressed && act.agent.is_empty() && act.notify.is_empty() {
             sighting.decision.notify = may_notify;
+            incident.filter(|_| may_notify).inspect(|it| incidents.mark_told(it.id, self.now));
             return sighting.decision;
         }
         let mut situation = Situation::default();
         situation.input =
             Observation::of(input, sighting.decision.id.clone(), sighting.time, sighting.severity);
         (situation.decision, situation.result) = (sighting.decision, result.cloned());
+        situation.incident = incident.and_then(|it| incidents.view(it.id)).map(Box::new);
+        situation.update = update;
         let mut chain = chain.unwrap_or_default();
         chain.may_notify = may_notify;
         if chain.depth == 0 {
@@ -224,6 +260,7 @@ impl Act {
         // An agent stands in for a notification, but never for a critical one.
         if may_notify && (is_urgent || !is_asked) {
             situation.decision.notify = true;
+            incident.inspect(|it| incidents.mark_told(it.id, self.now));
             self.notify(&mut situation);
         }
         situation.decision
@@ -256,7 +293,13 @@ impl Act {
             );
             match self.check_room(&answer) {
                 _ if !self.is_live => {}
-                Ok(()) => self.carry_out(attention, &answer, situation, chain.clone(), None),
+                Ok(()) => self.carry_out(
+                    attention,
+                    &answer,
+                    situation,
+                    chain.clone(),
+                    Asker::Rule(&rule.name),
+                ),
                 Err(problem) => self.report(&rule.name, situation, problem),
             }
         }
@@ -298,11 +341,12 @@ impl Act {
         !self.is_live || self.enqueue(Effect::question(agent, situation.clone(), chain)).is_some()
     }
 
-    /// In a replay, the memory's clock is the only one.
-    pub(crate) fn follow_input_clock(&mut self, now: Timestamp) {
-        if !self.is_live {
-            self.now = now;
-        }
+    /// In a replay, the memory's clock is the only one. Says whether its moving on would have
+    /// brought people news of trouble.
+    pub(crate) fn follow_input_clock(&mut self, incidents: &mut Incidents, now: Timestamp) -> bool {
+        !self.is_live
+            && std::mem::replace(&mut self.now, now) != now
+            && self.tell_of_incidents(incidents)
     }
 
     /// Takes the wall clock's time, and ends the goals that are out of it.
@@ -311,6 +355,7 @@ impl Act {
         for id in self.goals.ids_where(|goal| goal.view.deadline <= now) {
             self.end_goal(attention, id, Err("it ran out of time".to_owned()));
         }
+        self.expire_approvals();
     }
 
     /// When a goal, a timer or an effect is next due.
@@ -329,7 +374,16 @@ impl Act {
 
     /// All that is under way.
     pub(crate) fn activity(&self) -> Activity {
-        let mut activity = self.outbox.activity();
+        let views = |table: &Table<Effect>, is_listed: fn(&Effect) -> bool| {
+            let listed = table.iter().filter(|(_, it)| is_listed(it));
+            Vec::from_iter(listed.map(|(id, it)| self.view_of(id, it)))
+        };
+        let mut activity = Activity::default();
+        activity.approvals = views(&self.outbox.effects, |it| it.awaits_approval);
+        activity.failing = views(&self.outbox.effects, |it| it.attempts > 0);
+        activity.decided = views(&self.outbox.decided, |_| true);
+        activity.dead_letters = views(&self.outbox.dead, |_| true);
+        activity.outbox = self.outbox.effects.len() - activity.approvals.len();
         activity.goals = self.goals.iter().map(|(_, goal)| goal.view.clone()).collect();
         let timers = self.inbox.iter().filter(|(_, own)| own.due > self.now);
         activity.timers =

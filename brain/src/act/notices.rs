@@ -3,11 +3,15 @@
 use std::time::Duration;
 
 use deja_memory::{Lru, Sighting, lru_of};
-use deja_model::{Action, Attrs, Name, Severity, Situation, Timestamp, clip};
+use deja_model::{
+    Action, Decision, Incident, IncidentUpdate, Input, Name, Observation, Severity, Situation,
+    Timestamp, Verdict, clip, filled, labels,
+};
 
 use super::Act;
 use super::effect::{Effect, Work};
 use super::inbox::Chain;
+use crate::incidents::Incidents;
 
 /// The headlines that a digest quotes.
 const QUOTED: usize = 5;
@@ -48,37 +52,47 @@ impl Act {
         age.is_some_and(|age| age < self.definitions.act.warm_up.0)
     }
 
+    /// Tells people what the passing of time has done to incidents. Says whether any was not over.
+    pub(crate) fn tell_of_incidents(&mut self, incidents: &mut Incidents) -> bool {
+        let mut has_trouble = false;
+        for (id, update) in incidents.advance(self.now) {
+            let Some(incident) = incidents.view(id) else { continue };
+            incidents.mark_told(id, self.now);
+            has_trouble |= update != IncidentUpdate::Over;
+            if self.is_live {
+                self.notify(&mut situation_of(incident, update));
+            }
+        }
+        has_trouble
+    }
+
+    /// Sends the hand-over, if the input is the turn of a schedule that asks for it.
+    pub(super) fn send_brief_if_due(&mut self, input: &Input, sighting: &Sighting) {
+        let schedule = self.definitions.schedules.get(&input.subject);
+        let Some(schedule) = schedule.filter(|it| it.brief && input.label == labels::SCHEDULE)
+        else {
+            return;
+        };
+        let since = self.now.millis().saturating_sub_unsigned(schedule.every.0.as_millis() as u64);
+        let mut situation = Situation::default();
+        situation.input =
+            Observation::of(input, sighting.decision.id.clone(), sighting.time, sighting.severity);
+        situation.decision = sighting.decision.clone();
+        let work = Work::Brief(Timestamp::from_millis(since));
+        self.enqueue(Effect::new(
+            self.definitions.act.notify.clone(),
+            work,
+            situation,
+            Chain::default(),
+        ));
+    }
+
     /// Tells people of something that deja itself has to say about a situation.
     pub(super) fn announce(&mut self, situation: &Situation, news: String) {
         let mut situation = situation.clone();
+        situation.update = None;
         situation.input.headline = format!("{news}: {}", situation.input.headline);
         self.notify(&mut situation);
-    }
-
-    /// A request for approval never waits in a digest, where it might not be quoted.
-    pub(super) fn request_approval(
-        &mut self,
-        id: u64,
-        action: &str,
-        args: &Attrs,
-        situation: &Situation,
-    ) {
-        let (channel, mut situation) = (self.definitions.act.notify.clone(), situation.clone());
-        let call = args
-            .pairs()
-            .fold(action.to_owned(), |call, (key, value)| format!("{call} {key}={value:?}"));
-        situation.input.headline = format!(
-            "{call} waits for approval (`deja approve {id}`): {}",
-            situation.input.headline
-        );
-        if !channel.is_empty() {
-            self.enqueue(Effect::new(
-                channel,
-                Work::Notify { total: 1, others: Vec::new() },
-                situation,
-                Chain::default(),
-            ));
-        }
     }
 
     pub(super) fn notify(&mut self, situation: &mut Situation) {
@@ -108,13 +122,16 @@ impl Act {
 
         let calm = now.after(limits.storm_window.0);
         if let Some((id, opened)) = storm.digest {
+            let headline = match situation.update.zip(situation.incident.as_ref()) {
+                Some((update, incident)) => format!("{} ({})", incident.title, update.as_str()),
+                None => situation.input.headline.clone(),
+            };
             self.outbox.effects.edit(id, |digest| {
                 digest.not_before = calm.min(opened.after(LONGEST_DIGEST));
                 if let Work::Notify { total, others } = &mut digest.work {
                     *total += 1;
                     others.extend(
-                        (others.len() < QUOTED)
-                            .then(|| clip(&situation.input.headline, QUOTED_BYTES).to_owned()),
+                        (others.len() < QUOTED).then(|| clip(&headline, QUOTED_BYTES).to_owned()),
                     );
                 }
             });
@@ -126,4 +143,34 @@ impl Act {
         }
         self.storms.0.put(key, storm);
     }
+}
+
+/// An update that no input brought, as if the incident's main event had.
+fn situation_of(incident: Incident, update: IncidentUpdate) -> Situation {
+    let main = incident.main_event().cloned().unwrap_or_default();
+    let is_urgent = incident.severity == Severity::Critical && update != IncidentUpdate::Over;
+    filled!(Situation {
+        input: filled!(Observation {
+            id: main.event.clone(),
+            time: main.time,
+            source: main.source,
+            subject: main.subject,
+            scope: incident.scope.clone(),
+            headline: main.text.clone(),
+            text: main.text,
+            severity: incident.severity,
+        }),
+        decision: filled!(Decision {
+            id: main.event,
+            verdict: Some(Verdict::Repeat),
+            memory: Some(main.memory),
+            count: Some(main.count),
+            action: if is_urgent { Action::Escalate } else { Action::Surface },
+            incident: Some(incident.id),
+            fix: incident.fix.clone().map(|fix| Some(fix.into())),
+            notify: true,
+        }),
+        update: Some(update),
+        incident: Some(incident.into()),
+    })
 }

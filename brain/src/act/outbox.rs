@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use deja_model::{Activity, Name, Timestamp};
+use deja_model::{CallState, Name, Timestamp};
 use foldhash::{HashMap, HashSet};
 
 use super::Act;
@@ -27,6 +27,10 @@ pub(super) const OUTBOX_FULL: &str = "too many effects were waiting already";
 pub(super) struct Outbox {
     pub(super) effects: Table<Effect>,
     pub(super) dead: Table<Effect>,
+    /// The latest calls that no longer wait for approval.
+    pub(super) decided: Table<Effect>,
+    /// When an approval could next expire.
+    pub(super) next_expiry: Option<Timestamp>,
     pub(super) running: HashSet<u64>,
     /// When each action with a rate limit may next start.
     next_start: BTreeMap<Name, Timestamp>,
@@ -36,13 +40,11 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub(super) fn load(records: &Records, max_bytes: usize) -> serde_json::Result<Self> {
-        let (effects, dead) = (
-            Table::load(records, RecordKind::Outbox, max_bytes)?,
-            Table::load(records, RecordKind::DeadLetter, max_bytes / 4)?,
-        );
         Ok(Self {
-            effects,
-            dead,
+            effects: Table::load(records, RecordKind::Outbox, max_bytes - max_bytes / 8)?,
+            dead: Table::load(records, RecordKind::DeadLetter, max_bytes / 4)?,
+            decided: Table::load(records, RecordKind::Decided, max_bytes / 8)?,
+            next_expiry: Some(Timestamp::default()),
             running: HashSet::default(),
             next_start: BTreeMap::new(),
             next_due: Some(Timestamp::default()),
@@ -50,12 +52,13 @@ impl Outbox {
     }
 
     pub(super) fn next_due(&self) -> Option<Timestamp> {
-        self.next_due
+        self.next_due.into_iter().chain(self.next_expiry).min()
     }
 
     /// Something has changed, so the next look must be a real one.
     pub(super) fn mark_changed(&mut self) {
         self.next_due = Some(Timestamp::default());
+        self.next_expiry = self.next_due;
     }
 
     pub(super) fn remove(&mut self, id: u64) -> Option<Effect> {
@@ -64,22 +67,10 @@ impl Outbox {
         self.effects.remove(id)
     }
 
-    pub(super) fn activity(&self) -> Activity {
-        let mut activity = Activity::default();
-        activity.approvals = self
-            .effects
-            .iter()
-            .filter(|(_, effect)| effect.awaits_approval)
-            .map(|(id, effect)| effect.view(id))
-            .collect();
-        activity.dead_letters = self.dead.iter().map(|(id, effect)| effect.view(id)).collect();
-        activity.outbox = self.effects.len() - activity.approvals.len();
-        activity
-    }
-
     pub(super) fn flush(&mut self, writes: &mut Writes) {
         writes.0.append(&mut self.effects.writes.0);
         writes.0.append(&mut self.dead.writes.0);
+        writes.0.append(&mut self.decided.writes.0);
     }
 }
 
@@ -149,11 +140,11 @@ impl Act {
             }
         }
         outbox.running.extend(&started);
-        started.into_iter().filter_map(|id| self.dispatch(id)).collect()
+        let dispatch = |id| Some(self.dispatch_of(id, self.outbox.effects.get(id)?));
+        started.into_iter().filter_map(dispatch).collect()
     }
 
-    fn dispatch(&self, id: u64) -> Option<Dispatch> {
-        let effect = self.outbox.effects.get(id)?;
+    pub(super) fn dispatch_of(&self, id: u64, effect: &Effect) -> Dispatch {
         let mut situation = effect.situation.clone();
         situation.goal =
             effect.chain.goal.and_then(|goal| self.goals.get(goal)).map(|goal| goal.view.clone());
@@ -166,13 +157,14 @@ impl Act {
                 situation.goal.iter_mut().for_each(|goal| goal.recalled.clear());
             }
         }
-        Some(Dispatch {
+        Dispatch {
             id,
             key: effect.key(),
             target: effect.target.clone(),
             work: effect.work.clone(),
             situation,
-        })
+            thread: None,
+        }
     }
 
     /// Takes in what came of an attempt.
@@ -209,9 +201,12 @@ impl Act {
             }
             Err(Failure::Passing(problem, _) | Failure::Final(problem)) => problem,
             Ok(Attempted::Ran(ok, output)) => {
-                self.take_result(&effect, ok, &output);
+                let state = if ok { CallState::Succeeded } else { CallState::Failed };
+                self.conclude(id, state, &output);
+                self.take_result(&effect, state, &output);
                 return count("delivered");
             }
+            Ok(Attempted::Posted(..)) => return count("delivered"),
             Ok(Attempted::Answered(answer)) => {
                 match self.take_answer(attention, &effect, *answer) {
                     Ok(()) => return count("delivered"),
@@ -222,22 +217,9 @@ impl Act {
         count("failed");
         match effect.work {
             Work::Ask => self.take_default(attention, &effect, &problem),
-            _ => self.take_result(&effect, false, &problem),
+            _ => self.take_result(&effect, CallState::Failed, &problem),
         }
+        self.conclude(id, CallState::Failed, &problem);
         self.add_dead_letter(id, effect, problem);
-    }
-
-    /// Lets an action that waits for approval go ahead, or refuses it. Says whether one waited.
-    pub(crate) fn approve(&mut self, id: u64, is_approved: bool) -> bool {
-        if !self.outbox.effects.get(id).is_some_and(|effect| effect.awaits_approval) {
-            return false;
-        }
-        if is_approved {
-            self.outbox.effects.edit(id, |effect| effect.awaits_approval = false);
-            self.outbox.mark_changed();
-        } else if let Some(effect) = self.outbox.remove(id) {
-            self.take_result(&effect, false, "a person rejected it");
-        }
-        true
     }
 }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::Definitions;
+use crate::incidents::{Incidents, Membership};
 
 const MAX_RULES: usize = 1000;
 /// The parser recurses, so a condition's size bounds its depth.
@@ -23,6 +24,7 @@ pub(super) struct Facts<'a> {
     pub(super) result: Option<&'a Step>,
     /// Whether deja sent the input itself.
     pub(super) is_own: bool,
+    pub(super) incident: Option<(&'a Incidents, Membership)>,
 }
 
 fn text(value: &str) -> Value {
@@ -77,6 +79,13 @@ const VARIABLES: &[Variable] = &[
     ("count", |facts| Value::Int(facts.sighting.decision.count.unwrap_or(0).cast_signed())),
     ("rate", |facts| Value::Float(facts.sighting.per_minute.into())),
     ("recalled", |facts| serialised(&facts.sighting.decision.recalled)),
+    ("incident", |facts| {
+        let view = facts.incident.and_then(|(incidents, own)| incidents.view(own.id));
+        if view.is_some() { serialised(&view) } else { Value::Null }
+    }),
+    ("update", |facts| {
+        text(facts.incident.and_then(|(_, own)| own.update).map_or("", |it| it.as_str()))
+    }),
     ("result", |facts| serialised(&facts.result.cloned().unwrap_or_default())),
 ];
 
@@ -254,6 +263,7 @@ fn compile_condition(source: &str) -> Result<(Program, Vec<usize>), String> {
             sighting: &Sighting::default(),
             result: None,
             is_own: false,
+            incident: None,
         },
     );
     VARIABLES
@@ -287,7 +297,13 @@ mod tests {
             (r#"attrs.missing == "x""#, false),
             (r#"attrs.missing == "x" || count == 0"#, true),
         ] {
-            let facts = Facts { input: &input, sighting: &sighting, result: None, is_own: false };
+            let facts = Facts {
+                input: &input,
+                sighting: &sighting,
+                result: None,
+                is_own: false,
+                incident: None,
+            };
             assert_eq!(
                 parse(condition).unwrap().first_match(&facts).is_some(),
                 holds,

@@ -35,6 +35,8 @@ pub struct ActSettings {
     pub max_steps: usize,
     /// How long a goal may take.
     pub max_time: Period,
+    /// How long an action waits for approval before it expires.
+    pub approval_life: Period,
     /// The tokens that a model may spend on one goal.
     pub max_tokens: u64,
     /// How often in a minute one rule or agent may act on one memory before it is stopped.
@@ -56,6 +58,7 @@ impl Default for ActSettings {
             storm_window: Period::minutes(1),
             max_steps: 20,
             max_time: Period::minutes(60),
+            approval_life: Period::minutes(240),
             max_tokens: 100_000,
             runaway_limit: 60,
         }
@@ -70,7 +73,7 @@ impl ActSettings {
     }
 }
 
-/// Something that deja can do. Exactly one of `command`, `webhook` and `publish` is given.
+/// Something that deja can do. Exactly one of `command`, `webhook`, `slack_channel` and `publish` is given.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -81,6 +84,10 @@ pub struct ActionSettings {
     pub webhook: String,
     /// A NATS subject to publish on.
     pub publish: String,
+    /// The Slack channel that a bot posts notifications to. `webhook`, if given, is then the address of Slack's API.
+    pub slack_channel: String,
+    /// The file that holds that bot's token.
+    pub slack_token_file: PathBuf,
     /// The body: `plain`, `slack`, or a template of one's own.
     pub template: String,
     /// Further headers of a webhook.
@@ -105,6 +112,8 @@ impl Default for ActionSettings {
             command: Vec::new(),
             webhook: String::new(),
             publish: String::new(),
+            slack_channel: String::new(),
+            slack_token_file: PathBuf::new(),
             template: "plain".to_owned(),
             headers: BTreeMap::new(),
             description: String::new(),
@@ -181,6 +190,8 @@ pub struct ScheduleSettings {
     pub scope: Name,
     /// The agent that it wakes; `act.agent` if empty.
     pub agent: Name,
+    /// Whether `act.notify` is sent the hand-over for the time since the last one.
+    pub brief: bool,
 }
 
 /// All that the act phase is configured with.
@@ -221,12 +232,12 @@ impl Definitions {
         for (name, action) in &self.actions {
             if given(&[
                 action.command.is_empty(),
-                action.webhook.is_empty(),
+                action.webhook.is_empty() && action.slack_channel.is_empty(),
                 action.publish.is_empty(),
             ]) != 1
             {
                 return Err(format!(
-                    "actions.{name} needs exactly one of command, webhook and publish"
+                    "actions.{name} needs exactly one of command, webhook, slack_channel and publish"
                 ));
             }
         }
@@ -245,6 +256,8 @@ impl Definitions {
         for (name, schedule) in &self.schedules {
             if schedule.every < Period::seconds(1) {
                 return Err(format!("schedules.{name}.every must be at least \"1s\""));
+            } else if schedule.brief && self.act.notify.is_empty() {
+                return Err(format!("schedules.{name}.brief needs act.notify"));
             } else if !schedule.agent.is_empty() {
                 self.require_agent(&schedule.agent)
                     .map_err(at(format!("schedules.{name}.agent")))?;

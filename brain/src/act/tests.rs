@@ -27,11 +27,19 @@ fn see(act: &mut Act, input: &Input, own: Option<u64>) {
         memory: Some(MemoryId(1)),
         action: Action::Surface
     });
+    let records = Records(Vec::new());
+    let mut incidents = Incidents::load(BrainSettings::default(), &records, 1 << 20, None).unwrap();
+    let context = Context {
+        attention: &mut attention(),
+        incidents: &mut incidents,
+        incident: None,
+        was_in_mind: false,
+        own,
+    };
     act.react(
-        &mut attention(),
         input,
         Sighting { decision, time: act.now, now: act.now, ..Sighting::default() },
-        own,
+        context,
     );
 }
 

@@ -31,7 +31,9 @@ impl Cycle {
         if !self.is_live() || self.parts.intake.is_closed() {
             return Ok(Progress::None);
         }
-        for dispatch in self.act.dispatches() {
+        for mut dispatch in self.act.dispatches() {
+            dispatch.thread =
+                dispatch.situation.decision.incident.and_then(|id| self.incidents.thread(id));
             self.parts.intake.note(Stage::Act);
             (self.parts.dispatch)(dispatch);
         }
@@ -51,6 +53,7 @@ impl Cycle {
         }
         let mut writes = Writes::default();
         self.attention.flush(&mut writes);
+        self.incidents.flush(&mut writes);
         self.act.flush(&mut writes);
         let daemon = &self.parts.daemon;
         self.pending.start_commit(daemon.call(|to| DaemonMessage::Stage(writes.0, to)).await?);

@@ -7,10 +7,11 @@ use super::{Cycle, IDLE_AFTER};
 use crate::Stage;
 
 impl Cycle {
-    /// Hands what has left working memory to the memory, which does the upkeep that is due.
-    pub(super) async fn consolidate(&mut self, is_idle: bool) -> Result<(), Gone> {
+    /// Hands the incidents that are over to the memory, which also does the upkeep that is due.
+    pub(super) async fn consolidate(&mut self) -> Result<(), Gone> {
         let now = self.parts.clock.now();
-        let episodes = self.attention.consolidate(self.act.now, is_idle);
+        self.attention.expire(self.act.now);
+        let episodes = self.incidents.take_episodes(self.act.now);
         if !episodes.is_empty() {
             self.parts.intake.note(Stage::Consolidate);
         }
@@ -22,7 +23,7 @@ impl Cycle {
         let is_idle = self.pending.is_empty() && self.is_live();
         if is_idle && self.idle_at <= Instant::now() {
             self.idle_at = Instant::now() + IDLE_AFTER;
-            self.consolidate(true).await?;
+            self.consolidate().await?;
             return self.commit().await.map(drop);
         } else if is_idle {
             let upkeep = self.parts.daemon.call(DaemonMessage::Idle).await?;

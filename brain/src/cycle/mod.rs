@@ -10,14 +10,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deja_memory::{DaemonMessage, Gone, Observe, Observed, Pause, Perception, timed};
-use deja_model::Outcome;
+use deja_model::{Intent, Outcome};
 use deja_store::Snapshot;
 use ractor::ActorProcessingErr;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-use crate::act::Act;
+use crate::act::{Act, Context};
 use crate::attention::Attention;
+use crate::incidents::Incidents;
 use crate::pending::{JobId, PendingBatches};
 use crate::records::Records;
 use crate::requests::{HeldReply, ReplyTo};
@@ -47,6 +48,7 @@ pub struct Cycle {
     parts: BrainParts,
     pending: OwnedMutexGuard<PendingBatches>,
     attention: Attention,
+    incidents: Incidents,
     act: Act,
     /// Answers, and requests for a snapshot, that wait for the next commit.
     replies: Vec<HeldReply>,
@@ -62,7 +64,10 @@ impl Cycle {
         // Read first: whatever arrived before the close is then surely taken in this time.
         let is_closing = self.parts.intake.is_closed();
         let now = self.parts.clock.now().filter(|_| self.is_live());
-        now.inspect(|&now| self.act.advance(&mut self.attention, now));
+        if let Some(now) = now {
+            self.act.advance(&mut self.attention, now);
+            self.act.tell_of_incidents(&mut self.incidents);
+        }
 
         let mut progress = self.admit().await?;
         for job in self.pending.ready(self.parts.is_read_only) {
@@ -100,7 +105,7 @@ impl Cycle {
             self.pending.set_current(None);
             match pause {
                 Some(Pause::Context) => {}
-                Some(Pause::Tick) => self.consolidate(false).await?,
+                Some(Pause::Tick) => self.consolidate().await?,
                 Some(Pause::Commit) => self.make_durable().await?,
                 Some(Pause::Vector) => return Ok(progress),
                 None => break,
@@ -142,22 +147,30 @@ impl Cycle {
 
     /// Takes the job's next input into working memory, and decides what to do about it.
     fn act_on(&mut self, id: JobId, perception: Perception) {
-        let Self { pending, attention, act, .. } = self;
+        let Self { pending, attention, incidents, act, .. } = self;
         let job = &mut pending[id];
         let index = job.next_slice(1).start;
         let input = &job.batch.inputs()[index];
         let own = job.next_own();
         let outcome = match perception {
-            Perception::Seen(sighting) => {
-                act.follow_input_clock(sighting.now);
+            Perception::Seen(mut sighting) => {
+                let was_told = act.follow_input_clock(incidents, sighting.now);
                 let was_in_mind = attention.take_in(input, &sighting, act.now);
-                let mut decision = act.decide(attention, input, sighting, was_in_mind, own);
+                let incident = incidents.take_in(input, &mut sighting, act.now);
+                let context = Context { attention, incidents, incident, was_in_mind, own };
+                let mut decision = act.decide(input, sighting, context);
+                decision.notify |= was_told;
                 if let Some(place) = job.batch.published_at(index) {
                     act.published.keep_or_restore(place, &mut decision);
                 }
                 return job.push(Outcome::Decided(decision));
             }
-            Perception::Accepted(receipt) => Outcome::Accepted(receipt),
+            Perception::Accepted(receipt, heard) => {
+                if let (Intent::Feedback(feedback), None) = (&input.intent, &input.author) {
+                    incidents.hear(feedback, &heard, input.time.unwrap_or(act.now));
+                }
+                Outcome::Accepted(receipt)
+            }
             Perception::Refused(reason) => Outcome::Refused(reason),
         };
         own.inspect(|&id| act.discard_own(id));
@@ -169,10 +182,12 @@ impl Cycle {
         let recovered = parts.daemon.call(DaemonMessage::Recover).await?;
         let records = Records(recovered.records);
         let now = parts.clock.now().unwrap_or(recovered.now);
-        let half = recovered.max_bytes / 2;
-        let attention = Attention::load(parts.settings.clone(), &records, half)?;
+        let third = recovered.max_bytes / 3;
+        let attention = Attention::load(parts.settings.clone(), &records, third)?;
         let is_live = matches!(parts.clock, TimeSource::Wall(_));
-        let act = Act::load(&parts.config, &records, half, now, is_live)?;
+        let incidents =
+            Incidents::load(parts.settings.clone(), &records, third, is_live.then_some(now))?;
+        let act = Act::load(&parts.config, &records, third, now, is_live)?;
 
         let mut pending = Arc::clone(&parts.intake.0.pending).lock_owned().await;
         pending.recover(recovered.committed);
@@ -181,6 +196,7 @@ impl Cycle {
             parts,
             pending,
             attention,
+            incidents,
             act,
             replies: Vec::new(),
             snapshots: Vec::new(),

@@ -4,6 +4,7 @@ use deja_memory::{DaemonMessage, Gone};
 use tokio::time::Instant;
 
 use super::{Cycle, IDLE_AFTER, Progress};
+use crate::Attempted;
 use crate::protocol::{Change, ChangeReply, Read, ReadReply};
 use crate::requests::Request;
 
@@ -41,6 +42,7 @@ impl Cycle {
             Request::MemoryChange(change, to) => {
                 let (reply, erased) = daemon.call(|to| DaemonMessage::Change(change, to)).await?;
                 if !erased.is_empty() {
+                    self.incidents.erase(&erased);
                     self.act.erase(&mut self.attention, &erased);
                     self.parts.intake.feed().clear();
                 }
@@ -55,12 +57,14 @@ impl Cycle {
 
     fn read(&self, read: Read) -> ReadReply {
         use ReadReply as Reply;
-        let Self { attention, act, .. } = self;
+        let Self { attention, incidents, act, .. } = self;
         match read {
             Read::WorkingMemory { scope } => Reply::WorkingMemory(
                 attention.get(&scope).map(|it| it.by_salience(act.now)).unwrap_or_default(),
             ),
             Read::WorkingMemorySize => Reply::WorkingMemorySize(attention.size()),
+            Read::Incidents { query } => Reply::Incidents(incidents.list(&query)),
+            Read::OpenIncidents => Reply::OpenIncidents(incidents.open_count()),
             Read::Activity => Reply::Activity(act.activity()),
             // Unlike `panic!`, this prints nothing.
             #[cfg(feature = "simulation")]
@@ -70,13 +74,18 @@ impl Cycle {
 
     fn change(&mut self, change: Change) -> ChangeReply {
         use ChangeReply as Reply;
-        let Self { attention, act, .. } = self;
+        let Self { attention, incidents, act, .. } = self;
         match change {
             Change::Settle { id, result } => {
+                if let Ok(Attempted::Posted(incident, thread)) = &result {
+                    incidents.set_thread(*incident, thread.clone());
+                }
                 act.settle(attention, id, result);
                 Reply::Settle(())
             }
-            Change::Approve { id, is_approved } => Reply::Approve(act.approve(id, is_approved)),
+            Change::Approve { id, is_approved, revision } => {
+                Reply::Approve(act.approve(id, is_approved, revision.as_deref()))
+            }
             Change::ClearDeadLetter { id, retry } => {
                 Reply::ClearDeadLetter(act.clear_dead_letter(id, retry))
             }
@@ -87,8 +96,12 @@ impl Cycle {
                 attention.forget(|held| held == memory);
                 Reply::Release(())
             }
+            Change::EditIncident { id, edit } => {
+                Reply::EditIncident(incidents.edit(id, edit, act.now))
+            }
             Change::NumberFrom { id } => {
                 act.number_from(id);
+                incidents.number_from(id);
                 Reply::NumberFrom(())
             }
         }

@@ -43,6 +43,7 @@ pub(crate) struct Entry {
     /// Every source and subject that is recorded of it, once it has been repeated.
     pub(crate) origins: Box<[Origin]>,
     pub(crate) kind: Kind,
+    pub(crate) severity: Severity,
     pub(crate) class: Class,
     pub(crate) standing: Standing,
     /// Whether it only repeats other memories. A goal's episode says something of its own.
@@ -145,6 +146,7 @@ impl Entry {
         let speaker = body.text.split_once(": ").map(|(name, _)| name).filter(is_speaker);
         self.speaker = speaker.and_then(term_of).map_or(0, |term| term as u32);
         self.asks = body.text.bytes().rev().take(60).any(|byte| byte == b'?');
+        self.severity = body.severity;
         self.scope = ScopeId::of(&body.scope);
         self.source = name_hash(&body.source);
         self.subject = name_hash(&body.subject);

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use deja_model::{Decision, Input, Intent, Position, Receipt, Severity, StreamId, Timestamp};
+use deja_model::{
+    Decision, Input, Intent, MemoryId, Position, Receipt, Severity, StreamId, Timestamp,
+};
 
 use crate::novelty::{self, Shape, Value, exception_in};
 use crate::provenance::{Origin, labels_of};
@@ -133,9 +135,22 @@ pub enum Perception {
     /// It was an event, fact or query.
     Seen(Sighting),
     /// It was feedback.
-    Accepted(Receipt),
+    Accepted(Receipt, Heard),
     /// It changed nothing, for this reason.
     Refused(String),
+}
+
+/// What feedback said, with its references resolved.
+#[derive(Debug, Clone, Default)]
+pub struct Heard {
+    /// The memory of the event that it is about.
+    pub about: Option<MemoryId>,
+    /// The memories that helped.
+    pub helped: Vec<MemoryId>,
+    /// Those that misled.
+    pub misled: Vec<MemoryId>,
+    /// Those whose verdicts are taken back.
+    pub withdrawn: Vec<MemoryId>,
 }
 
 /// A decision that still lacks its action, with what choosing one takes.
@@ -158,6 +173,20 @@ pub struct Sighting {
     pub is_muted: bool,
     /// Whether it says that something is over.
     pub is_resolution: bool,
+    /// The memories of the alerts that it ends.
+    pub resolved: Vec<MemoryId>,
+    /// A hash of an alert's labels; zero for any other event.
+    pub labels: u32,
+    /// A hash of the codes, peers and paths that say which problem it is; zero if it has none.
+    pub problem: u32,
+    /// Whether it has a level or a time, as a program's output has.
+    pub is_logged: bool,
+    /// Whether it starts with a time, as a line of a log does and an alert does not.
+    pub has_clock: bool,
+    /// Whether a percentage in it has left its usual range, and is nearly 100.
+    pub is_running_out: bool,
+    /// For a repeat, when the one before it happened.
+    pub previous: Option<Timestamp>,
     /// Whether it is a query's, and shows only what is durable already.
     pub is_durable: bool,
     /// When its source was first heard from, if that is known.

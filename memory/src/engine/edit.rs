@@ -41,6 +41,8 @@ pub enum Edit {
     Split(MemoryId, String),
     /// Decides on a draft, a proposal or an outdated fact, or archives a memory.
     Review(MemoryId, Ruling),
+    /// The same, unless the memory has changed since it had this revision.
+    ReviewAsShown(MemoryId, Ruling, String),
     /// Makes the first fact history, with the second in its place.
     Replace(MemoryId, MemoryId),
     /// Asks a person to forget a memory.
@@ -49,6 +51,8 @@ pub enum Edit {
     Retract(MemoryId, Name),
     /// Enters a pair of words into the lexicon.
     Alias(Alias),
+    /// Takes a pair out of the lexicon, whether it was entered, barred or learned.
+    RemoveAlias(Alias),
     /// Returns every learned weight to its prior, and empties the learned part of the lexicon.
     ResetLearning,
 }
@@ -65,10 +69,11 @@ impl Edit {
             | Self::Note(memory, ..)
             | Self::Split(memory, _)
             | Self::Review(memory, _)
+            | Self::ReviewAsShown(memory, ..)
             | Self::Replace(memory, _)
             | Self::Propose(memory, _)
             | Self::Retract(memory, _) => Some(memory),
-            Self::Alias(_) | Self::ResetLearning => None,
+            Self::Alias(_) | Self::RemoveAlias(_) | Self::ResetLearning => None,
         }
     }
 }
@@ -79,6 +84,9 @@ pub enum Rejection {
     /// No such memory is held.
     #[error("there is no memory {0}; `deja why {0}` says what became of it")]
     NotFound(MemoryId),
+    /// Something else that it names is not there.
+    #[error("{0}")]
+    Missing(String),
     /// It is not allowed.
     #[error("{0}")]
     Refused(String),
@@ -125,6 +133,11 @@ impl Memory {
             }
             Edit::Split(id, example) => self.split(slot_of(id)?, &example)?,
             Edit::Review(id, ruling) => self.rule(slot_of(id)?, ruling)?,
+            Edit::ReviewAsShown(id, ruling, revision) => {
+                let slot = slot_of(id)?;
+                self.check_revision(slot, &revision)?;
+                self.rule(slot, ruling)?;
+            }
             Edit::Propose(id, proposal) => {
                 within("the reason", &proposal.reason, limits::CAPTION_BYTES)?;
                 self.propose(slot_of(id)?, proposal)?;
@@ -133,6 +146,9 @@ impl Memory {
             Edit::Retract(id, by) => self.retract(slot_of(id)?, &by)?,
             Edit::Alias(alias) => {
                 self.lexicon.set(&mut self.store, alias).map_err(EditError::Refused)?
+            }
+            Edit::RemoveAlias(alias) => {
+                self.lexicon.unset(&mut self.store, &alias).map_err(EditError::Refused)?
             }
             Edit::ResetLearning => self.reset_learning(),
         }
@@ -206,6 +222,8 @@ impl Memory {
         })?;
         self.catalog.backlog.push_back(id);
         self.drop_guesses(slot)?;
+        self.erased.changed.insert(id);
+        self.erased.rewritten.insert(id);
         self.note_erasure();
         Ok(self.approve(slot, Standing::Approved)?)
     }

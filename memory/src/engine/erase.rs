@@ -1,5 +1,7 @@
 //! Forgetting on request, down to the bytes on disk.
 
+use std::sync::Arc;
+
 use deja_model::{Change, Filter, Input, Kind, MemoryId, Name, Timestamp};
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
@@ -31,6 +33,10 @@ pub struct Erased {
     pub memories: HashSet<MemoryId>,
     /// Those that are still held, but no longer say all that they did.
     pub changed: HashSet<MemoryId>,
+    /// Those among them that a person reworded.
+    pub rewritten: HashSet<MemoryId>,
+    /// Notes that were changed: the memory, the old text, and the new one unless it was removed.
+    pub notes: Vec<(MemoryId, Arc<str>, Option<Arc<str>>)>,
     /// Which of their inputs were deleted.
     pub inputs: Vec<Filter>,
     /// Scopes of which nothing is to remain; `None` stands for all.
@@ -38,6 +44,11 @@ pub struct Erased {
 }
 
 impl Erased {
+    /// Whether nothing of this scope is to remain.
+    pub fn has_scope(&self, scope: &Name) -> bool {
+        self.scopes.iter().any(|erased| erased.as_ref().is_none_or(|erased| erased == scope))
+    }
+
     /// Whether nothing was.
     pub fn is_empty(&self) -> bool {
         self.memories.is_empty() && self.changed.is_empty() && self.scopes.is_empty()

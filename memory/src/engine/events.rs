@@ -177,7 +177,7 @@ impl Memory {
         &mut self,
         incoming: &Incoming,
         own: Slot,
-    ) -> Result<(), StoreError> {
+    ) -> Result<Vec<MemoryId>, StoreError> {
         let alerts = match &incoming.input.resolves {
             Some(reference) => self.named_alerts(reference, &incoming.input.scope),
             None => Vec::from_iter([Some("firing"), None].into_iter().find_map(|status| {
@@ -193,12 +193,12 @@ impl Memory {
             state.provenance.parts_mut().iter_mut().for_each(|part| part.is_open &= state.is_open);
             std::mem::take(&mut state.relied_on)
         })?;
-        for alert in alerts {
+        for &alert in &alerts {
             self.catalog
                 .edit(&self.store, alert, |state| used.iter().for_each(|&id| state.rely_on(id)))?;
             self.resolve_alert(alert, incoming)?;
         }
-        Ok(())
+        Ok(alerts.into_iter().map(|alert| self.catalog[alert].id).collect())
     }
 
     /// The memory that a reference names, and those of the same source that share its alias.

@@ -4,7 +4,7 @@ use deja_model::{
     Feedback, Input, Kind, LinkKind, MemoryId, Name, Receipt, Reference, Timestamp, stable_hash,
 };
 
-use super::{Halt, Incoming, Perception};
+use super::{Halt, Heard, Incoming, Perception};
 use crate::catalog::{ScopeId, Slot};
 use crate::evaluator::{Asked, Credit, Lesson};
 use crate::index::Bag;
@@ -169,8 +169,14 @@ impl Memory {
         }
         metrics::counter!("deja_feedback_total").increment(1);
         metrics::counter!("deja_feedback_unknown_total").increment(receipt.unknown.len() as u64);
+        let id_of = |named: &Named| {
+            if let &Named::Held(slot) = named { Some(self.catalog[slot].id) } else { None }
+        };
+        let [helped, misled, withdrawn] = [&feedback.helped, &feedback.misled, &feedback.withdrawn]
+            .map(|list| list.iter().filter_map(|it| id_of(&self.find(it, &input.scope))).collect());
+        let heard = Heard { about: id_of(&about), helped, misled, withdrawn };
         self.hold_budget()?;
-        Ok(Perception::Accepted(receipt))
+        Ok(Perception::Accepted(receipt, heard))
     }
 
     /// Takes back the sender's earlier verdicts that this feedback withdraws or contradicts.

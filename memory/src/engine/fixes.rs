@@ -298,6 +298,7 @@ impl Memory {
         }
         self.delete_derived(&[id])?;
         self.erased.changed.insert(id);
+        self.erased.notes.push((id, old, text.map(Arc::from)));
         self.note_erasure();
         Ok(())
     }

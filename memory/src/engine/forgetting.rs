@@ -78,6 +78,7 @@ impl Memory {
         self.evaluator.ghosts.add(Ghost {
             id,
             origin: stable_hash([&*body.origin]),
+            kind: Some(body.kind),
             source,
             active,
             traits,

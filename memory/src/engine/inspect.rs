@@ -13,7 +13,7 @@ use crate::catalog::Slot;
 use crate::compaction::{Compaction, Pressure};
 use crate::fixes::Note;
 use crate::provenance::Part;
-use crate::recall::Signals;
+use crate::recall::{Mode, Signals};
 use crate::{Memory, StoreError};
 
 impl Memory {
@@ -66,6 +66,7 @@ impl Memory {
             pinned: state.pinned,
             gist: body.is_gist,
             muted_until: state.muted_until,
+            revision: card.revision,
             superseded_by: card.superseded_by,
             outdated_by: card.outdated_by,
             key: card.key,
@@ -164,8 +165,8 @@ impl Memory {
             source: source.name.clone(),
             header_fields: source.header.fields(),
             worth: source.worth,
-            event_ranking: ranking(&source.ranking[0]),
-            query_ranking: ranking(&source.ranking[1]),
+            event_ranking: ranking(&source.learned(Mode::Precedent)),
+            query_ranking: ranking(&source.learned(Mode::Question)),
         });
         let (hazard, mut sources) = (self.evaluator.hazard(), sources.collect::<Vec<_>>());
         sources.sort_by(|a, b| a.source.cmp(&b.source));

@@ -60,7 +60,7 @@ impl Memory {
             }
         }
         if let Some(source) = self.sources.edit(probe.source) {
-            source.ranking[probe.mode as usize] = Some(weights);
+            source.ranking[probe.mode as usize] = weights.to_vec();
         }
         Ok(())
     }

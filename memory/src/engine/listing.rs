@@ -3,17 +3,35 @@
 use std::sync::Arc;
 
 use deja_model::{
-    Card, Filter, Input, Kind, KnownFix, LinkKind, MemoryId, Name, Page, Precedent, ScopeView,
-    Standing, Timestamp, Trace, filled,
+    Card, Filter, Gone, Input, Kind, KnownFix, LinkKind, MemoryId, Name, Page, Precedent,
+    ScopeView, Severity, Standing, Timestamp, filled,
 };
 use serde::{Deserialize, Serialize};
 
 use super::Selection;
+use super::review::revision_of;
 use crate::catalog::{Class, Entry, ScopeId, Slot};
-use crate::novelty::{Histogram, marks_of};
+use crate::novelty::{Histogram, marks_of, message_of};
 use crate::recall::{Mode, Probe};
 use crate::record::State;
 use crate::{Memory, StoreError};
+
+const SUBJECTS_SHOWN: usize = 4;
+/// In a place in a list, a severity lies above these bits and a time within them.
+const TIME_BITS: u32 = 48;
+
+/// What comes first in a list.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// What was made last.
+    #[default]
+    Newest,
+    /// What was seen last.
+    Latest,
+    /// The most severe, and of those what was seen last.
+    Severity,
+}
 
 /// Which memories to list, and how.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -26,8 +44,10 @@ pub struct Listing {
     pub to_review: bool,
     /// Only those that are pinned.
     pub pinned: bool,
-    /// By when they were last seen, and not by when they were made.
-    pub is_by_activity: bool,
+    /// Only those that are at least this severe.
+    pub severity: Option<Severity>,
+    /// What comes first.
+    pub order: Order,
     /// The place of the last memory on the page before.
     pub after: Option<(i64, MemoryId)>,
     /// The most on a page.
@@ -45,13 +65,18 @@ impl Listing {
         format!("{time}_{id}")
     }
 
-    fn place_of(&self, last: Timestamp, id: MemoryId) -> (i64, MemoryId) {
-        (if self.is_by_activity { last.millis() } else { 0 }, id)
+    fn place_of(&self, severity: Severity, last: Timestamp, id: MemoryId) -> (i64, MemoryId) {
+        let rank = match self.order {
+            Order::Newest => 0,
+            Order::Latest => last.millis(),
+            Order::Severity => ((severity as i64) << TIME_BITS) + last.millis(),
+        };
+        (rank, id)
     }
 
     /// One page from those of several memories, whose ids do not collide.
     pub fn merge(&self, pages: Vec<Page>) -> Page {
-        let place = |card: &Card| self.place_of(card.last, card.id);
+        let place = |card: &Card| self.place_of(card.severity, card.last, card.id);
         // Past the end of one page there may be memories that were not sent.
         let end = pages.iter().filter_map(|page| Self::place(page.next.as_ref()?)).max();
         let cards = pages.into_iter().flat_map(|page| page.memories);
@@ -74,10 +99,11 @@ impl Memory {
             ..Probe::of(&input, Mode::Question, None, self.now(), MemoryId(u64::MAX))
         };
         let matches = probe.filtering();
-        let place = |entry: &Entry| listing.place_of(entry.last, entry.id);
+        let place = |entry: &Entry| listing.place_of(entry.severity, entry.last, entry.id);
         let is_wanted = |entry: &Entry| {
             (scope.is_none() || entry.scope == probe.scope)
                 && listing.kind.is_none_or(|kind| entry.kind == kind)
+                && listing.severity.is_none_or(|least| entry.severity >= least)
                 && (!listing.pinned || entry.class == Class::Pinned)
                 && (!listing.to_review || self.catalog.to_review.contains(&entry.id))
                 && matches(entry)
@@ -130,6 +156,7 @@ impl Memory {
         let open = self.catalog.open(&self.store, slot)?;
         let state = open.state.clone();
         let mut text = Arc::clone(&open.headline);
+        let revision = revision_of(&body, &state);
         let mut shown = body.to_input();
         let latest = state.provenance.latest(filter);
         if let Some(part) = latest {
@@ -149,10 +176,24 @@ impl Memory {
         let [replaced, outdated] = [true, false].map(|sure| self.catalog.predecessors(slot, sure));
         let review = state.review.clone().unwrap_or_default();
         let histogram = state.histogram.as_deref().copied();
+        let mut subjects: Vec<Name> = Vec::new();
+        for part in state.provenance.by_recency().into_iter().filter(|it| !it.subject.is_empty()) {
+            if subjects.len() < SUBJECTS_SHOWN && !subjects.contains(&part.subject) {
+                subjects.push(part.subject.clone());
+            }
+        }
+        let message = message_of(&text).trim();
+        let has_header = body.kind == Kind::Event && !message.is_empty();
         Ok(filled!(Card {
             id,
             kind: body.kind,
+            message: if has_header { message } else { &text }.into(),
             text,
+            subjects,
+            reason: state.news.map(|(reason, _)| reason),
+            reason_time: state.news.map(|(_, time)| time),
+            muted_until: state.muted_until,
+            revision,
             source: shown.source,
             subject: shown.subject,
             scope: body.scope,
@@ -239,14 +280,17 @@ impl Memory {
     }
 
     /// The latest memories to go, the newest first, with when and why.
-    pub(super) fn forgotten(&self, count: usize) -> Vec<(MemoryId, Trace)> {
-        self.evaluator
-            .ghosts
-            .all()
-            .iter()
-            .rev()
-            .take(count)
-            .map(|ghost| (ghost.id, ghost.end))
+    pub(super) fn forgotten(&self, count: usize) -> Vec<Gone> {
+        let latest = self.evaluator.ghosts.all().iter().rev().take(count);
+        latest
+            .map(|ghost| Gone {
+                memory: ghost.id,
+                kind: ghost.kind,
+                source: self.sources.get(ghost.source).map(|source| source.name.clone()),
+                time: ghost.end.time,
+                change: ghost.end.change,
+                why: ghost.end.change.to_string(),
+            })
             .collect()
     }
 }

@@ -47,17 +47,17 @@ use deja_embed::{Embedder, Priority, Vector, passages};
 use deja_model::{Input, MemoryId, Timestamp};
 use deja_store::{Disk, DiskBudget, Key, Keys, Store, StoreError, Table};
 
-pub use batch::{Batch, Logged, Observe, Observed, Pause, Perception, Sighting};
+pub use batch::{Batch, Heard, Logged, Observe, Observed, Pause, Perception, Sighting};
 pub use commit::{BrainRecords, Recovered};
 use edit::EditError;
 pub use edit::{Edit, Rejection};
 use erase::Scrub;
 pub use erase::{Erased, Selection};
 use feedback::Named;
-pub use listing::Listing;
+pub use listing::{Listing, Order};
 use observe::{Halt, Incoming};
 pub use profile::Profile;
-pub use summaries::{Episode, Occurrence};
+pub use summaries::Episode;
 pub use upkeep::Upkeep;
 
 use crate::catalog::{Catalog, Class, Slot};

@@ -7,9 +7,9 @@ use deja_model::{
 use foldhash::HashSet;
 
 use super::batch::Prepared;
-use super::{Batch, Observe, Observed, Pause, Perception, Sighting};
+use super::{Batch, Heard, Observe, Observed, Pause, Perception, Sighting};
 use crate::catalog::{Slot, media};
-use crate::novelty::{Shape, Value};
+use crate::novelty::{Mark, Shape, Value};
 use crate::provenance::Origin;
 use crate::recall::Cue;
 use crate::seen::{Identity, name_hash};
@@ -135,7 +135,9 @@ impl Memory {
         let delivered = self.seen.redelivery(incoming.identity);
         match &incoming.input.intent {
             Intent::Query(query) => self.answer(incoming, query),
-            Intent::Feedback(_) if is_redelivery => Ok(Perception::Accepted(Receipt::default())),
+            Intent::Feedback(_) if is_redelivery => {
+                Ok(Perception::Accepted(Receipt::default(), Heard::default()))
+            }
             Intent::Feedback(feedback) => self.take_feedback(incoming, feedback),
             _ if is_redelivery || delivered.is_some() => {
                 self.answer_redelivery(incoming, delivered)
@@ -165,6 +167,10 @@ impl Memory {
             time: incoming.time,
             now: self.now(),
             severity: incoming.shape.severity,
+            labels: incoming.labels,
+            problem: Mark::problem_of(incoming.values.iter().filter_map(Value::mark)),
+            is_logged: incoming.shape.is_logged,
+            has_clock: incoming.shape.has_clock,
             source_since: self.sources.get(incoming.identity.source).map(|source| source.since),
             memory_age: self.moment().age.since(Default::default()),
             ..Sighting::default()
@@ -189,7 +195,7 @@ impl Memory {
             .cause
             .map_or(Ok(()), |cause| self.link_cause(cause, incoming.input, slot))?;
         if sighting.is_resolution {
-            self.take_resolution(incoming, slot)?;
+            sighting.resolved = self.take_resolution(incoming, slot)?;
         }
         let may_attach = incoming.input.author.is_none() || self.is_draft(slot);
         for attachment in incoming.input.media.iter().filter(|_| may_attach) {

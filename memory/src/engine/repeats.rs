@@ -9,7 +9,7 @@ use super::{Incoming, Sighting};
 use crate::catalog::{Class, Slot};
 use crate::evaluator::Credit;
 use crate::fixes::Note;
-use crate::novelty::{Rhythm, Value};
+use crate::novelty::{Mark, Rhythm, Value};
 use crate::provenance::Arrival;
 use crate::record::State;
 use crate::{Mechanism, Memory, StoreError};
@@ -69,7 +69,8 @@ impl Memory {
             let was_resolved = !std::mem::replace(&mut part.is_open, is_event) || !state.is_open;
             if is_event {
                 has_returned = judge(state, incoming, time, was_resolved, header, &mut sighting);
-                if sighting.decision.reason.is_some() {
+                if let Some(reason) = sighting.decision.reason {
+                    state.news = Some((reason, time));
                     state.provenance.keep_notable(&id);
                 }
             }
@@ -136,6 +137,7 @@ fn judge(
     sighting: &mut Sighting,
 ) -> bool {
     let Incoming { input, shape, origin, labels, values, .. } = *incoming;
+    sighting.previous = Some(state.last);
     let rhythm = state.rhythm.get_or_insert(Rhythm::starting(state.last));
     let beat = rhythm.beat(time, state.first, state.count, shape.severity);
     sighting.per_minute = rhythm.per_minute();
@@ -152,6 +154,11 @@ fn judge(
         true => state.usual.observe(input, values, shape.severity, header),
         false => Default::default(),
     };
+    if sighting.problem != 0 {
+        let marks = values.iter().filter_map(Value::mark);
+        sighting.problem = Mark::problem_of(marks.filter(|mark| state.usual.is_identity(mark)));
+    }
+    sighting.is_running_out = observed.news.as_ref().is_some_and(|news| news.is_running_out);
     sighting.is_another_request = observed.names_another && !shape.is_logged;
 
     let is_trouble = !is_resolution(input);

@@ -1,16 +1,32 @@
 //! What agents write is marked as a draft, and what they want forgotten waits for a person.
 
-use deja_model::{Change, Kind, MemoryId, Proposal, Ruling, Standing};
+use deja_model::{Change, Kind, MemoryId, Proposal, Ruling, Standing, stable_hash};
 
 use super::EditError;
 use crate::catalog::{Class, Slot};
-use crate::record::Review;
+use crate::record::{Body, Review, State};
 use crate::{Memory, StoreError};
 
 /// The proposals that one slice of consolidation lets lapse.
 const LAPSED_AT_ONCE: usize = 64;
 
+/// Changes whenever a ruling on the memory would mean something else.
+pub(super) fn revision_of(body: &Body, state: &State) -> String {
+    let review = state.review.as_ref().map(|it| (it.standing, &it.proposal, it.concerns));
+    let standing = format!("{review:?} {:?} {:?}", state.successor, state.would_replace);
+    format!("{:016x}", stable_hash([&*body.title, &body.text, &standing]))
+}
+
 impl Memory {
+    pub(super) fn check_revision(&mut self, slot: Slot, shown: &str) -> Result<(), EditError> {
+        let id = self.catalog[slot].id;
+        let body = self.catalog.body(&self.store, slot)?;
+        if revision_of(&body, &self.catalog.open(&self.store, slot)?.state) == shown {
+            return Ok(());
+        }
+        Err(EditError::Refused(format!("{id} has changed since it was shown; look at it again")))
+    }
+
     pub(super) fn is_draft(&self, slot: Slot) -> bool {
         self.catalog[slot].standing == Standing::Draft
     }

@@ -4,7 +4,6 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use deja_model::{Kind, LinkKind, MemoryId, Name, Timestamp, clip};
-use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Class, Entry, Slot};
 use crate::index::{Bag, Effort};
@@ -12,89 +11,46 @@ use crate::record::Body;
 use crate::{Memory, StoreError};
 use deja_embed::Vector;
 
-/// The memories that one episode or summary quotes.
+/// The memories that one summary quotes.
 const MAX_QUOTED: usize = 8;
 const QUOTE_BYTES: usize = 160;
-/// Fewer things than this are no story.
-const MIN_EPISODE: usize = 2;
+/// One event must follow another in two incidents before recall follows the link.
+const FOLLOWED_SHARE: f32 = 0.3;
 const MIN_SUMMARY: usize = 4;
 /// How long a memory must have lain unused to be summarised.
 const OLD: Duration = Duration::from_secs(30 * 86_400);
 /// How close each member of a summary is to the one that it is built around.
 const CLUSTER_CLOSENESS: f32 = 0.7;
 
-/// Something that left working memory.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Occurrence {
-    /// Its memory.
-    pub memory: MemoryId,
-    /// How many inputs it held as one.
-    pub count: u64,
-    /// How much it mattered when it came.
-    pub salience: f32,
-    /// When the first of them happened.
-    pub first: Timestamp,
-    /// When the last did.
-    pub last: Timestamp,
-}
-
-/// Things that happened together in one scope.
+/// An incident that is over, in words.
 #[derive(Debug, Clone)]
 pub struct Episode {
-    /// The scope.
+    /// Its scope.
     pub scope: Name,
-    /// The things, in any order.
-    pub occurrences: Vec<Occurrence>,
+    /// How it began, went on and ended.
+    pub text: String,
+    /// The memories that the text quotes, in the order in which they came.
+    pub quoted: Vec<MemoryId>,
+    /// When it began and when it ended.
+    pub span: [Timestamp; 2],
 }
 
 impl Memory {
     pub(super) fn store_episode(&mut self, episode: &Episode) -> Result<(), StoreError> {
-        let mut held: Vec<_> = episode
-            .occurrences
-            .iter()
-            .filter_map(|l| {
-                Some((
-                    self.catalog
-                        .slot(l.memory)
-                        .filter(|&slot| self.catalog[slot].may_be_quoted())?,
-                    *l,
-                ))
-            })
-            .collect();
-        held.sort_by(|a, b| {
-            b.1.salience.total_cmp(&a.1.salience).then(b.1.memory.cmp(&a.1.memory))
-        });
-        let unquoted = held.len().saturating_sub(MAX_QUOTED);
-        held.truncate(MAX_QUOTED);
-        held.sort_by_key(|(_, occurrence)| (occurrence.first, occurrence.memory));
-        let (Some(&(_, start)), Some(&(ending, end))) =
-            (held.first(), held.iter().max_by_key(|(_, l)| l.last))
-        else {
+        let quotable =
+            |&id| self.catalog.slot(id).filter(|&slot| self.catalog[slot].may_be_quoted());
+        let Some(evidence) = episode.quoted.iter().map(quotable).collect::<Option<Vec<_>>>() else {
             return Ok(());
         };
-        if held.len() < MIN_EPISODE {
-            return Ok(());
-        }
-
-        let mut text = String::from("These happened together:");
-        for &(slot, Occurrence { count, .. }) in &held {
-            self.quote(&mut text, slot, count)?;
-        }
-        if unquoted > 0 {
-            let _ = write!(text, "\n- and {unquoted} more");
-        }
-        let ending = self.catalog.open(&self.store, ending)?;
-        let _ = write!(text, "\nIt ended with: {}", clip(&ending.headline, QUOTE_BYTES));
-
         let now = self.moment().age;
-        for pair in held.windows(2).filter(|pair| pair[0].0 != pair[1].0) {
-            let next = self.catalog[pair[1].0].id;
-            self.catalog.edit(&self.store, pair[0].0, |state| {
-                state.links.strengthen(LinkKind::Followed, next, 0.3, now)
+        for pair in evidence.windows(2).filter(|pair| pair[0] != pair[1]) {
+            let next = self.catalog[pair[1]].id;
+            self.catalog.edit(&self.store, pair[0], |state| {
+                state.links.strengthen(LinkKind::Followed, next, FOLLOWED_SHARE, now)
             })?;
         }
-        let evidence: Vec<Slot> = held.iter().map(|&(slot, _)| slot).collect();
-        self.store_derived(Kind::Episode, &episode.scope, text, &evidence, [start.first, end.last])
+        let Episode { scope, text, span, .. } = episode;
+        self.store_derived(Kind::Episode, scope, text.clone(), &evidence, *span)
     }
 
     /// Writes a summary if the memory in `seed` is old, and several other old ones are like it.
@@ -165,7 +121,9 @@ impl Memory {
     ) -> Result<(), StoreError> {
         let (now, newest) = (self.moment(), self.newest_id());
         let ids = evidence.iter().map(|&slot| self.catalog[slot].id);
-        let shape = ids.clone().fold(0_u64, |sum, id| {
+        // An episode that ended another way is another episode.
+        let ending = if kind == Kind::Episode { text.lines().next_back() } else { None };
+        let shape = ids.clone().fold(deja_model::stable_hash(ending), |sum, id| {
             sum.wrapping_add(xxhash_rust::xxh3::xxh3_64(&id.0.to_le_bytes()))
         });
         // The same things together once more are the same episode once more.

@@ -45,7 +45,7 @@ impl Rig {
             let mut observed = self.try_once(&input);
             match (observed.perceptions.pop(), observed.pause) {
                 (Some(Perception::Seen(sighting)), _) => return sighting.decision,
-                (Some(Perception::Accepted(_)), _) => return Decision::default(),
+                (Some(Perception::Accepted(..)), _) => return Decision::default(),
                 (None, Some(Pause::Vector)) => pollster::block_on(self.memory.embedder.progress()),
                 (None, Some(Pause::Tick)) => self.memory.consolidate(None, &[]).unwrap(),
                 (None, Some(Pause::Commit)) => self.memory.commit().unwrap(),

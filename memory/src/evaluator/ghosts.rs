@@ -1,6 +1,6 @@
 //! What is left of forgotten memories: no text, but enough to regret them and to say why they went.
 
-use deja_model::{MemoryId, Trace, stable_hash};
+use deja_model::{Kind, MemoryId, Trace, stable_hash};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,8 @@ pub(crate) struct Ghost {
     pub(crate) id: MemoryId,
     /// The hash of its first input's id.
     pub(crate) origin: u64,
+    /// Format 1 did not record it.
+    pub(crate) kind: Option<Kind>,
     pub(crate) source: u32,
     pub(crate) active: MemoryId,
     pub(crate) traits: Traits,

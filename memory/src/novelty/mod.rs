@@ -2,6 +2,7 @@
 
 mod header;
 mod histogram;
+mod message;
 mod reading;
 mod rhythm;
 mod signatures;
@@ -13,7 +14,8 @@ mod values;
 mod vocabulary;
 
 pub(crate) use header::Header;
-pub(crate) use histogram::Histogram;
+pub use histogram::Histogram;
+pub use message::message_of;
 pub(crate) use rhythm::Rhythm;
 pub(crate) use templates::{Line, Templates};
 pub(crate) use tokens::Shape;

@@ -49,6 +49,8 @@ pub(crate) struct Shape {
     pub(crate) severity: Severity,
     /// Whether it has a level or a time, as a program's log has and a person's request has not.
     pub(crate) is_logged: bool,
+    /// Whether its text has a time in it.
+    pub(crate) has_clock: bool,
 }
 
 impl Shape {
@@ -64,7 +66,12 @@ impl Shape {
         let key =
             fixed.fold(None, |key, token| Some(mix(key.unwrap_or(u64::MAX), token.hash.into())));
         let key = key.unwrap_or(tokens.len() as u64);
-        Self { key: mix(key, frame_of(input)), severity: stated.unwrap_or(found), is_logged: false }
+        Self {
+            key: mix(key, frame_of(input)),
+            severity: stated.unwrap_or(found),
+            is_logged: false,
+            has_clock: false,
+        }
     }
 }
 

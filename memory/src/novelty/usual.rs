@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::reading::{Range, Reading};
 use super::values::{Amount, Form, Mark, Value};
+use super::vocabulary::Quantity;
 
 const MAX_PLACES: usize = 24;
 /// A place that has had more different values than this holds data, and says nothing of identity.
@@ -14,6 +15,7 @@ const MAX_IDENTITIES: usize = 12;
 const SETTLED_SIGHTINGS: u32 = 5;
 /// In an error, each of the first few names is news, however seldom the others came.
 const ALWAYS_NEWS: u32 = 3;
+const RUNNING_OUT: f32 = 90.0;
 const QUOTED_BYTES: usize = 80;
 
 /// What has stood in one place of a template.
@@ -34,6 +36,8 @@ struct Place {
 pub(crate) struct News {
     pub(crate) reason: Reason,
     pub(crate) evidence: String,
+    /// Whether it is a percentage that has risen to nearly 100.
+    pub(crate) is_running_out: bool,
 }
 
 /// What the values of one repeat showed.
@@ -104,7 +108,7 @@ impl Usual {
         self.0.iter().find(|place| place.key == key)
     }
 
-    fn is_identity(&self, mark: &Mark) -> bool {
+    pub(crate) fn is_identity(&self, mark: &Mark) -> bool {
         let Some(place) = self.place(mark.place) else { return mark.names_problem() };
         place.identities.as_ref().is_some_and(|known| {
             mark.names_problem() || place.seen >= SETTLED_SIGHTINGS * known.len() as u32
@@ -142,7 +146,10 @@ impl Place {
             let usual = reading.observe(amount)?;
             let evidence =
                 format!("{}; {}", grouped(&value.written(input)), describe(usual, amount));
-            Some(News { reason: Reason::Unusual, evidence })
+            let is_running_out = amount.quantity == Quantity::Percent
+                && amount.value > usual.high
+                && (RUNNING_OUT..=100.0).contains(&amount.value);
+            Some(News { reason: Reason::Unusual, evidence, is_running_out })
         });
         self.seen = self.seen.saturating_add(1);
         self.last = value.hash;
@@ -165,7 +172,7 @@ impl Place {
         let before =
             before.map_or_else(|| format!("one of {others} others"), |only| only.to_string());
         let evidence = format!("{} is new here; until now {before}", clip(&written, QUOTED_BYTES));
-        Some(News { reason: Reason::NewValue, evidence })
+        Some(News { reason: Reason::NewValue, evidence, is_running_out: false })
     }
 }
 

@@ -116,6 +116,11 @@ impl Mark {
             .any(|form| Self::differ_in(form, a, b))
     }
 
+    /// A hash of those marks that say which problem an event is; zero if there are none.
+    pub(crate) fn problem_of(marks: impl Iterator<Item = Self>) -> u32 {
+        marks.filter(Self::names_problem).fold(0, |all, mark| all.rotate_left(1) ^ mark.hash)
+    }
+
     pub(crate) fn share_quoted_name(a: &[Self], b: &[Self]) -> bool {
         a.iter()
             .any(|mark| mark.form == Form::Quoted && b.iter().any(|other| other.hash == mark.hash))
@@ -154,6 +159,8 @@ pub(crate) fn read(input: &Input, values: &mut Vec<Value>) -> Shape {
     let header_end = level.filter(|&level| ends_header(reader.text, &tokens[level]));
     reader.read(&tokens[header_end.map_or(0, |level| level + 1)..], input.subject.as_bytes());
     shape.is_logged = level.is_some() || reader.has_clock || input.attrs.severity().is_some();
+    shape.has_clock = reader.has_clock
+        || header_end.is_some_and(|level| tokens[..level].iter().any(|it| it.is_landmark));
     reader.read_attributes(input);
     shape
 }

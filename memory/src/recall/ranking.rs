@@ -1,7 +1,5 @@
 //! The signals that rank a memory, and the weights that feedback teaches.
 
-use serde::{Deserialize, Serialize};
-
 /// Whether a recall answers a question or looks for precedents of an event. They reward different
 /// things: age says much about a precedent and nothing about an answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -10,6 +8,7 @@ pub(crate) enum Mode {
     Question,
 }
 
+/// Learned weights are stored in this order, so a new signal goes last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Signal {
     /// The cosine of the vectors.
@@ -58,7 +57,8 @@ struct Prior {
 
 /// Weights are log odds. The priors are rounded from softmax fits on duplicate tickets and on
 /// questions about conversations; feedback takes each source on from there.
-const PRIORS: [Prior; SIGNALS] = [
+/// There is one for each [`Signal`], in its order.
+const PRIORS: &[Prior] = &[
     Prior { name: "meaning", weights: [12.5, 6.0], step: 0.2 },
     Prior { name: "topic", weights: [0.0, 12.0], step: 0.08 },
     Prior { name: "words", weights: [3.8, 4.2], step: 0.024 },
@@ -78,12 +78,12 @@ const PRIORS: [Prior; SIGNALS] = [
     Prior { name: "answers", weights: [0.0, 2.0], step: 0.008 },
     Prior { name: "derived", weights: [-2.0, -2.0], step: 0.012 },
 ];
-const SIGNALS: usize = Signal::Derived as usize + 1;
+const SIGNALS: usize = PRIORS.len();
 /// A weight stays within this many steps of its prior, whatever flood of feedback comes.
 const MAX_STEPS: f32 = 150.0;
 
 /// A value for each signal: what was measured of a memory, or what each measure weighs.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Signals([f32; SIGNALS]);
 
 impl std::ops::Index<Signal> for Signals {
@@ -102,7 +102,17 @@ impl std::ops::IndexMut<Signal> for Signals {
 
 impl Signals {
     pub(crate) fn prior(mode: Mode) -> Self {
-        Self(PRIORS.map(|prior| prior.weights[mode as usize]))
+        Self(std::array::from_fn(|index| PRIORS[index].weights[mode as usize]))
+    }
+
+    /// Signals that are newer than `stored` keep their values.
+    pub(crate) fn starting_with(mut self, stored: &[f32]) -> Self {
+        self.0.iter_mut().zip(stored).for_each(|(value, stored)| *value = *stored);
+        self
+    }
+
+    pub(crate) fn to_vec(self) -> Vec<f32> {
+        self.0.to_vec()
     }
 
     pub(crate) fn weigh(&self, weights: &Self) -> f32 {

@@ -165,6 +165,14 @@ impl Recall<'_> {
         {
             return Ok(false);
         }
+        // An event that came before a period and after it may not have come in it.
+        if let Some((since, until)) = probe.filter.and_then(|it| it.since.zip(it.until))
+            && self.catalog[slot].kind == Kind::Event
+            && let Some(histogram) = &self.catalog.open(self.store, slot)?.state.histogram
+            && !histogram.may_have_any(since, until)
+        {
+            return Ok(false);
+        }
         let Some(filter) = probe.filter.filter(|filter| !filter.attrs.is_empty()) else {
             return Ok(true);
         };

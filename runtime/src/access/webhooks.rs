@@ -14,6 +14,7 @@ use crate::{Settings, SettingsError};
 const GRAFANA_TIME: &str = "x-grafana-alerting-timestamp";
 /// How far that time may be from ours.
 const MAX_SKEW_SECONDS: u64 = 600;
+const SLACK_TIME: &str = "x-slack-request-timestamp";
 
 pub struct Webhook {
     signer: Signer,
@@ -39,12 +40,18 @@ impl Webhook {
         })
     }
 
+    /// Whether it is sent the presses of buttons in Slack, and not input.
+    pub fn is_slack(&self) -> bool {
+        self.signer == Signer::Slack
+    }
+
     /// The signature that a request claims.
     pub fn signature(&self, headers: &HeaderMap) -> Result<Vec<u8>, String> {
         let (header, prefix) = match self.signer {
             Signer::Github => ("x-hub-signature-256", "sha256="),
             Signer::Sentry => ("sentry-hook-signature", ""),
             Signer::Grafana => ("x-grafana-alerting-signature", ""),
+            Signer::Slack => ("x-slack-signature", "v0="),
         };
         let signature = headers
             .get(header)
@@ -54,7 +61,19 @@ impl Webhook {
 
     pub fn verify(&self, headers: &HeaderMap, body: &[u8]) -> Result<(), String> {
         let mut mac = self.mac.clone();
-        if let Some(time) = headers.get(GRAFANA_TIME).filter(|_| self.signer == Signer::Grafana) {
+        let time = match self.signer {
+            Signer::Grafana => headers.get(GRAFANA_TIME),
+            Signer::Slack => {
+                mac.update(b"v0:");
+                Some(
+                    headers
+                        .get(SLACK_TIME)
+                        .ok_or_else(|| format!("the header {SLACK_TIME} is missing"))?,
+                )
+            }
+            Signer::Github | Signer::Sentry => None,
+        };
+        if let Some(time) = time {
             let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
             let signed = time.to_str().ok().and_then(|time| time.parse::<u64>().ok());
             if signed.is_none_or(|signed| signed.abs_diff(now) > MAX_SKEW_SECONDS) {

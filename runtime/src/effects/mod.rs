@@ -4,9 +4,11 @@
 mod agent;
 mod command;
 mod completer;
+mod describe;
 mod dialect;
 mod extractor;
 mod model;
+mod slack;
 mod template;
 mod transport;
 
@@ -14,17 +16,18 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deja_brain::protocol::change;
+use deja_brain::protocol::{change, read};
 use deja_brain::{ActionSettings, AgentSettings, Attempted, Dispatch, Failure, Unavailable, Work};
-use deja_model::Answer;
+use deja_model::{Answer, Brief, Name, Timestamp};
 use parking_lot::Mutex;
 
 pub(crate) use agent::Agents;
 pub use agent::{Agent, AgentError};
 pub use completer::Completer;
+pub(crate) use describe::call_describer;
 pub use extractor::Extractor;
 
-use crate::{Service, Settings};
+use crate::{Service, Settings, brief};
 use template::Templates;
 use transport::Transport;
 
@@ -49,6 +52,9 @@ pub(crate) fn check(settings: &Settings, embedded: &Agents) -> Result<(), String
     for (name, action) in &settings.actions {
         check_url(format!("actions.{name}.webhook"), &action.webhook)?;
         check_subject(format!("actions.{name}.publish"), &action.publish)?;
+        if !action.slack_channel.is_empty() {
+            slack::authorisation(action).map_err(|problem| format!("actions.{name}.{problem}"))?;
+        }
         Templates::check(action)
             .and_then(|()| transport::headers(action).map(drop))
             .map_err(|problem| format!("actions.{name}: {problem}"))?;
@@ -160,6 +166,7 @@ impl Worker {
             Ok(Attempted::Ran(_, text)) | Err(Failure::Passing(text, _) | Failure::Final(text)) => {
                 vec![text]
             }
+            Ok(Attempted::Posted(..)) => Vec::new(),
             Ok(Attempted::Answered(answer)) => {
                 let Answer { remember, timer, goal, done, failed, .. } = &mut **answer;
                 remember
@@ -221,12 +228,31 @@ impl Worker {
         }
     }
 
+    /// That of one scope or, for the unnamed one, of all.
+    async fn brief(&self, scope: &Name, since: Timestamp) -> Result<Brief, Failure> {
+        let (incidents, newest) =
+            brief::questions(Some(scope.clone()).filter(|it| !it.is_empty()), since);
+        let intake = self.service.intake();
+        let passing = |error: Unavailable| Failure::Passing(error.to_string(), None);
+        let incidents =
+            intake.ask(read::Incidents { query: incidents.query }).await.map_err(passing)?;
+        let newest = intake
+            .ask(deja_memory::protocol::read::List { listing: newest.listing })
+            .await
+            .map_err(passing)?;
+        Ok(brief::assemble(since, incidents, newest))
+    }
+
     async fn call(
         &self,
         action: &ActionSettings,
         dispatch: &Dispatch,
     ) -> Result<Attempted, Failure> {
-        let values = self.templates.values(dispatch);
+        let brief = match dispatch.work {
+            Work::Brief(since) => Some(self.brief(&dispatch.situation.input.scope, since).await?),
+            _ => None,
+        };
+        let values = self.templates.values(dispatch, brief.as_ref());
         let body = self.templates.body(action, &values).map_err(Failure::Final)?;
         let output = if !action.command.is_empty() {
             let words = self.templates.command(action, &values).map_err(Failure::Final)?;
@@ -237,6 +263,12 @@ impl Worker {
                 }
                 (ok, output) => Ok(Attempted::Ran(ok, output)),
             };
+        } else if !action.slack_channel.is_empty() {
+            let message: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
+            let text = message["text"].as_str();
+            let text =
+                text.ok_or_else(|| Failure::Final("its template gives no \"text\"".to_owned()))?;
+            return slack::post(&self.transport, action, dispatch, text).await;
         } else if action.webhook.is_empty() {
             self.transport.publish(&action.publish, &dispatch.key, body.into()).await?;
             Vec::new()

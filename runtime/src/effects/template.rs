@@ -1,7 +1,7 @@
 //! Fills in the bodies and arguments of actions. Other people's text stays text in both.
 
 use deja_brain::{ActionSettings, Dispatch, Work};
-use deja_model::{Standing, Verdict};
+use deja_model::{Brief, Standing, Timestamp, Verdict};
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 use serde_json::json;
@@ -22,8 +22,8 @@ pub(super) struct Templates {
 
 fn source_of(action: &ActionSettings) -> &str {
     match action.template.as_str() {
-        "plain" => PLAIN,
-        "slack" => SLACK,
+        "plain" if action.slack_channel.is_empty() => PLAIN,
+        "plain" | "slack" => SLACK,
         own => own,
     }
 }
@@ -38,6 +38,9 @@ fn environment(escape: AutoEscape) -> Environment<'static> {
             .replace('<', "&lt;")
             .replace('>', "&gt;")
             .replace(['\n', '\r'], " ")
+    });
+    environment.add_filter("minute", |time: String| {
+        time.parse::<Timestamp>().map_or(time, crate::brief::minute)
     });
     environment
 }
@@ -77,24 +80,30 @@ impl Templates {
     }
 
     /// What a template can name.
-    pub(super) fn values(&self, dispatch: &Dispatch) -> Value {
+    pub(super) fn values(&self, dispatch: &Dispatch, brief: Option<&Brief>) -> Value {
         let (input, decision) = (&dispatch.situation.input, &dispatch.situation.decision);
         let is_repeat = decision.verdict == Some(Verdict::Repeat);
-        let fix = decision.known_fix();
+        let incident = dispatch.situation.incident.as_deref();
+        let fix = decision.known_fix().or(incident.and_then(|it| it.fix.as_ref()));
         let similar = decision.similar_event().filter(|memory| memory.standing != Standing::Draft);
         let fixed = fix.and_then(|fix| decision.recalled.iter().find(|it| it.memory == fix.memory));
         let precedent = if is_repeat { decision.recalled.first() } else { fixed.or(similar) };
         let judged = fix.map(|fix| fix.memory).or(precedent.map(|memory| memory.memory));
         let mut link = reqwest::Url::parse(&format!("{}/feedback", self.public_url)).ok();
         if let Some(link) = &mut link {
-            link.query_pairs_mut()
-                .append_pair("about", &input.id)
-                .append_pair("source", &input.source);
-            link.query_pairs_mut()
-                .extend_pairs((!input.scope.is_empty()).then_some(("scope", &input.scope)));
-            link.query_pairs_mut()
-                .extend_pairs(judged.map(|memory| ("memory", memory.to_string())));
+            let given = [
+                ("about", Some(input.id.to_string())),
+                ("source", Some(input.source.to_string())),
+                ("subject", Some(input.subject.to_string())),
+                ("scope", Some(input.scope.to_string())),
+                ("of", decision.memory.map(|memory| memory.to_string())),
+                ("incident", incident.map(|incident| incident.id.to_string())),
+                ("memory", judged.map(|memory| memory.to_string())),
+            ];
+            let given = given.into_iter().filter_map(|(key, value)| Some((key, value?)));
+            link.query_pairs_mut().extend_pairs(given.filter(|(_, value)| !value.is_empty()));
         }
+        let runbook = incident.and_then(|it| reqwest::Url::parse(it.runbook.as_ref()?).ok());
         let (args, digest) = match &dispatch.work {
             Work::Call(args) => (json!(args), json!(null)),
             Work::Notify { total: total @ 2.., others } => {
@@ -110,6 +119,13 @@ impl Templates {
             "fix_recorded_on": fix.map(|fix| &fix.recorded_on),
             "similar_fix": similar.and_then(|memory| memory.fixes.first()),
             "feedback_url": link.map(String::from),
+            "incident": incident,
+            "update": dispatch.situation.update,
+            "ending": incident.and_then(|it| it.ending).map(|ending| ending.to_string()),
+            "incident_url": incident.map(|it| format!("{}/#/incidents/{}", self.public_url, it.id)),
+            "runbook_url": runbook.filter(|url| matches!(url.scheme(), "http" | "https")).map(String::from),
+            "brief": brief,
+            "brief_lines": brief.map(crate::brief::lines),
         })))
     }
 

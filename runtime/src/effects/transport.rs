@@ -37,9 +37,9 @@ fn passing(error: impl std::fmt::Display) -> Failure {
     Failure::Passing(error.to_string(), None)
 }
 
-/// A webhook's URL is often its secret, so it stays out of messages.
-fn unreachable(error: reqwest::Error) -> Failure {
-    passing(anyhow::Error::from(error.without_url()).root_cause())
+/// A webhook's path is often its secret, so only its host and port go into messages.
+pub(super) fn address_of(url: &str) -> String {
+    reqwest::Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default()
 }
 
 fn keyed(key: &str) -> async_nats::HeaderMap {
@@ -81,6 +81,11 @@ impl Transport {
             .post(url)
             .header(CONTENT_TYPE, "application/json")
             .header("idempotency-key", key);
+        let address = address_of(url);
+        let unreachable = |error: reqwest::Error| {
+            let error = anyhow::Error::from(error.without_url());
+            passing(format!("{address} cannot be reached: {}", error.root_cause()))
+        };
         let mut response = request.headers(headers).body(body).send().await.map_err(unreachable)?;
         let (status, mut reply) = (response.status(), Vec::new());
         let wait =
@@ -91,7 +96,10 @@ impl Transport {
             reply.extend_from_slice(&chunk);
         }
         let problem = || {
-            format!("it answered {status}: {}", clip(String::from_utf8_lossy(&reply).trim(), 300))
+            format!(
+                "{address} answered {status}: {}",
+                clip(String::from_utf8_lossy(&reply).trim(), 300)
+            )
         };
         match status {
             _ if status.is_success() => Ok(reply),

@@ -209,6 +209,7 @@ fn config_of(settings: &Settings, agents: &Agents) -> Result<ActConfig, Settings
         .map_err(SettingsError)?;
     Ok(ActConfig {
         definitions: definitions.into(),
+        describe_call: Some(crate::effects::call_describer(settings)),
         rules: SharedRules::new(Arc::new(settings.rules()?).into()),
     })
 }

@@ -41,6 +41,7 @@ pub(crate) enum Signer {
     Github,
     Sentry,
     Grafana,
+    Slack,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

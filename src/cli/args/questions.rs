@@ -161,6 +161,50 @@ pub(in crate::cli) enum Question {
         #[command(flatten)]
         daemon: Daemon,
     },
+    /// List incidents, the latest first
+    Incidents {
+        /// Only those that are still going on
+        #[arg(long)]
+        open: bool,
+        /// Only those of this scope
+        #[arg(long)]
+        scope: Option<String>,
+        /// The most to list
+        #[arg(long, default_value_t = 100)]
+        limit: usize,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Show an incident, say what fixed it, or correct it
+    Incident {
+        /// Its id, such as incident-7
+        id: deja_model::IncidentId,
+        /// What fixed it; this closes it
+        #[arg(long, value_name = "TEXT", group = "change")]
+        note: Option<String>,
+        /// Close it without a fix
+        #[arg(long, group = "change")]
+        close: bool,
+        /// Move this other incident into it
+        #[arg(long, value_name = "ID", group = "change")]
+        merge: Option<deja_model::IncidentId>,
+        /// Make these memories of its timeline an incident of their own
+        #[arg(long, value_name = "MEMORY", value_delimiter = ',', group = "change")]
+        split: Vec<deja_model::MemoryId>,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// The hand-over: what is open, new, back, silent, or without a fix
+    Brief {
+        /// A period before now, or a time
+        #[arg(long, default_value = "12h")]
+        since: String,
+        /// Only this scope
+        #[arg(long)]
+        scope: Option<String>,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
     /// Show open goals, actions that wait for approval, timers and dead letters
     Activity {
         #[command(flatten)]

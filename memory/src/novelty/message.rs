@@ -1,0 +1,68 @@
+//! A log line's message, without the header that says when it was written and by what.
+
+use deja_model::Severity;
+
+use super::tokens::HEADER_FIELDS;
+
+/// The text after a line's level, and after the logger's name, ids and brackets that follow that.
+/// Indentation within the message is kept, since it marks the frames of a trace.
+pub fn message_of(line: &str) -> &str {
+    let Some(mut rest) = after_level(line) else { return line };
+    loop {
+        let start = rest.trim_start();
+        let field = match start.strip_prefix('[') {
+            Some(inner) => inner.find(']').map_or(start, |end| &start[..end + 2]),
+            None => start.split(' ').next().unwrap_or_default(),
+        };
+        let is_indented = rest.len() - start.len() > 2;
+        if field.is_empty() || is_indented || !is_header_field(field) {
+            return if is_indented { rest } else { start };
+        }
+        rest = &start[field.len()..];
+    }
+}
+
+fn after_level(line: &str) -> Option<&str> {
+    let mut has_time = false;
+    for (index, field) in line.split_whitespace().take(HEADER_FIELDS).enumerate() {
+        let word = field.trim_matches(['[', ']', ':', '<', '>']);
+        let is_marked = word.len() < field.len() || !word.contains(char::is_lowercase);
+        if Severity::from_word(word).is_some() && is_marked && (has_time || index == 0) {
+            let end = field.as_ptr().addr() - line.as_ptr().addr() + field.len();
+            return Some(&line[end..])
+                .map(|rest| if rest.starts_with("   ") { rest.trim_start() } else { rest });
+        }
+        has_time |= field.contains(':') && field.contains(|c: char| c.is_ascii_digit());
+    }
+    None
+}
+
+/// A bracket, a sign, a number such as `77#77:` or `*5`, or a dotted name that is no exception's.
+fn is_header_field(field: &str) -> bool {
+    let is_logger = field.contains('.')
+        && !field.ends_with([':', '.', ')'])
+        && field.starts_with(char::is_lowercase)
+        && field.chars().all(|c| c.is_alphabetic() || matches!(c, '.' | '_'));
+    let is_bracket = field.starts_with('[') && field.ends_with(']');
+    let is_amount = field.bytes().all(|byte| byte.is_ascii_digit());
+    is_bracket || is_logger || !(is_amount || field.contains(char::is_alphabetic))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_header_goes_and_the_message_stays_whole() {
+        for (line, message) in [
+            ("2026/03/01 10:00:01 [error] 77#77: *5 connect() failed", "connect() failed"),
+            ("2026-03-01 10:00:01 UTC [81] FATAL:  too many clients", "too many clients"),
+            ("10:00:01 6712 ERROR shop.api [req-1 - -] KeyError: 'id'", "KeyError: 'id'"),
+            ("10:00:01 6712 ERROR shop.api     return f(x)", "     return f(x)"),
+            ("ERROR 3 workers are gone", "3 workers are gone"),
+            ("The backup ended with an error today", "The backup ended with an error today"),
+        ] {
+            assert_eq!(message_of(line), message);
+        }
+    }
+}
