@@ -86,7 +86,7 @@ impl Client {
         runtime.ready().await?;
         let routes =
             http::router(Arc::new(Node::around(settings, runtime.service())?), None, |_| {
-                axum::routing::any(axum::http::StatusCode::NOT_FOUND)
+                axum::routing::post(axum::http::StatusCode::NOT_FOUND)
             });
         Ok(Self { runtime: Some(runtime), ..Self::routed(routes, HeaderMap::new()) })
     }
