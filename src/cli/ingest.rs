@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::args::Files;
+use super::comparison::Comparison;
 use super::report::{Report, counted};
 use super::screen::Screen;
 use crate::{Service, Settings};
@@ -49,7 +50,7 @@ pub(super) struct Ingest {
 pub(super) enum Shown {
     /// As JSON all, and else those worth reading.
     Usual,
-    /// Only those on what is new, each with its place.
+    /// Only those on what is new, at the end, the likeliest cause of a failure first.
     New,
     Nothing,
 }
@@ -131,6 +132,7 @@ impl Ingest {
 
     fn report(&self, tokio: &Handle, submitted: Receiver<Submitted>) -> Result<Read> {
         let (mut report, started) = (Report::new(self.is_json), Instant::now());
+        let mut comparison = Comparison::default();
         let bar = self.screen.progress(self.files.iter().map(FileSource::size).sum());
         for Submitted { file, ticket, lines, mut refused, bytes_read } in submitted {
             let Ok(handled) = tokio.block_on(ticket.wait()) else {
@@ -145,7 +147,7 @@ impl Ingest {
                 match outcome {
                     Outcome::Decided(decision) => match self.shown {
                         Shown::Usual => report.add(input, &decision)?,
-                        Shown::New => report.add_if_new(&file, line, input, decision)?,
+                        Shown::New => comparison.add(&file, line, input, decision),
                         Shown::Nothing => {}
                     },
                     Outcome::Accepted(_) => {}
@@ -168,7 +170,10 @@ impl Ingest {
         bar.finish_and_clear();
         let summary = report.summary(started.elapsed().as_secs_f32());
         if self.shown != Shown::Usual {
-            // Only what is new goes to standard output.
+            let ranking = tokio.block_on(comparison.rank(&self.service));
+            let text = if self.is_json { ranking.json_lines()? } else { ranking.describe() };
+            self.screen.print(text.as_bytes())?;
+            report.tally.new = ranking.count();
         } else if !self.is_json {
             self.screen.print(format!("\n{summary}\n").as_bytes())?;
         } else if std::io::stderr().is_terminal() || report.tally.refused > 0 {

@@ -3,6 +3,7 @@
 mod args;
 mod ask;
 mod code;
+mod comparison;
 mod data;
 mod doctor;
 mod ingest;
@@ -10,6 +11,7 @@ mod mcp;
 mod report;
 mod run;
 mod screen;
+mod suspects;
 mod tail;
 mod views;
 

@@ -52,29 +52,6 @@ impl Report {
         Ok(())
     }
 
-    /// Prints an input that is no repeat, as `file:line: text`.
-    pub(super) fn add_if_new(
-        &mut self,
-        file: &str,
-        line: u64,
-        input: &Input,
-        decision: Decision,
-    ) -> serde_json::Result<()> {
-        if decision.verdict.is_some_and(|verdict| verdict != Verdict::Repeat) {
-            self.tally.new += 1;
-            let mut told = serde_json::to_value(decision)?;
-            (told["file"], told["line"], told["headline"]) =
-                (file.into(), line.into(), input.headline().into());
-            let text = if self.is_json {
-                told.to_string()
-            } else {
-                deja_model::printable(&format!("{file}:{line}: {}", input.headline()))
-            };
-            self.pending.extend_from_slice((text + "\n").as_bytes());
-        }
-        Ok(())
-    }
-
     pub(super) fn describe(&mut self, input: &Input, decision: &Decision) -> String {
         let label = match (decision.verdict, decision.reason) {
             (None, _) => style("query").cyan(),
