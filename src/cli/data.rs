@@ -44,6 +44,12 @@ pub(super) async fn execute(settings: &Settings, command: DataCommand) -> Result
             made()
         }
         DataCommand::Import { file } => {
+            if !is_export(&file) && super::learn::takes(&file, settings) {
+                bail!(
+                    "{0} is not from `deja export`; for tickets, postmortems and runbooks, run `deja learn {0}`",
+                    file.display()
+                );
+            }
             let export = open(&file)?;
             deja_memory::import(
                 lock(settings)?,
@@ -54,6 +60,15 @@ pub(super) async fn execute(settings: &Settings, command: DataCommand) -> Result
             made()
         }
     }
+}
+
+/// Whether a file starts as an export does. A pipe is not looked at, since that would empty it.
+fn is_export(path: &Path) -> bool {
+    let starts_so = |mut file: Box<dyn BufRead>| {
+        file.fill_buf()
+            .is_ok_and(|start| String::from_utf8_lossy(start).contains("\"deja_export\""))
+    };
+    path.is_file() && open(path).is_ok_and(starts_so)
 }
 
 fn lock(settings: &Settings) -> Result<Arc<dyn Disk>> {
@@ -72,7 +87,7 @@ async fn with_client(
 }
 
 /// A file or standard input, gzipped or not.
-fn open(path: &Path) -> Result<Box<dyn BufRead>> {
+pub(super) fn open(path: &Path) -> Result<Box<dyn BufRead>> {
     let mut reader: Box<dyn BufRead> = match path == Path::new("-") {
         true => Box::new(std::io::stdin().lock()),
         false => Box::new(BufReader::new(

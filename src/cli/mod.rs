@@ -7,6 +7,7 @@ mod comparison;
 mod data;
 mod doctor;
 mod ingest;
+mod learn;
 mod mcp;
 mod report;
 mod run;
@@ -85,6 +86,7 @@ async fn dispatch(cli: Cli, settings: Settings, screen: Screen) -> Result<ExitCo
         Command::Replay { files, baseline } => {
             run::replay(own()?, files, baseline, screen, cli.json, cli.data_dir.is_none()).await
         }
+        Command::Learn(past) => learn::learn(&for_asking(), past, screen, cli.json).await,
         Command::Ask(question) => ask::ask(for_asking(), question, cli.json).await,
         Command::Data(command) => Ok(done(data::execute(&for_asking(), command).await?)?),
         Command::Doctor { repair: true, .. } => Ok(done(data::repair(&for_asking())?)?),

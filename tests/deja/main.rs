@@ -23,6 +23,7 @@ mod learning;
 mod medic;
 mod notifications;
 mod overload;
+mod past;
 mod recall;
 mod review;
 mod senders;

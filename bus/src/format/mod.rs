@@ -20,6 +20,7 @@ use std::path::Path;
 
 use deja_model::{DateOrder, Input, decode_text};
 
+pub use documents::past::{NotPast, PastProblem, PastProblems, may_hold_past, read_past};
 pub(crate) use documents::runbook::SOURCE as RUNBOOKS;
 pub use documents::runbook::read_runbook;
 use documents::{junit, tickets};

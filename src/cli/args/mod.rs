@@ -55,10 +55,13 @@ pub(super) enum Command {
     Replay {
         #[command(flatten)]
         files: Files,
-        /// Read this first, print only what is new after it, and exit with 3 if anything is
+        /// Print only what this good run lacks, the likeliest cause first, and exit with 3 if
+        /// there is any; may be repeated
         #[arg(long, value_name = "FILE")]
         baseline: Vec<PathBuf>,
     },
+    /// Take in ticket exports, postmortems and runbooks with their fixes, and notify nobody
+    Learn(Learn),
     /// Show a running daemon's decisions as they are made
     Tail {
         /// Those that were not surfaced too
@@ -141,6 +144,18 @@ pub(super) struct Files {
     /// Honour deja. types in every file, not only in .jsonl and .json
     #[arg(long)]
     pub(super) trust: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Learn {
+    /// Tickets as CSV or JSON, Markdown, or a folder of those; - is standard input
+    #[arg(value_name = "PATH", required = true)]
+    pub(super) paths: Vec<PathBuf>,
+    /// Only list each problem and its fix
+    #[arg(long)]
+    pub(super) dry_run: bool,
+    #[command(flatten)]
+    pub(super) daemon: Daemon,
 }
 
 #[derive(Args)]

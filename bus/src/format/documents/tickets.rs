@@ -94,21 +94,47 @@ impl Table {
         bytes: &[u8],
         mut emit: impl FnMut(u64, u64, Result<Input, String>),
     ) {
+        let order = self.date_order;
+        self.feed_rows(bytes, |line, columns, cells| {
+            let hash = cells
+                .as_ref()
+                .map_or(0, |cells| deja_model::stable_hash(cells.iter().map(String::as_str)));
+            emit(line, hash, cells.and_then(|cells| read_row(columns, cells, order)));
+        });
+    }
+
+    /// The same, with each row as the name and the text of its cells.
+    pub(super) fn feed_cells(
+        &mut self,
+        bytes: &[u8],
+        mut emit: impl FnMut(u64, Result<Vec<(&str, String)>, String>),
+    ) {
+        self.feed_rows(bytes, |line, columns, cells| {
+            let names = columns.iter().map(|column| &*column.name);
+            let cells = cells.and_then(|cells| check_width(columns, &cells).map(|()| cells));
+            emit(line, cells.map(|cells| names.zip(cells).collect()));
+        });
+    }
+
+    fn feed_rows(
+        &mut self,
+        bytes: &[u8],
+        mut emit: impl FnMut(u64, &[Column], Result<Vec<String>, String>),
+    ) {
         self.rows.feed(bytes, |line, cells| {
             let Some(cells) = cells else {
-                return emit(line, 0, Err(format!("the row is past the limit of {INPUT_BYTES} bytes or {MAX_COLUMNS} columns; is a quote left open?")));
+                return emit(line, &self.columns, Err(format!("the row is past the limit of {INPUT_BYTES} bytes or {MAX_COLUMNS} columns; is a quote left open?")));
             };
             let is_header = cells.iter().zip(&self.columns).all(|(cell, column)| *cell == column.name);
             let is_fence = matches!(&cells[..], [only] if only == "```");
             if line > self.header_line && !is_header && !is_fence && cells.iter().any(|cell| !cell.is_empty()) {
-                let hash = deja_model::stable_hash(cells.iter().map(String::as_str));
-                emit(line, hash, read_row(&self.columns, cells, self.date_order));
+                emit(line, &self.columns, Ok(cells));
             }
         });
     }
 }
 
-fn plain(name: &str) -> String {
+pub(super) fn plain(name: &str) -> String {
     name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
 }
 
@@ -135,7 +161,7 @@ fn columns_of(line: &str, delimiter: u8) -> Vec<Column> {
     columns
 }
 
-fn read_row(columns: &[Column], cells: Vec<String>, order: DateOrder) -> Result<Input, String> {
+fn check_width(columns: &[Column], cells: &[String]) -> Result<(), String> {
     if cells.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
         return Err(format!(
             "the row has {} cells and the header {}; a cell that holds the delimiter needs quotes",
@@ -143,6 +169,11 @@ fn read_row(columns: &[Column], cells: Vec<String>, order: DateOrder) -> Result<
             columns.len()
         ));
     }
+    Ok(())
+}
+
+fn read_row(columns: &[Column], cells: Vec<String>, order: DateOrder) -> Result<Input, String> {
+    check_width(columns, &cells)?;
     let mut ticket = Input::default();
     for (Column { name, role }, cell) in
         columns.iter().zip(cells).filter(|(_, cell)| !cell.is_empty())
