@@ -19,6 +19,7 @@ mod access;
 pub mod cli;
 mod client;
 mod cluster;
+#[cfg(feature = "code")]
 mod code;
 mod context;
 mod effects;

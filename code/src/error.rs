@@ -38,6 +38,9 @@ pub enum Error {
     /// A repair has used up its time.
     #[error("the time ran out before the test had been run three times; raise --time")]
     OutOfTime,
+    /// The work panicked.
+    #[error(transparent)]
+    Panicked(#[from] tokio::task::JoinError),
     /// The caller asked to stop.
     #[error("interrupted")]
     Interrupted,

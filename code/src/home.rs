@@ -14,13 +14,16 @@ use crate::error::{Error, Result, refuse};
 use crate::git::Repository;
 
 const MAX_WAIT: Duration = Duration::from_secs(60);
+const NAME_BYTES: usize = 60;
+const LOCK_POLL: Duration = Duration::from_millis(5);
 
 pub(crate) fn create_private(folder: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::at(folder))
 }
 
 pub(crate) fn find_or_create(data_dir: &Path, repository: &Repository) -> Result<PathBuf> {
-    let (homes, known) = (data_dir.join("code"), data_dir.join("code/known"));
+    let homes = data_dir.join("code");
+    let known = data_dir.join("code/known");
     create_private(&known)?;
     let _lock = wait_for_lock(&known.join("lock"))?;
     let place = format!("{:016x}", stable_hash([&*repository.common_folder().to_string_lossy()]));
@@ -35,7 +38,8 @@ pub(crate) fn find_or_create(data_dir: &Path, repository: &Repository) -> Result
 
     // Finding the first commit takes a walk through them all, so it is noted. If the repository
     // lacks the one that is noted, another has taken its place.
-    let (reader, first_key) = (repository.reader(), format!("{place}.first"));
+    let reader = repository.reader();
+    let first_key = format!("{place}.first");
     let noted = read(&first_key);
     let is_replaced =
         noted.as_ref().is_some_and(|first| reader.resolve(first).is_err() && !reader.is_shallow());
@@ -46,7 +50,7 @@ pub(crate) fn find_or_create(data_dir: &Path, repository: &Repository) -> Result
         .unwrap_or_else(|| {
             let name = repository.root.file_name().unwrap_or_default().to_string_lossy();
             let unique = stable_hash([&*place, noted.as_deref().unwrap_or_default()]);
-            format!("{}-{:08x}", deja_model::clip(&name, 60), unique as u32)
+            format!("{}-{:08x}", deja_model::clip(&name, NAME_BYTES), unique as u32)
         });
     if is_replaced || found.is_some() || read(&place).is_none() {
         write(&place, &name)?;
@@ -62,7 +66,8 @@ pub(crate) fn find_or_create(data_dir: &Path, repository: &Repository) -> Result
 
 /// Held until the file is dropped. Everyone takes it only for a moment.
 pub(crate) fn wait_for_lock(path: &Path) -> Result<File> {
-    let (file, started) = (File::create(path).map_err(Error::at(path))?, Instant::now());
+    let file = File::create(path).map_err(Error::at(path))?;
+    let started = Instant::now();
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),
@@ -71,7 +76,7 @@ pub(crate) fn wait_for_lock(path: &Path) -> Result<File> {
                 "another deja has held {} for a minute; try again when it is done",
                 path.display()
             ),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_POLL),
         }
     }
 }

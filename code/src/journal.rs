@@ -63,7 +63,8 @@ impl Journal {
         embedder: &Embedder,
     ) -> Result<Self> {
         let lock = crate::home::wait_for_lock(&folder.join("journal.lock"))?;
-        let (mut settings, embedder) = (settings.clone(), embedder.share());
+        let mut settings = settings.clone();
+        let embedder = embedder.share();
         // A record is one memory, whatever it is like.
         settings.off.push(Mechanism::Consolidation);
         settings.max_deferred = 0;
@@ -187,7 +188,8 @@ impl Journal {
     }
 
     fn input<R: Record>(mut input: Input) -> Input {
-        (input.source, input.scope) = (R::NAME.into(), R::NAME.into());
+        input.source = R::NAME.into();
+        input.scope = R::NAME.into();
         input
     }
 
@@ -195,7 +197,8 @@ impl Journal {
     pub(crate) fn remember<R: Record>(&mut self, id: &str, text: &str) -> Result<()> {
         let mut input = Self::input::<R>(Input::event(text).with_id(id));
         // A turn repeats nothing, and one with a subject of its own has no neighbours.
-        (input.is_turn, input.subject) = (true, id.into());
+        input.is_turn = true;
+        input.subject = id.into();
         self.observe(input).map(drop)
     }
 

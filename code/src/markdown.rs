@@ -3,16 +3,16 @@
 use deja_model::printable;
 
 /// As inline code, in more backticks than it holds.
-pub fn code(text: &str) -> String {
-    let (text, longest) =
-        (printable(text), text.split(|c| c != '`').map(str::len).max().unwrap_or(0));
-    let (ticks, space) =
-        ("`".repeat(longest + 1), if longest > 0 || text.is_empty() { " " } else { "" });
+pub(crate) fn code(text: &str) -> String {
+    let text = printable(text);
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let ticks = "`".repeat(longest + 1);
+    let space = if longest > 0 || text.is_empty() { " " } else { "" };
     format!("{ticks}{space}{text}{space}{ticks}")
 }
 
 /// As it is if it is plain words, and else as code.
-pub fn text(text: &str) -> String {
+pub(crate) fn text(text: &str) -> String {
     let is_plain = text.chars().all(|c| c.is_alphanumeric() || " ,;'".contains(c));
     if is_plain { text.to_owned() } else { code(text) }
 }

@@ -34,7 +34,6 @@ impl Project {
     ) -> Result<Self> {
         let repository = Repository::discover(checkout)?;
         let folder = home::find_or_create(data_dir, &repository)?;
-        crate::repair::sweep(&folder)?;
         let data_dir = data_dir.canonicalize().map_err(Error::at(data_dir))?;
         let own_folder =
             if data_dir == repository.root { data_dir.join("code") } else { data_dir.clone() };

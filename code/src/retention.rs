@@ -50,7 +50,8 @@ impl Project {
     }
 
     fn retain(&self, journal: &mut Journal, notes: &[Note], ahead: Duration) -> Result<Vacuumed> {
-        let (now, mut done) = (journal.now.after(ahead), Vacuumed::default());
+        let now = journal.now.after(ahead);
+        let mut done = Vacuumed::default();
         for note in notes {
             let life = match (note.standing, note.freshness()) {
                 (Standing::Draft, _) => self.settings.draft_life.0,
@@ -64,7 +65,8 @@ impl Project {
             }
         }
         for trajectory in journal.all::<Trajectory>()? {
-            let (id, age) = (trajectory.id.clone(), now.since(trajectory.started));
+            let id = trajectory.id.clone();
+            let age = now.since(trajectory.started);
             if trajectory.outcome == Outcome::Open && age > OPEN_TRAJECTORIES {
                 trajectory.abandon(journal)?;
                 done.abandoned.push(id.clone());

@@ -3,6 +3,10 @@
 use std::borrow::Cow;
 
 use deja_model::{decode_text, is_binary};
+use serde::de::DeserializeOwned;
+
+/// A larger file is not read as text.
+pub(crate) const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// A regular expression that is compiled once.
 macro_rules! regex {
@@ -15,7 +19,7 @@ macro_rules! regex {
 pub(crate) use regex;
 
 /// A file's text with plain line ends, whichever way it was saved. None if it is binary.
-pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+pub(crate) fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     if is_binary(bytes) {
         return None;
     }
@@ -33,6 +37,12 @@ pub(crate) fn plain_log(text: &str) -> String {
     regex!(r"(?m)^\[?[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+Z\]? ?").replace_all(&text, "").into_owned()
 }
 
+/// A value as it is spelled in JSON.
+pub(crate) fn from_json_string<T: DeserializeOwned>(name: &str) -> Result<T, String> {
+    serde_json::from_value(name.into())
+        .map_err(|error| error.to_string().replace("variant", "value"))
+}
+
 /// The last `max_bytes` of `text` at most.
 pub(crate) fn tail(text: &str, max_bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
@@ -40,7 +50,8 @@ pub(crate) fn tail(text: &str, max_bytes: usize) -> &str {
 
 /// The same, from the start of a line if it holds one.
 pub(crate) fn last_lines(text: &str, max_bytes: usize) -> &str {
-    let (text, end) = (text.trim(), tail(text.trim(), max_bytes));
+    let text = text.trim();
+    let end = tail(text, max_bytes);
     end.split_once('\n').filter(|_| end.len() < text.len()).map_or(end, |(_, lines)| lines)
 }
 

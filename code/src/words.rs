@@ -22,6 +22,12 @@ pub(crate) fn name_term(name: &str) -> Term {
     xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as Term
 }
 
+/// The share of two sorted lists' terms that both have.
+pub(crate) fn overlap(a: &[Term], b: &[Term]) -> f32 {
+    let shared = a.iter().filter(|term| b.binary_search(term).is_ok()).count();
+    shared as f32 / (a.len() + b.len() - shared).max(1) as f32
+}
+
 /// The terms of `text`: each identifier, and its parts.
 pub(crate) fn terms(text: &str, mut emit: impl FnMut(Term)) {
     let runs =
@@ -114,8 +120,9 @@ impl Query {
 
     /// The BM25 score of each bag, among these bags.
     pub(crate) fn scores<'a>(&self, bags: impl Iterator<Item = &'a Bag>) -> Vec<f32> {
-        let (mut lengths, mut hits, mut holders) =
-            (Vec::new(), Vec::new(), vec![0.0_f32; self.weights.len()]);
+        let mut lengths = Vec::new();
+        let mut hits = Vec::new();
+        let mut holders = vec![0.0_f32; self.weights.len()];
         for (number, bag) in bags.enumerate() {
             lengths.push(bag.length as f32);
             for (term, count) in

@@ -8,13 +8,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
-use deja_code::Stage;
+use deja_code::{Caller, Request, Stage, read_text};
 use deja_model::Name;
 
 use super::run::stop_on_signal;
 use super::screen::Screen;
 use crate::Settings;
-use crate::code::{Asker, Codebase, Request, read_text};
+use crate::code::CodeService;
+
+/// How much indexing is done between two lines of a log.
+const LOG_EVERY: usize = 4096;
 
 pub(super) async fn code(
     settings: Settings,
@@ -25,9 +28,10 @@ pub(super) async fn code(
     is_json: bool,
 ) -> Result<ExitCode> {
     read_input(&mut request)?;
-    let codebase = Codebase::open(&settings, checkout, Default::default()).await?;
-    let (signal, stop, bar) =
-        (stop_on_signal()?, Arc::new(AtomicBool::new(false)), screen.progress(Some(0)));
+    let service = CodeService::open(&settings, checkout, Default::default()).await?;
+    let signal = stop_on_signal()?;
+    let stop = Arc::new(AtomicBool::new(false));
+    let bar = screen.progress(Some(0));
     let progress = move |stage, done: usize, total: usize| {
         let doing = match stage {
             Stage::Files => "reading files",
@@ -36,18 +40,18 @@ pub(super) async fn code(
         };
         match (total, io::stderr().is_terminal()) {
             (0, _) => bar.finish_and_clear(),
-            (_, true) => bar
-                .clone()
-                .with_message(doing)
-                .update(|bar| (bar.set_len(total as u64), bar.set_pos(done as u64)).0),
-            // A log gets a line now and then, and none for a job of one batch.
-            (_, false) if done > 0 && done.is_multiple_of(4096) => {
+            (_, true) => {
+                bar.set_message(doing);
+                bar.set_length(total as u64);
+                bar.set_position(done as u64);
+            }
+            (_, false) if done > 0 && done.is_multiple_of(LOG_EVERY) => {
                 tracing::info!("{doing}: {done} of {total}")
             }
             _ => {}
         }
     };
-    let asker = Asker {
+    let caller = Caller {
         author: agent.and_then(|agent| settings.act.author(&agent)),
         waits_for_vectors: true,
         progress: Arc::new(progress),
@@ -57,7 +61,7 @@ pub(super) async fn code(
         signal.cancelled().await;
         stop.store(true, Ordering::Relaxed);
     });
-    let reply = codebase.ask(request, asker).await?;
+    let reply = service.ask(request, caller).await?;
     let text = match (is_json, io::stdout().is_terminal()) {
         (true, _) => format!("{}\n", reply.json),
         // A patch goes to a pipe as it is.

@@ -12,7 +12,6 @@ use super::run::stop_on_signal;
 use crate::Settings;
 use crate::access::{AGENT_HEADER, DRAFTS_HEADER};
 use crate::client::Client;
-use crate::code::Codebase;
 use crate::mcp::{self, Backend, SharedStore};
 use crate::runtime::SharedEmbedder;
 
@@ -32,8 +31,7 @@ pub(super) async fn serve(
     let embedder = SharedEmbedder::default();
     let mut code = None;
     if let Some(checkout) = checkout {
-        let codebase = Codebase::open(&settings, &checkout, embedder.clone()).await?;
-        code = Some(mcp::CodeTools::new(codebase, settings.act.author(&agent.into())));
+        code = Some(mcp::CodeTools::open(&settings, &checkout, embedder.clone(), agent).await?);
     }
     if let Some(url) = daemon.url {
         let mut client = Client::remote(&settings, &url)?;

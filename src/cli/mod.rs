@@ -2,6 +2,7 @@
 
 mod args;
 mod ask;
+#[cfg(feature = "code")]
 mod code;
 mod data;
 mod doctor;
@@ -77,6 +78,7 @@ async fn dispatch(cli: Cli, settings: Settings, screen: Screen) -> Result<ExitCo
         Command::Mcp { agent, drafts, repo, daemon } => {
             mcp::serve(for_asking(), daemon, &agent, drafts, repo).await
         }
+        #[cfg(feature = "code")]
         Command::Code { repo, agent, request } => {
             code::code(own()?, &repo, agent.map(Into::into), request, screen, cli.json).await
         }

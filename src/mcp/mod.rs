@@ -2,6 +2,7 @@
 
 mod arguments;
 mod backend;
+#[cfg_attr(not(feature = "code"), path = "no_code.rs")]
 mod code;
 mod tools;
 

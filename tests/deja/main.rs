@@ -9,6 +9,7 @@ mod browsing;
 mod cases;
 mod cli;
 mod cluster;
+#[cfg(feature = "code")]
 mod code;
 mod crashes;
 mod data;

@@ -2,14 +2,14 @@
 //!
 //! History is mined when a failure asks, so nothing of it is stored, and nothing goes out of date.
 
-use super::{Failure, Fix, Pattern};
+use super::{Fix, Pattern};
 use crate::Project;
+use crate::adapt::Recipe;
 use crate::error::Result;
-use crate::find::frames;
 use crate::git::Commit;
 use crate::index::{FileId, Place};
 use crate::journal::Journal;
-use crate::repair::Recipe;
+use crate::output::{Failure, Frame, frames};
 use crate::syntax::Role;
 use crate::words::{Bag, Query, best};
 
@@ -30,10 +30,11 @@ const COMMITS_DESCRIBED_ALIKE: usize = 5;
 const COMMITS_OF_SUSPECTS: usize = 50;
 /// A commit to more source files is no single fix.
 const MAX_FILES: usize = 8;
+const RECALLED_PATTERNS: usize = 10;
 
 /// A fix, and why it may suit.
 #[derive(Debug, Clone)]
-pub(crate) struct Lead {
+pub(crate) struct Candidate {
     pub(crate) fix: Fix,
     pub(crate) likeness: f32,
     pub(crate) reason: String,
@@ -41,7 +42,7 @@ pub(crate) struct Lead {
     pub(crate) pattern: Option<String>,
 }
 
-impl Lead {
+impl Candidate {
     pub(crate) fn score(&self) -> f32 {
         self.likeness * self.fix.rate()
     }
@@ -54,9 +55,16 @@ impl Lead {
 
 impl Project {
     /// The best first. A fix that was tried on this very failure comes with that record.
-    pub(crate) fn leads(&self, journal: &mut Journal, failure: &Failure) -> Result<Vec<Lead>> {
-        let recalled =
-            journal.recall::<Pattern>(&failure.signature, &Pattern::words(failure), 10)?;
+    pub(crate) fn candidates(
+        &self,
+        journal: &mut Journal,
+        failure: &Failure,
+    ) -> Result<Vec<Candidate>> {
+        let recalled = journal.recall::<Pattern>(
+            &failure.signature,
+            &Pattern::words(failure),
+            RECALLED_PATTERNS,
+        )?;
         let mut patterns: Vec<_> =
             Pattern::of(journal, failure)?.map(|own| (SAME_SIGNATURE, own)).into_iter().collect();
         let likeness = |other: &Failure, score: f32| {
@@ -73,7 +81,7 @@ impl Project {
                 .map(|(pattern, score)| (likeness(&pattern.failure, score), pattern)),
         );
 
-        let mut leads = Vec::new();
+        let mut candidates = Vec::new();
         for (likeness, pattern) in patterns {
             let is_own = pattern.failure.signature == failure.signature;
             let reason = if is_own {
@@ -82,39 +90,40 @@ impl Project {
                 format!("it fixed {:?}", pattern.failure.headline())
             };
             let fixes = pattern.fixes.into_iter().filter(|fix| is_own || fix.successes > 0);
-            leads.extend(fixes.map(|fix| Lead {
+            candidates.extend(fixes.map(|fix| Candidate {
                 fix,
                 likeness,
                 reason: reason.clone(),
                 pattern: Some(pattern.id.clone()),
             }));
         }
-        leads.extend(self.mined(failure));
-        leads.sort_by(|a, b| b.likeness.total_cmp(&a.likeness));
+        candidates.extend(self.mined(failure));
+        candidates.sort_by(|a, b| b.likeness.total_cmp(&a.likeness));
         let mut seen = foldhash::HashSet::default();
-        leads.retain(|lead| seen.insert(lead.fix.id.clone()));
-        leads.sort_by(|a, b| b.score().total_cmp(&a.score()));
-        Ok(leads)
+        candidates.retain(|candidate| seen.insert(candidate.fix.id.clone()));
+        candidates.sort_by(|a, b| b.score().total_cmp(&a.score()));
+        Ok(candidates)
     }
 
     /// The commits that brought the failing test or changed it, and those described like the failure.
-    fn mined(&self, failure: &Failure) -> Vec<Lead> {
-        let (history, mut leads) = (&self.index.history, Vec::new());
+    fn mined(&self, failure: &Failure) -> Vec<Candidate> {
+        let history = &self.index.history;
+        let mut candidates = Vec::new();
         for commit in self
             .test_of(failure)
             .into_iter()
             .flat_map(|test| self.index.changes_to(test, CHANGES_OF_A_TEST))
         {
-            let own = self.lead(commit, SAME_TEST, "it came with the failing test");
+            let own = self.candidate(commit, SAME_TEST, "it came with the failing test");
             // Some commit the test by itself, just before or after the fix.
             let beside = [commit + 1, commit.wrapping_sub(1)]
                 .into_iter()
                 .filter(|&other| own.is_none() && other < history.commits.len());
-            leads.extend(beside.filter_map(|other| {
-                self.lead(other, BESIDE_THE_TEST, "it came next to the failing test")
+            candidates.extend(beside.filter_map(|other| {
+                self.candidate(other, BESIDE_THE_TEST, "it came next to the failing test")
             }));
-            leads.extend(own.as_ref().and_then(|own| self.restoration(commit, own)));
-            leads.extend(own);
+            candidates.extend(own.as_ref().and_then(|own| self.restoration(commit, own)));
+            candidates.extend(own);
         }
         let likeness = Query::of(&[(&Bag::of(&Pattern::words(failure)), 1.0)])
             .scores(history.commits.iter().map(|commit| &commit.words));
@@ -125,19 +134,20 @@ impl Project {
                 .map(|(&likeness, commit)| if commit.is_fix { likeness } else { 0.0 }),
             COMMITS_DESCRIBED_ALIKE,
         );
-        leads.extend(alike.iter().filter_map(|&(commit, likeness)| {
-            self.lead(
+        candidates.extend(alike.iter().filter_map(|&(commit, likeness)| {
+            self.candidate(
                 commit,
                 DESCRIBED_ALIKE * likeness / alike[0].1,
                 "its message has some of the failure's words",
             )
         }));
-        leads
+        candidates
     }
 
     /// The fix as it last stood, with all that was built on it: the reverse of the commit that took it out.
-    fn restoration(&self, fix: usize, lead: &Lead) -> Option<Lead> {
-        let (history, reader) = (&self.index.history, self.index.repository.reader());
+    fn restoration(&self, fix: usize, candidate: &Candidate) -> Option<Candidate> {
+        let history = &self.index.history;
+        let reader = self.index.repository.reader();
         let sources =
             history.files_of(fix).filter(|&file| self.index.files[file].role == Role::Source);
         let later = |file| {
@@ -160,13 +170,13 @@ impl Project {
                     ))
                 });
                 let recipe = Recipe::between(reversed).filter(|recipe| {
-                    lead.fix.recipe.as_ref().is_some_and(|fix| recipe.repeats(fix))
+                    candidate.fix.recipe.as_ref().is_some_and(|fix| recipe.repeats(fix))
                 })?;
                 let summary =
-                    format!("Restore {} as it stood before {:.8}", lead.fix.id, commit.id);
+                    format!("Restore {} as it stood before {:.8}", candidate.fix.id, commit.id);
                 let reason =
                     format!("{:?} took out a fix that came with the failing test", commit.subject);
-                Some(Lead {
+                Some(Candidate {
                     fix: Fix::new(&summary, None, Some(recipe)),
                     likeness: RESTORED,
                     reason,
@@ -177,15 +187,15 @@ impl Project {
     }
 
     /// A wider net: the latest commits to the files under suspicion, the fixes first.
-    pub(crate) fn commits_to(&self, suspects: &[FileId]) -> Vec<Lead> {
+    pub(crate) fn commits_to(&self, suspects: &[FileId]) -> Vec<Candidate> {
         let history = &self.index.history;
         let of_file = |(rank, &file): (usize, &FileId)| {
             history.commits_of(file).iter().enumerate().map(move |(age, &commit)| {
                 (!history.commits[commit].is_fix, age * (rank + 1), commit)
             })
         };
-        let (mut commits, mut seen): (Vec<_>, foldhash::HashSet<usize>) =
-            (suspects.iter().enumerate().flat_map(of_file).collect(), Default::default());
+        let mut commits: Vec<_> = suspects.iter().enumerate().flat_map(of_file).collect();
+        let mut seen = foldhash::HashSet::default();
         commits.sort_unstable();
         let commits = commits
             .into_iter()
@@ -194,7 +204,7 @@ impl Project {
             .take(COMMITS_OF_SUSPECTS);
         commits
             .filter_map(|commit| {
-                self.lead(
+                self.candidate(
                     commit,
                     SAME_FILE,
                     "it changed a file under suspicion, and has since been undone",
@@ -203,15 +213,16 @@ impl Project {
             .collect()
     }
 
-    fn lead(&self, commit: usize, likeness: f32, reason: &str) -> Option<Lead> {
+    fn candidate(&self, commit: usize, likeness: f32, reason: &str) -> Option<Candidate> {
         let commit = &self.index.history.commits[commit];
         let fix = Fix::new(&commit.subject, Some(commit.id.clone()), Some(self.recipe_of(commit)?));
-        Some(Lead { fix, likeness, reason: reason.to_owned(), pattern: None })
+        Some(Candidate { fix, likeness, reason: reason.to_owned(), pattern: None })
     }
 
     /// What a commit did to the source, without its tests and docs.
     pub(crate) fn recipe_of(&self, commit: &Commit) -> Option<Recipe> {
-        let (reader, parent) = (self.index.repository.reader(), commit.parent.as_ref()?);
+        let reader = self.index.repository.reader();
+        let parent = commit.parent.as_ref()?;
         let changes: Vec<_> =
             commit.changes.iter().filter(|change| Role::of(&change.path) == Role::Source).collect();
         let versions = changes.iter().filter(|_| changes.len() <= MAX_FILES).filter_map(|change| {
@@ -226,7 +237,8 @@ impl Project {
 
     /// The failing test's symbol. Of several with its name, one in a file that the output names.
     fn test_of(&self, failure: &Failure) -> Option<Place> {
-        let (index, frames) = (&self.index, frames(&failure.output));
+        let index = &self.index;
+        let frames = frames(&failure.output);
         // With no test named, the outermost frame in a test will do.
         let names = [&*failure.test]
             .into_iter()
@@ -244,7 +256,7 @@ impl Project {
                 .map(|(at, _)| at)
                 .max_by_key(|&(file, _)| is_in_output(file))
         };
-        let at_frame = |frame: &crate::find::Frame| {
+        let at_frame = |frame: &Frame| {
             let file = *index
                 .files_like(frame.path)
                 .0

@@ -1,23 +1,18 @@
 //! Failures that were seen before, and the fixes that were tried for them.
 
-mod counts;
 mod mining;
 mod pattern;
-mod reading;
 mod runs;
 mod suggest;
-mod tap;
 
-pub(crate) use counts::Counts;
-pub(crate) use mining::Lead;
-pub use pattern::Told;
+pub(crate) use mining::Candidate;
+pub use pattern::FixReport;
 pub(crate) use pattern::{Fix, Pattern};
-pub use reading::Failure;
-pub(crate) use reading::{Reading, error_line, read};
 pub use runs::{Gone, Reported};
 pub use suggest::{Familiarity, Suggested, Suggestion};
 
 use crate::error::{Result, check_text, refuse};
+use crate::output::{Failure, read};
 
 /// The failures in what someone has handed in as one. There is at least one.
 fn failures_in(text: &str) -> Result<Vec<Failure>> {

@@ -5,12 +5,13 @@ use std::time::Duration;
 use deja_model::{Name, Timestamp, clip, stable_hash};
 use serde::{Deserialize, Serialize};
 
-use super::runs::Occasion;
-use super::{Failure, failures_in};
+use super::failures_in;
+use super::runs::JobContext;
 use crate::Project;
+use crate::adapt::Recipe;
 use crate::error::{Result, check_text, refuse};
 use crate::journal::{Journal, Record};
-use crate::repair::Recipe;
+use crate::output::{Failure, frames};
 
 const MAX_FIXES: usize = 12;
 const TEXT_BYTES: usize = 1000;
@@ -19,6 +20,8 @@ const HOPELESS_FAILURES: u32 = 3;
 const HOPELESS_AGE: Duration = Duration::from_secs(30 * 86_400);
 /// How long a failure is kept that nothing has ever fixed.
 const UNFIXED_AGE: Duration = Duration::from_secs(180 * 86_400);
+/// The innermost frames, by whose functions a failure is recalled.
+const RECALL_FRAMES: usize = 5;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Pattern {
@@ -31,7 +34,7 @@ pub(crate) struct Pattern {
     pub(crate) is_flaky: bool,
     pub(crate) fixes: Vec<Fix>,
     /// The job that last had it, until that job passes its test.
-    pub(crate) failing: Option<Occasion>,
+    pub(crate) failing: Option<JobContext>,
 }
 
 impl Record for Pattern {
@@ -89,17 +92,18 @@ impl Pattern {
             .find(|pattern| pattern.failure.signature == failure.signature))
     }
 
-    /// The failure's pattern, which is made if there is none, with this sighting counted.
-    pub(crate) fn sight(journal: &mut Journal, failure: &Failure) -> Result<Self> {
+    /// The failure's pattern, which is made if there is none, with this occurrence counted.
+    pub(crate) fn count_occurrence(journal: &mut Journal, failure: &Failure) -> Result<Self> {
         let mut pattern =
             Self::of(journal, failure)?.map_or_else(|| Self::create(journal, failure), Ok)?;
-        (pattern.seen, pattern.last) = (pattern.seen.saturating_add(1), journal.now);
+        pattern.seen = pattern.seen.saturating_add(1);
+        pattern.last = journal.now;
         journal.put(&pattern.id, &pattern).map(|()| pattern)
     }
 
-    /// The same, but only a first sighting is counted.
+    /// The same, but only a first occurrence is counted.
     pub(crate) fn known_or_new(journal: &mut Journal, failure: &Failure) -> Result<Self> {
-        Self::of(journal, failure)?.map_or_else(|| Self::sight(journal, failure), Ok)
+        Self::of(journal, failure)?.map_or_else(|| Self::count_occurrence(journal, failure), Ok)
     }
 
     fn create(journal: &mut Journal, failure: &Failure) -> Result<Self> {
@@ -126,11 +130,16 @@ impl Pattern {
 
     /// What it is recalled by.
     pub(crate) fn words(failure: &Failure) -> String {
-        let frames = crate::find::frames(&failure.output);
+        let frames = frames(&failure.output);
         format!(
             "{} {}",
             failure.headline(),
-            frames.iter().take(5).map(|frame| frame.function).collect::<Vec<_>>().join(" ")
+            frames
+                .iter()
+                .take(RECALL_FRAMES)
+                .map(|frame| frame.function)
+                .collect::<Vec<_>>()
+                .join(" ")
         )
     }
 
@@ -191,9 +200,9 @@ impl Pattern {
     }
 }
 
-/// A try at a failure, as the one who made it tells it.
+/// A fix that someone has tried, and what came of it.
 #[derive(Debug, Clone, Default)]
-pub struct Told {
+pub struct FixReport {
     /// What was done, or the id of a fix that was suggested.
     pub fix: Option<String>,
     /// The commit that did it, which can then be applied again.
@@ -202,17 +211,17 @@ pub struct Told {
     pub cause: Option<String>,
     /// Whether the failure went away.
     pub has_worked: bool,
-    /// Who tells it, unless that is a person.
+    /// Who reports it, unless that is a person.
     pub author: Option<Name>,
 }
 
 impl Project {
     /// Records a try at a failure, which is given as its output or its pattern's id.
-    pub fn learn(&self, failure: &str, told: Told) -> Result<super::Suggested> {
-        [("the fix", &told.fix), ("the cause", &told.cause)].into_iter().try_for_each(
+    pub fn learn(&self, failure: &str, report: FixReport) -> Result<super::Suggested> {
+        [("the fix", &report.fix), ("the cause", &report.cause)].into_iter().try_for_each(
             |(what, text)| text.as_ref().map_or(Ok(()), |text| check_text(what, text, TEXT_BYTES)),
         )?;
-        let commit = told
+        let commit = report
             .commit
             .as_deref()
             .map(|revision| self.index.repository.reader().commit(revision))
@@ -223,11 +232,14 @@ impl Project {
                 None => failures_in(failure)?.remove(0),
             };
             let mut pattern = Pattern::known_or_new(journal, &failure)?;
-            let id =
-                told.fix.as_ref().filter(|fix| crate::text::regex!("^[0-9a-f]{8}$").is_match(fix));
-            let leads = id.map(|_| self.leads(journal, &failure)).transpose()?;
-            let offered = leads.into_iter().flatten().find(|lead| Some(&lead.fix.id) == id);
-            let (fix, offered_by) = match (commit, &told.fix, offered) {
+            let id = report
+                .fix
+                .as_ref()
+                .filter(|fix| crate::text::regex!("^[0-9a-f]{8}$").is_match(fix));
+            let candidates = id.map(|_| self.candidates(journal, &failure)).transpose()?;
+            let offered =
+                candidates.into_iter().flatten().find(|candidate| Some(&candidate.fix.id) == id);
+            let (fix, offered_by) = match (commit, &report.fix, offered) {
                 (Some(commit), summary, _) => (
                     Fix::new(
                         summary.as_deref().unwrap_or(&commit.subject),
@@ -236,7 +248,7 @@ impl Project {
                     ),
                     None,
                 ),
-                (None, _, Some(lead)) => (lead.fix, lead.pattern),
+                (None, _, Some(candidate)) => (candidate.fix, candidate.pattern),
                 (None, Some(fix), None) if id.is_some() => {
                     refuse!(
                         "no fix {fix} is suggested for this failure; `deja code suggest` lists them"
@@ -245,15 +257,15 @@ impl Project {
                 (None, Some(summary), None) => (Fix::new(summary, None, None), None),
                 (None, None, None) => refuse!("say what was tried, with --fix or --commit"),
             };
-            pattern.cause = told
+            pattern.cause = report
                 .cause
-                .filter(|_| told.author.is_none() || pattern.cause.is_empty())
+                .filter(|_| report.author.is_none() || pattern.cause.is_empty())
                 .unwrap_or(pattern.cause);
             pattern.record(
                 journal,
-                &Fix { author: told.author, ..fix },
+                &Fix { author: report.author, ..fix },
                 offered_by.as_deref(),
-                told.has_worked,
+                report.has_worked,
             )?;
             self.suggest_with(journal, failure)
         })

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use deja_model::stable_hash;
 use serde::{Deserialize, Serialize};
 
-use super::reading::{Reading, own_name};
-use super::{Failure, Familiarity, Fix, Pattern, Suggested, failures_in, read};
+use super::{Familiarity, Fix, Pattern, Suggested, failures_in};
 use crate::Project;
 use crate::error::{Result, check_text, refuse};
 use crate::git::Commit;
 use crate::journal::{Journal, Record};
+use crate::output::{Counts, Failure, TestOutput, own_name, read};
 use crate::syntax::Role;
 use crate::words::Bag;
 
@@ -19,7 +19,7 @@ const MAX_DESCRIBED: usize = 20;
 
 /// A job, on some code.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Occasion {
+pub(crate) struct JobContext {
     /// A hash of its name.
     job: u64,
     /// A hash of the code.
@@ -30,7 +30,7 @@ pub(crate) struct Occasion {
 /// A run in which some tests are known to have passed.
 #[derive(Serialize, Deserialize)]
 struct Run {
-    occasion: Occasion,
+    occasion: JobContext,
     /// A hash of the names of the tests that ran, if its report lists them.
     tests: Option<u64>,
     failed: BTreeSet<String>,
@@ -73,19 +73,17 @@ pub struct Reported {
     pub gone: Vec<Gone>,
 }
 
-fn read_report(text: &str, has_passed: Option<bool>) -> Result<Reading> {
+fn read_report(text: &str, has_passed: Option<bool>) -> Result<TestOutput> {
     if has_passed == Some(true) {
-        return Ok(Reading::default());
+        return Ok(TestOutput::default());
     }
     check_text("the report", text, crate::MAX_REPORT_BYTES)?;
     let reading = read(text);
     match (&reading.problem, has_passed) {
         (Some(problem), _) => refuse!("{problem}"),
         _ if !reading.failures.is_empty() => Ok(reading),
-        (_, Some(false)) => Ok(Reading { failures: failures_in(text)?, ..reading }),
-        _ if reading.tests.is_none()
-            && super::Counts::of(&crate::text::plain_log(text)).is_none() =>
-        {
+        (_, Some(false)) => Ok(TestOutput { failures: failures_in(text)?, ..reading }),
+        _ if reading.tests.is_none() && Counts::of(&crate::text::plain_log(text)).is_none() => {
             refuse!("no failure was found in this log; say --passed or --failed")
         }
         _ => Ok(reading),
@@ -96,7 +94,7 @@ impl Project {
     /// Records a run of a job on the code as it is now. `has_passed` overrules what the text says.
     pub fn report(&self, text: &str, job: &str, has_passed: Option<bool>) -> Result<Reported> {
         let reading = read_report(text, has_passed)?;
-        let occasion = Occasion {
+        let occasion = JobContext {
             job: stable_hash([job]),
             state: self.index.state(),
             commit: self.index.history.head.clone(),
@@ -105,15 +103,16 @@ impl Project {
             reading.failures.iter().map(|failure| own_name(&failure.test).to_owned()).collect();
         let run = Run { occasion, tests: reading.tests, failed };
         self.with_journal(|journal| {
-            let (earlier, gone) =
-                (journal.all::<Run>()?, self.settle(journal, &run.occasion, &reading)?);
+            let earlier = journal.all::<Run>()?;
+            let gone = self.settle(journal, &run.occasion, &reading)?;
             let mut failures = Vec::new();
             for failure in reading.failures.iter().take(MAX_DESCRIBED) {
                 let mut known = self.suggest_with(journal, failure.clone())?;
-                let mut pattern = Pattern::sight(journal, failure)?;
+                let mut pattern = Pattern::count_occurrence(journal, failure)?;
                 pattern.failing = Some(run.occasion.clone());
                 if earlier.iter().any(|earlier| earlier.contradicts(&run, failure)) {
-                    (pattern.is_flaky, known.verdict) = (true, Familiarity::Flaky);
+                    pattern.is_flaky = true;
+                    known.verdict = Familiarity::Flaky;
                 }
                 journal.put(&pattern.id, &pattern)?;
                 failures.push(Suggested { pattern: Some(pattern.id), ..known });
@@ -131,10 +130,11 @@ impl Project {
     fn settle(
         &self,
         journal: &mut Journal,
-        now: &Occasion,
-        reading: &Reading,
+        now: &JobContext,
+        reading: &TestOutput,
     ) -> Result<Vec<Gone>> {
-        let (reader, mut gone) = (self.index.repository.reader(), Vec::new());
+        let reader = self.index.repository.reader();
+        let mut gone = Vec::new();
         for mut pattern in journal.all::<Pattern>()? {
             let has_passed = match reading.tests {
                 Some(_) => reading.passed.contains(own_name(&pattern.failure.test)),

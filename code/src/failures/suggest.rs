@@ -3,11 +3,12 @@
 use deja_model::{Name, Timestamp};
 use serde::Serialize;
 
-use super::{Failure, Lead, Pattern, failures_in};
+use super::{Candidate, Pattern, failures_in};
 use crate::Project;
+use crate::adapt::Adapter;
 use crate::error::Result;
 use crate::journal::Journal;
-use crate::repair::Tailor;
+use crate::output::Failure;
 
 const SHOWN: usize = 5;
 
@@ -82,15 +83,18 @@ impl Project {
         journal: &mut Journal,
         failure: Failure,
     ) -> Result<Suggested> {
-        let (pattern, tailor) = (Pattern::of(journal, &failure)?, Tailor::new(&self.index));
-        let suggestion = |lead: Lead| {
-            let patch = lead
+        let pattern = Pattern::of(journal, &failure)?;
+        let adapter = Adapter::new(&self.index);
+        let suggestion = |candidate: Candidate| {
+            let patch = candidate
                 .fix
                 .recipe
                 .as_ref()
-                .and_then(|recipe| Some(tailor.adapt(recipe).first()?.patch.diff()));
-            let is_own = pattern.as_ref().is_some_and(|own| lead.pattern.as_ref() == Some(&own.id));
-            let (score, Lead { fix, reason, .. }) = (lead.score(), lead);
+                .and_then(|recipe| Some(adapter.adapt(recipe).first()?.patch.diff()));
+            let is_own =
+                pattern.as_ref().is_some_and(|own| candidate.pattern.as_ref() == Some(&own.id));
+            let score = candidate.score();
+            let Candidate { fix, reason, .. } = candidate;
             Suggestion {
                 id: fix.id,
                 summary: fix.summary,
@@ -104,10 +108,13 @@ impl Project {
                 patch,
             }
         };
-        let (warnings, fixes): (Vec<_>, Vec<_>) =
-            self.leads(journal, &failure)?.into_iter().partition(|lead| lead.fix.is_doubtful());
+        let (warnings, fixes): (Vec<_>, Vec<_>) = self
+            .candidates(journal, &failure)?
+            .into_iter()
+            .partition(|candidate| candidate.fix.is_doubtful());
         // A commit that merely sounds alike, and that the code still has, is no help.
-        let fixes = fixes.into_iter().map(|lead| (!lead.is_only_alike(), suggestion(lead)));
+        let fixes =
+            fixes.into_iter().map(|candidate| (!candidate.is_only_alike(), suggestion(candidate)));
         Ok(Suggested {
             verdict: pattern.as_ref().map_or(Familiarity::New, |pattern| {
                 if pattern.is_flaky { Familiarity::Flaky } else { Familiarity::SeenBefore }

@@ -5,18 +5,20 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::seeds::{Signal, Tally};
+use super::seeds::{Scoreboard, Signal};
 use crate::Project;
 use crate::error::{Result, refuse};
 use crate::index::{EdgeKind, Index};
 use crate::journal::{Journal, Record};
 use crate::notes::Note;
 use crate::syntax::Role;
-use crate::words::Term;
+use crate::words::{Term, overlap};
 
 /// A report must share this much of its words with another to be like it.
 const MIN_LIKENESS: f32 = 0.2;
 const MAX_NAMED: usize = 100;
+/// So that no edge drowns all others, however often it has helped.
+const MAX_STRENGTH: f32 = 4.0;
 
 /// An edge between two files, by their names.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -63,25 +65,20 @@ impl Record for Lesson {
 }
 
 /// The lessons, ready for a search.
-pub(super) struct Trails {
+pub(super) struct PastFeedback {
     lessons: Vec<Lesson>,
     /// How often each edge helped and misled, by [`Self::key`].
     edges: HashMap<u64, [f32; 2]>,
 }
 
-/// The share of two sorted lists' terms that both have.
-pub(crate) fn overlap(a: &[Term], b: &[Term]) -> f32 {
-    let shared = a.iter().filter(|term| b.binary_search(term).is_ok()).count();
-    shared as f32 / (a.len() + b.len() - shared).max(1) as f32
-}
-
-impl Trails {
+impl PastFeedback {
     fn key(kind: EdgeKind, from: &str, to: &str) -> u64 {
         deja_model::stable_hash([kind.verb(), from, to])
     }
 
     pub(super) fn load(journal: &Journal) -> Result<Self> {
-        let (lessons, mut edges) = (journal.all::<Lesson>()?, HashMap::<_, [f32; 2]>::default());
+        let lessons = journal.all::<Lesson>()?;
+        let mut edges = HashMap::<_, [f32; 2]>::default();
         for (has_helped, hops) in lessons.iter().flat_map(|lesson| lesson.files.values()) {
             hops.iter().for_each(|hop| {
                 edges.entry(Self::key(hop.kind, &hop.from, &hop.to)).or_default()
@@ -91,15 +88,15 @@ impl Trails {
         Ok(Self { lessons, edges })
     }
 
-    /// What an edge's weight is multiplied by: 1 until feedback has spoken, and at most 4.
+    /// What an edge's weight is multiplied by: 1 until there is feedback on it.
     pub(super) fn strength(&self, kind: EdgeKind, from: &str, to: &str) -> f32 {
         self.edges
             .get(&Self::key(kind, from, to))
-            .map_or(1.0, |[helped, misled]| ((1.0 + helped) / (1.0 + misled)).min(4.0))
+            .map_or(1.0, |[helped, misled]| ((1.0 + helped) / (1.0 + misled)).min(MAX_STRENGTH))
     }
 
     /// Adds what is known of reports like this one.
-    pub(super) fn advise(&self, tally: &mut Tally, terms: &[Term]) {
+    pub(super) fn advise(&self, scoreboard: &mut Scoreboard, terms: &[Term]) {
         let mut advice: BTreeMap<usize, (f32, &str)> = BTreeMap::new();
         for (lesson, likeness) in self
             .lessons
@@ -109,13 +106,13 @@ impl Trails {
         {
             for (path, (has_helped, _)) in &lesson.files {
                 let Some(file) =
-                    tally.index.id_of(path).or_else(|| tally.index.history.moved(path))
+                    scoreboard.index.id_of(path).or_else(|| scoreboard.index.history.moved(path))
                 else {
                     continue;
                 };
                 let (share, search) = advice.entry(file).or_default();
-                (*share, *search) =
-                    (*share + if *has_helped { likeness } else { -likeness }, &lesson.search);
+                *share += if *has_helped { likeness } else { -likeness };
+                *search = &lesson.search;
             }
         }
         for (file, (share, search)) in advice {
@@ -123,7 +120,7 @@ impl Trails {
                 "it {} with {search}, which was like this",
                 if share > 0.0 { "helped" } else { "misled" }
             );
-            tally.add(file, Signal::Feedback, share.clamp(-1.0, 1.0), vec![said]);
+            scoreboard.add(file, Signal::Feedback, share.clamp(-1.0, 1.0), vec![said]);
         }
     }
 }
@@ -143,7 +140,8 @@ pub(crate) fn reinforce(
     id: &str,
     verdicts: &[(String, bool)],
 ) -> Result<Reinforced> {
-    let (search, mut done) = (journal.get::<Search>(id)?, Reinforced::default());
+    let search = journal.get::<Search>(id)?;
+    let mut done = Reinforced::default();
     // A lesson has its search's number.
     let lesson_id = Lesson::id(Search::number(id).unwrap_or_default());
     let mut lesson = journal.find(&lesson_id)?.unwrap_or(Lesson {

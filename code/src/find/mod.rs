@@ -9,9 +9,8 @@ mod walk;
 use deja_model::{Standing, clip};
 use serde::Serialize;
 
-pub(crate) use clues::{Frame, frames};
 pub use feedback::Reinforced;
-pub(crate) use feedback::{Search, overlap, reinforce};
+pub(crate) use feedback::{Search, reinforce};
 pub use seeds::Signal;
 
 use crate::Project;
@@ -19,11 +18,12 @@ use crate::error::{Result, check_text};
 use crate::index::{CommitView, EdgeKind, FileId};
 use crate::journal::Journal;
 use crate::notes::{Freshness, Note, NoteView};
+use crate::output;
 use crate::syntax::{Role, SymbolKind};
 use crate::text::{first_line, plain_log, tail};
 use crate::words::{Bag, Term, best};
-use feedback::Trails;
-use seeds::Tally;
+use feedback::PastFeedback;
+use seeds::Scoreboard;
 use walk::Walk;
 
 /// The most that may be asked about. CI logs are long.
@@ -37,6 +37,13 @@ const SHOWN_FIXES: usize = 3;
 const SHOWN_NOTES: usize = 5;
 /// Evidence that adds less is not shown.
 const FAINT: f32 = 0.05;
+const TITLE_BYTES: usize = 300;
+/// The best files, whose routes are kept for feedback.
+const FEEDBACK_FILES: usize = 30;
+/// The best files, whose past fixes and notes are shown.
+const FILES_WITH_FIXES: usize = 5;
+const FILES_WITH_NOTES: usize = 3;
+const RECALLED_NOTES: usize = 50;
 
 /// How to search.
 #[derive(Debug, Clone)]
@@ -121,7 +128,7 @@ impl Report {
         if text.len() <= READ_BYTES {
             return Self { text };
         }
-        let failures = crate::failures::read(&text).failures;
+        let failures = output::read(&text).failures;
         let failures: String = failures
             .iter()
             .map(|failure| format!("{}\n{}\n", failure.error, failure.output))
@@ -135,7 +142,7 @@ impl Report {
         let first = first_line(&self.text);
         let is_output = first.starts_with("Traceback")
             || !first.starts_with(|c: char| c.is_alphanumeric() || "[`\"'#-".contains(c));
-        clip(crate::failures::error_line(&self.text).filter(|_| is_output).unwrap_or(first), 300)
+        clip(output::error_line(&self.text).filter(|_| is_output).unwrap_or(first), TITLE_BYTES)
     }
 
     fn gist(&self) -> String {
@@ -157,14 +164,14 @@ fn role_share(role: Role) -> f32 {
     }
 }
 
-fn ranked(tally: &Tally, limit: usize) -> Vec<(FileId, f32)> {
+fn ranked(scoreboard: &Scoreboard, limit: usize) -> Vec<(FileId, f32)> {
     best(
-        tally
+        scoreboard
             .index
             .files
             .iter()
             .enumerate()
-            .map(|(id, file)| tally.score(id) * role_share(file.role)),
+            .map(|(id, file)| scoreboard.score(id) * role_share(file.role)),
         limit,
     )
 }
@@ -195,36 +202,37 @@ impl Project {
         let vectors =
             pollster::block_on(self.embedder.embed(&[report.title().to_owned(), report.gist()]))?;
 
-        let (started, index) = (std::time::Instant::now(), &self.index);
+        let started = std::time::Instant::now();
+        let index = &self.index;
         let terms: Vec<Term> = Bag::of(&report.gist()).terms().collect();
-        let (trails, mut tally) =
-            (Trails::load(journal)?, Tally::seeded(index, &report, &vectors, &options.off));
+        let feedback = PastFeedback::load(journal)?;
+        let mut scoreboard = Scoreboard::seeded(index, &report, &vectors, &options.off);
         if !options.off.contains(&Signal::Feedback) {
-            trails.advise(&mut tally, &terms);
+            feedback.advise(&mut scoreboard, &terms);
         }
-        let walk = Walk::take(&mut tally, &trails, &options.off);
-        let ranked = ranked(&tally, options.limit.max(2));
+        let walk = Walk::take(&mut scoreboard, &feedback, &options.off);
+        let ranked = ranked(&scoreboard, options.limit.max(2));
         let shown = &ranked[..ranked.len().min(options.limit)];
 
         let id = journal.new_id::<Search>()?;
-        let ways = self::ranked(&tally, 30).into_iter().filter_map(|(file, _)| {
-            Some((index.files[file].path.clone(), walk.ways.get(&file)?.hops(index)))
+        let ways = self::ranked(&scoreboard, FEEDBACK_FILES).into_iter().filter_map(|(file, _)| {
+            Some((index.files[file].path.clone(), walk.routes.get(&file)?.hops(index)))
         });
         journal.put(&id, &Search { terms, ways: ways.collect() })?;
         let touches_best = |&&commit: &&usize| {
             index
                 .history
                 .files_of(commit)
-                .any(|file| shown.iter().take(5).any(|&(best, _)| best == file))
+                .any(|file| shown.iter().take(FILES_WITH_FIXES).any(|&(best, _)| best == file))
         };
-        let fixes = tally
+        let fixes = scoreboard
             .commits
             .iter()
             .filter(touches_best)
             .map(|&commit| &index.history.commits[commit])
             .filter(|commit| commit.is_fix);
         let files: Vec<_> =
-            shown.iter().map(|&(file, score)| describe(&tally, file, score)).collect();
+            shown.iter().map(|&(file, score)| describe(&scoreboard, file, score)).collect();
         let mut found = Found {
             notes: self.notes_for(journal, &id, &report.gist(), &files)?,
             fixes: fixes.take(SHOWN_FIXES).map(CommitView::from).collect(),
@@ -249,11 +257,11 @@ impl Project {
         files: &[FoundFile],
     ) -> Result<Vec<NoteView>> {
         const CLOSE: f32 = 0.6;
-        let recalled = journal.recall::<Note>(search, gist, 50)?;
+        let recalled = journal.recall::<Note>(search, gist, RECALLED_NOTES)?;
         let is_here = |note: &NoteView| {
-            note.anchors
-                .iter()
-                .any(|anchor| files.iter().take(3).any(|file| file.path == anchor.path))
+            note.anchors.iter().any(|anchor| {
+                files.iter().take(FILES_WITH_NOTES).any(|file| file.path == anchor.path)
+            })
         };
         let views = recalled
             .into_iter()
@@ -270,18 +278,18 @@ impl Project {
     }
 }
 
-fn describe(tally: &Tally, id: FileId, score: f32) -> FoundFile {
+fn describe(scoreboard: &Scoreboard, id: FileId, score: f32) -> FoundFile {
     /// The score at which a file is as likely as not.
     const EVEN: f32 = 2.0;
-    let file = &tally.index.files[id];
+    let file = &scoreboard.index.files[id];
     let fits = (0..file.outline.symbols.len())
-        .map(|symbol| tally.symbols.get(&(id, symbol)).copied().unwrap_or(0.0));
+        .map(|symbol| scoreboard.symbols.get(&(id, symbol)).copied().unwrap_or(0.0));
     let symbol = |(place, score): (usize, f32)| {
         let symbol = &file.outline.symbols[place];
         FoundSymbol { name: symbol.name.clone(), kind: symbol.kind, lines: symbol.lines, score }
     };
     let symbols: Vec<_> = best(fits, SHOWN_SYMBOLS).into_iter().map(symbol).collect();
-    let mut evidence: Vec<_> = tally.evidence[id]
+    let mut evidence: Vec<_> = scoreboard.evidence[id]
         .iter()
         .filter(|evidence| evidence.score.abs() >= FAINT)
         .cloned()

@@ -12,15 +12,20 @@ const PREFACE: &str =
 /// A longer symbol is cut, so that one does not take the room of all the others.
 const MAX_SYMBOL_SHARE: usize = 3;
 const MIN_LINES: usize = 3;
+const NOTES_SHARE: usize = 4;
+/// A symbol of this size is not cut for the sake of others.
+const UNCUT_BYTES: usize = 600;
+const MIN_EXCERPT_BYTES: usize = 200;
 
 /// Notes and past fixes take a quarter of the budget at most, and the best symbols the rest.
 pub(super) fn pack(index: &Index, found: &Found, tokens: usize) -> String {
-    let (room, mut text) = (tokens.saturating_mul(BYTES_PER_TOKEN), PREFACE.to_owned());
+    let room = tokens.saturating_mul(BYTES_PER_TOKEN);
+    let mut text = PREFACE.to_owned();
     let notes = found.notes.iter().map(|note| format!("Note {}\n", note.line()));
     let fixes =
         found.fixes.iter().map(|fix| format!("Past fix {}: {:?}\n", &fix.commit[..8], fix.subject));
     for line in notes.chain(fixes) {
-        if text.len() + line.len() <= PREFACE.len() + room / 4 {
+        if text.len() + line.len() <= PREFACE.len() + room / NOTES_SHARE {
             text += &line;
         }
     }
@@ -32,11 +37,13 @@ pub(super) fn pack(index: &Index, found: &Found, tokens: usize) -> String {
     symbols.sort_by(|(a_file, a), (b_file, b)| {
         (b_file.score.powi(2) * b.score).total_cmp(&(a_file.score.powi(2) * a.score))
     });
-    let (mut texts, mut shown) = (BTreeMap::new(), Vec::<(&str, usize, usize)>::new());
+    let mut texts = BTreeMap::new();
+    let mut shown = Vec::<(&str, usize, usize)>::new();
     for (file, symbol) in symbols {
         let [first, last] = symbol.lines.map(|line| line as usize);
-        let allowed = room.saturating_sub(text.len()).min((room / MAX_SYMBOL_SHARE).max(600));
-        if allowed < 200
+        let allowed =
+            room.saturating_sub(text.len()).min((room / MAX_SYMBOL_SHARE).max(UNCUT_BYTES));
+        if allowed < MIN_EXCERPT_BYTES
             || shown
                 .iter()
                 .any(|&(path, from, to)| path == file.path && from <= first && first <= to)

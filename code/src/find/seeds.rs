@@ -18,6 +18,9 @@ const VOTING_COMMITS: usize = 100;
 const USUAL_COMMITS: f32 = 5.0;
 /// What a later symbol of a file adds, against the one before it.
 const NEXT_SYMBOL: f32 = 0.3;
+/// The least that scores are measured against, as a share of the best of any file.
+const MIN_SCALE: f32 = 0.25;
+const SCORED_SYMBOLS: usize = 3;
 
 /// One kind of evidence for a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -68,7 +71,7 @@ impl Signal {
 }
 
 /// The evidence so far.
-pub(super) struct Tally<'a> {
+pub(super) struct Scoreboard<'a> {
     pub(super) index: &'a Index,
     /// For each file.
     pub(super) evidence: Vec<Vec<Evidence>>,
@@ -78,58 +81,59 @@ pub(super) struct Tally<'a> {
     pub(super) commits: Vec<usize>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> Scoreboard<'a> {
     pub(super) fn seeded(
         index: &'a Index,
         report: &Report,
         vectors: &[Vector],
         off: &[Signal],
     ) -> Self {
-        let mut tally = Self {
+        let mut scoreboard = Self {
             index,
             evidence: vec![Vec::new(); index.files.len()],
             symbols: HashMap::default(),
             commits: Vec::new(),
         };
-        let (title, words) = (Bag::of(report.title()), Bag::of(&report.text));
+        let title = Bag::of(report.title());
+        let words = Bag::of(&report.text);
         let query = Query::of(&[(&title, TITLE_WEIGHT - 1.0), (&words, 1.0)]);
         let of_files = |query: &Query, bag: fn(&'a crate::index::File) -> &'a Bag| {
             query.scores(index.files.iter().map(bag))
         };
-        tally.add_scores(Signal::Words, &of_files(&query, |file| &file.outline.words));
+        scoreboard.add_scores(Signal::Words, &of_files(&query, |file| &file.outline.words));
         // A long body would drown the title, however that is weighed.
-        tally.add_scores(
+        scoreboard.add_scores(
             Signal::Title,
             &of_files(&Query::of(&[(&title, 1.0)]), |file| &file.outline.words),
         );
-        tally.add_scores(Signal::Path, &of_files(&query, |file| &file.path_words));
-        tally.add_symbols(
+        scoreboard.add_scores(Signal::Path, &of_files(&query, |file| &file.path_words));
+        scoreboard.add_symbols(
             Signal::Symbol,
             &query.scores(index.symbols().map(|(_, symbol)| &symbol.words)),
         );
-        tally.add_meaning(vectors);
+        scoreboard.add_meaning(vectors);
         let quoted =
             of_files(&Query::of(&[(&Bag::counting(phrases(&report.text)), 1.0)]), |file| {
                 &file.outline.phrases
             });
-        tally.add_quotations(&quoted);
-        tally.add_clues(Signal::Frame, clues::of_frames(index, &report.text));
-        tally.add_clues(Signal::Mentioned, clues::of_paths(index, &report.text));
-        tally.add_clues(Signal::Named, clues::of_names(index, &report.text));
-        tally.add_past_fixes(&query, &words);
+        scoreboard.add_quotations(&quoted);
+        scoreboard.add_clues(Signal::Frame, clues::of_frames(index, &report.text));
+        scoreboard.add_clues(Signal::Mentioned, clues::of_paths(index, &report.text));
+        scoreboard.add_clues(Signal::Named, clues::of_names(index, &report.text));
+        scoreboard.add_past_fixes(&query, &words);
         // Heat alone is no reason to show a file.
-        let heat = index
+        let churn = index
             .history
-            .heat
+            .churn
             .iter()
-            .zip(&tally.evidence)
-            .map(|(heat, evidence)| if evidence.is_empty() { 0.0 } else { heat.ln_1p() });
-        tally.add_scores(Signal::Hotspot, &heat.collect::<Vec<_>>());
-        tally
+            .zip(&scoreboard.evidence)
+            .map(|(churn, evidence)| if evidence.is_empty() { 0.0 } else { churn.ln_1p() });
+        scoreboard.add_scores(Signal::Hotspot, &churn.collect::<Vec<_>>());
+        scoreboard
             .evidence
             .iter_mut()
             .for_each(|evidence| evidence.retain(|evidence| !off.contains(&evidence.signal)));
-        tally
+        scoreboard
     }
 
     pub(super) fn score(&self, file: FileId) -> f32 {
@@ -148,7 +152,7 @@ impl<'a> Tally<'a> {
         let of_source =
             scores.iter().zip(&self.index.files).filter(|(_, file)| file.role == Role::Source);
         let most = scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
-        of_source.map(|(&score, _)| score).fold(most / 4.0, f32::max)
+        of_source.map(|(&score, _)| score).fold(most * MIN_SCALE, f32::max)
     }
 
     fn add_scores(&mut self, signal: Signal, scores: &[f32]) {
@@ -172,7 +176,7 @@ impl<'a> Tally<'a> {
                         .unwrap_or_default()
                         .iter()
                         .copied(),
-                    3,
+                    SCORED_SYMBOLS,
                 )
             })
             .collect();
@@ -238,7 +242,8 @@ impl<'a> Tally<'a> {
     }
 
     fn add_past_fixes(&mut self, query: &Query, words: &Bag) {
-        let (index, history) = (self.index, &self.index.history);
+        let index = self.index;
+        let history = &self.index.history;
         let likeness = query.scores(history.commits.iter().map(|commit| &commit.words));
         let is_source = |&file: &FileId| index.files[file].role == Role::Source;
         let may_vote = |commit: usize| {
@@ -251,8 +256,8 @@ impl<'a> Tally<'a> {
                 0.0
             }
         });
-        let (mut votes, mut loudest) =
-            (vec![0.0; index.files.len()], vec![None; index.files.len()]);
+        let mut votes = vec![0.0; index.files.len()];
+        let mut best_commit = vec![None; index.files.len()];
         // One word in common is chance.
         let is_alike = |&(commit, _): &(usize, f32)| {
             history.commits[commit].words.terms().filter(|&term| words.has(term)).nth(1).is_some()
@@ -262,7 +267,8 @@ impl<'a> Tally<'a> {
             // Squared, so that one commit that is much alike outweighs several that are a little.
             let vote = likeness.powi(2) / files.clone().count() as f32;
             files.for_each(|file| {
-                (votes[file], loudest[file]) = (votes[file] + vote, loudest[file].or(Some(commit)))
+                votes[file] += vote;
+                best_commit[file].get_or_insert(commit);
             });
             self.commits.push(commit);
         }
@@ -270,7 +276,7 @@ impl<'a> Tally<'a> {
         let damping = |file: usize| (USUAL_COMMITS + history.commits_of(file).len() as f32).sqrt();
         votes.iter_mut().enumerate().for_each(|(file, votes)| *votes /= damping(file));
         let scale = self.scale(&votes);
-        for (file, commit) in loudest
+        for (file, commit) in best_commit
             .into_iter()
             .enumerate()
             .filter_map(|(file, commit)| Some((file, &history.commits[commit?])))

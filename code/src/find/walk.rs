@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::feedback::{Hop, Trails};
-use super::seeds::{Signal, Tally};
+use super::feedback::{Hop, PastFeedback};
+use super::seeds::{Scoreboard, Signal};
 use crate::index::{Edge, EdgeKind, FileId, Index, Place};
 use crate::syntax::Role;
 use crate::words::best;
@@ -16,6 +16,8 @@ const FILES_FOLLOWED: usize = 5;
 const SYMBOLS_FOLLOWED: usize = 20;
 /// What each further step passes on.
 const FADING: f32 = 0.5;
+/// A start's flow is its share of the best score to this power.
+const START_SHARPNESS: i32 = 4;
 
 /// How much an edge says that its end is at fault, given that its start fits the report.
 fn prior(kind: EdgeKind) -> f32 {
@@ -26,14 +28,14 @@ fn prior(kind: EdgeKind) -> f32 {
     }
 }
 
-/// A place that has been reached, and the strongest way there.
+/// A place that has been reached, and the strongest route there.
 #[derive(Clone, Default)]
-pub(super) struct Way {
+pub(super) struct Route {
     flow: f32,
     steps: Vec<(Place, Edge)>,
 }
 
-impl Way {
+impl Route {
     pub(super) fn hops(&self, index: &Index) -> Vec<Hop> {
         self.steps
             .iter()
@@ -43,7 +45,7 @@ impl Way {
             .collect()
     }
 
-    fn told(&self, index: &Index) -> Vec<String> {
+    fn described(&self, index: &Index) -> Vec<String> {
         self.steps
             .iter()
             .map(|&(from, edge)| {
@@ -55,21 +57,27 @@ impl Way {
 
 pub(super) struct Walk {
     pub(super) depth: usize,
-    /// The strongest way to each file that was reached from another.
-    pub(super) ways: BTreeMap<FileId, Way>,
+    /// The strongest route to each file that was reached from another.
+    pub(super) routes: BTreeMap<FileId, Route>,
 }
 
 impl Walk {
-    pub(super) fn take(tally: &mut Tally, trails: &Trails, off: &[Signal]) -> Self {
-        let (index, mut walk) = (tally.index, Self { depth: 0, ways: BTreeMap::new() });
-        let (mut frontier, mut inflow) = (starts(tally), vec![0.0; index.files.len()]);
+    pub(super) fn take(
+        scoreboard: &mut Scoreboard,
+        feedback: &PastFeedback,
+        off: &[Signal],
+    ) -> Self {
+        let index = scoreboard.index;
+        let mut walk = Self { depth: 0, routes: BTreeMap::new() };
+        let mut frontier = starts(scoreboard);
+        let mut inflow = vec![0.0; index.files.len()];
         while !off.contains(&Signal::Graph)
             && !frontier.is_empty()
             && walk.depth < MAX_DEPTH
-            && (walk.depth == 0 || super::lead(&super::ranked(tally, 2)) < CLEAR_LEAD)
+            && (walk.depth == 0 || super::lead(&super::ranked(scoreboard, 2)) < CLEAR_LEAD)
         {
-            let mut reached: BTreeMap<Place, Way> = BTreeMap::new();
-            for (from, way) in frontier {
+            let mut reached: BTreeMap<Place, Route> = BTreeMap::new();
+            for (from, route) in frontier {
                 let mut edges = index.edges(from);
                 if from.symbol.is_none() && !off.contains(&Signal::PastFix) {
                     let companions = index.history.companions(from.file).into_iter();
@@ -80,23 +88,24 @@ impl Walk {
                     }));
                 }
                 for edge in edges.into_iter().filter(|edge| {
-                    edge.to != from && way.steps.iter().all(|(earlier, _)| *earlier != edge.to)
+                    edge.to != from && route.steps.iter().all(|(earlier, _)| *earlier != edge.to)
                 }) {
-                    let learned = trails.strength(
+                    let learned = feedback.strength(
                         edge.kind,
                         &index.files[from.file].path,
                         &index.files[edge.to.file].path,
                     );
-                    let flow = way.flow * edge.weight * prior(edge.kind) * learned;
-                    let onward = Way { flow, steps: [&way.steps[..], &[(from, edge)]].concat() };
+                    let flow = route.flow * edge.weight * prior(edge.kind) * learned;
+                    let onward =
+                        Route { flow, steps: [&route.steps[..], &[(from, edge)]].concat() };
                     // A file does not vouch for itself.
                     if onward.steps[0].0.file != edge.to.file {
                         inflow[edge.to.file] += flow;
-                        keep_stronger(walk.ways.entry(edge.to.file).or_default(), &onward);
+                        keep_stronger(walk.routes.entry(edge.to.file).or_default(), &onward);
                     }
                     keep_stronger(
                         reached.entry(edge.to).or_default(),
-                        &Way { flow: flow * FADING, ..onward },
+                        &Route { flow: flow * FADING, ..onward },
                     );
                 }
             }
@@ -104,30 +113,35 @@ impl Walk {
             frontier.sort_by(|(_, a), (_, b)| b.flow.total_cmp(&a.flow));
             frontier.truncate(FILES_FOLLOWED + SYMBOLS_FOLLOWED);
             walk.depth += 1;
-            walk.credit(tally, &inflow);
+            walk.credit(scoreboard, &inflow);
         }
         walk
     }
 
-    fn credit(&self, tally: &mut Tally, inflow: &[f32]) {
-        let scale = tally.scale(inflow);
-        for (&file, way) in &self.ways {
-            tally.evidence[file].retain(|evidence| evidence.signal != Signal::Graph);
-            tally.add(file, Signal::Graph, (inflow[file] / scale).min(1.0), way.told(tally.index));
+    fn credit(&self, scoreboard: &mut Scoreboard, inflow: &[f32]) {
+        let scale = scoreboard.scale(inflow);
+        for (&file, route) in &self.routes {
+            scoreboard.evidence[file].retain(|evidence| evidence.signal != Signal::Graph);
+            scoreboard.add(
+                file,
+                Signal::Graph,
+                (inflow[file] / scale).min(1.0),
+                route.described(scoreboard.index),
+            );
         }
     }
 }
 
-fn keep_stronger(kept: &mut Way, other: &Way) {
+fn keep_stronger(kept: &mut Route, other: &Route) {
     if other.flow > kept.flow {
         kept.clone_from(other);
     }
 }
 
 /// The best files and symbols of any role. Only those that are nearly the best pass much on.
-fn starts(tally: &Tally) -> Vec<(Place, Way)> {
+fn starts(scoreboard: &Scoreboard) -> Vec<(Place, Route)> {
     let mut symbols = Vec::from_iter(
-        tally
+        scoreboard
             .symbols
             .iter()
             .map(|(&(file, symbol), &score)| (Place { file, symbol: Some(symbol) }, score)),
@@ -135,23 +149,22 @@ fn starts(tally: &Tally) -> Vec<(Place, Way)> {
     symbols.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
     symbols.truncate(SYMBOLS_FOLLOWED);
     // Tests are written in the words of reports, so they start on their own, and do not crowd out the rest.
-    let files =
-        |are_tests: bool| {
-            let files = tally.index.files.iter().enumerate();
-            let scores = files.map(|(id, file)| {
-                if (file.role == Role::Test) == are_tests { tally.score(id) } else { 0.0 }
-            });
-            Vec::from_iter(
-                best(scores, FILES_FOLLOWED)
-                    .into_iter()
-                    .map(|(file, score)| (Place { file, symbol: None }, score)),
-            )
-        };
-    let ways = |places: Vec<(Place, f32)>| {
+    let files = |are_tests: bool| {
+        let files = scoreboard.index.files.iter().enumerate();
+        let scores = files.map(|(id, file)| {
+            if (file.role == Role::Test) == are_tests { scoreboard.score(id) } else { 0.0 }
+        });
+        Vec::from_iter(
+            best(scores, FILES_FOLLOWED)
+                .into_iter()
+                .map(|(file, score)| (Place { file, symbol: None }, score)),
+        )
+    };
+    let routes = |places: Vec<(Place, f32)>| {
         let most = places.first().map_or(1.0, |&(_, score)| score);
         places.into_iter().map(move |(place, score)| {
-            (place, Way { flow: (score / most).powi(4), steps: Vec::new() })
+            (place, Route { flow: (score / most).powi(START_SHARPNESS), steps: Vec::new() })
         })
     };
-    ways(files(true)).chain(ways(files(false))).chain(ways(symbols)).collect()
+    routes(files(true)).chain(routes(files(false))).chain(routes(symbols)).collect()
 }

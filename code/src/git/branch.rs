@@ -5,7 +5,7 @@ use gix::refs::transaction::PreviousValue;
 
 use super::Repository;
 use crate::error::{Error, Result, refuse};
-use crate::repair::Patch;
+use crate::patch::Patch;
 
 impl Repository {
     /// Refuses a name that is taken, or that git does not allow.

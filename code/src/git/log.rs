@@ -15,6 +15,9 @@ use crate::words::Bag;
 /// Renames are looked for by likeness only among this many pairs of files in a commit.
 const RENAME_PAIRS: usize = 2500;
 const MESSAGE_BYTES: usize = 2000;
+const SUBJECT_BYTES: usize = 200;
+/// How far back from HEAD an earlier commit is looked for.
+const ANCESTORS_SEARCHED: usize = 1000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Commit {
@@ -64,7 +67,7 @@ impl Reader {
         head.ancestors()
             .all()
             .ok()?
-            .take(10 * MAX_COMMITS)
+            .take(ANCESTORS_SEARCHED)
             .flatten()
             .find(|commit| commit.id == since)?;
         let later = head
@@ -102,7 +105,8 @@ impl Reader {
         let commit = self.0.find_commit(id)?;
         let parent = commit.parent_ids().next().and_then(|id| self.0.find_commit(id).ok());
         let before = parent.as_ref().map_or_else(|| Ok(self.0.empty_tree()), gix::Commit::tree)?;
-        let (after, mut changes) = (commit.tree()?, Vec::new());
+        let after = commit.tree()?;
+        let mut changes = Vec::new();
         let mut compare = |rewrites| {
             changes.clear();
             before
@@ -136,7 +140,7 @@ impl Reader {
             time: Timestamp::from_millis(
                 commit.time().map_or(0, |time| time.seconds.saturating_mul(1000)),
             ),
-            subject: clip(first_line(message), 200).to_owned(),
+            subject: clip(first_line(message), SUBJECT_BYTES).to_owned(),
             words: Bag::of(message),
             is_fix: mends.is_match(message),
             changes,

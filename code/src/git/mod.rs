@@ -13,7 +13,9 @@ use gix::dir::walk::EmissionMode;
 pub(crate) use log::{Change, Commit};
 
 use crate::error::{Error, Result, refuse};
-use crate::text::decode;
+use crate::text::{MAX_FILE_BYTES, decode};
+
+const OBJECT_CACHE_BYTES: usize = 16 << 20;
 
 pub(crate) struct Repository {
     shared: gix::ThreadSafeRepository,
@@ -53,7 +55,7 @@ impl Repository {
     /// A handle for one thread.
     pub(crate) fn reader(&self) -> Reader {
         let mut repository = self.shared.to_thread_local();
-        repository.object_cache_size_if_unset(16 << 20);
+        repository.object_cache_size_if_unset(OBJECT_CACHE_BYTES);
         Reader(repository)
     }
 
@@ -162,8 +164,7 @@ impl Reader {
     pub(crate) fn text_at(&self, commit: &str, path: &str) -> Option<String> {
         let tree = self.0.find_commit(object(commit).ok()?).ok()?.tree().ok()?;
         let entry = tree.lookup_entry_by_path(path).ok()?.filter(|entry| entry.mode().is_blob())?;
-        let is_small =
-            self.0.find_header(entry.object_id()).ok()?.size() <= crate::index::MAX_FILE_BYTES;
+        let is_small = self.0.find_header(entry.object_id()).ok()?.size() <= MAX_FILE_BYTES;
         Some(decode(&is_small.then(|| entry.object().ok())??.data)?.into_owned())
     }
 }

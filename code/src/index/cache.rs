@@ -19,10 +19,12 @@ use crate::error::{Error, Result};
 
 /// Its number goes up with any change to what is stored, or to how an outline is made.
 const FILE: &str = "index-1.redb";
+/// redb's default is 1 GiB, and each value is read only once.
+const PAGE_CACHE_BYTES: usize = 8 << 20;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Table {
-    Surveys,
+    Scans,
     Outlines,
     Commits,
     Vectors,
@@ -42,16 +44,18 @@ pub(super) struct Cache {
 
 impl Cache {
     pub(super) fn open(folder: &Path) -> Result<Self> {
-        let (lock, path) =
-            (crate::home::wait_for_lock(&folder.join("index.lock"))?, folder.join(FILE));
-        let database =
-            Database::builder().set_cache_size(8 << 20).create(path).map_err(Error::index)?;
+        let lock = crate::home::wait_for_lock(&folder.join("index.lock"))?;
+        let path = folder.join(FILE);
+        let database = Database::builder()
+            .set_cache_size(PAGE_CACHE_BYTES)
+            .create(path)
+            .map_err(Error::index)?;
         Ok(Self { database, _lock: lock })
     }
 
     pub(super) fn discard(folder: &Path) -> Result<()> {
-        let (_lock, path) =
-            (crate::home::wait_for_lock(&folder.join("index.lock"))?, folder.join(FILE));
+        let _lock = crate::home::wait_for_lock(&folder.join("index.lock"))?;
+        let path = folder.join(FILE);
         tracing::warn!("{} cannot be used, so it is made anew", path.display());
         fs::remove_file(&path).map_err(Error::at(&path))
     }

@@ -11,6 +11,8 @@ use crate::words::{Term, name_term};
 
 /// A name that more files define tells nothing, unless the caller imports one of them.
 const MAX_NAMESAKES: usize = 3;
+/// What a file's imports weigh together.
+const IMPORTS_WEIGHT: f32 = 0.5;
 
 /// How one place leads to another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -77,7 +79,8 @@ pub(super) struct Names {
 
 /// `a/b` for `a/b.py`, `a/b/__init__.py`, `a/b/mod.rs`, and any Go file in `a/b`.
 fn module_of(path: &str) -> &str {
-    let ((folder, name), extension) = (split_path(path), extension(path));
+    let (folder, name) = split_path(path);
+    let extension = extension(path);
     let stem = name.strip_suffix(extension).and_then(|stem| stem.strip_suffix('.')).unwrap_or(name);
     if extension == "go" || ["__init__", "mod", "index"].contains(&stem) {
         folder
@@ -215,7 +218,8 @@ impl Index {
 
     /// The edges of the code itself that leave a place. [History](super::History) has the rest.
     pub(crate) fn edges(&self, from: Place) -> Vec<Edge> {
-        let (file, imports) = (&self.files[from.file], self.imports(from.file));
+        let file = &self.files[from.file];
+        let imports = self.imports(from.file);
         let kind_from = |symbol: Option<&Symbol>, in_source: EdgeKind| match file.role {
             _ if file.is_test(symbol) => EdgeKind::Tests,
             Role::Source => in_source,
@@ -225,7 +229,7 @@ impl Index {
             |kind, weight| move |file| Edge { kind, to: Place { file, symbol: None }, weight };
         let Some(place) = from.symbol else {
             // A test imports its tools as well as what it is about.
-            let share = 0.5 / imports.len().max(1) as f32;
+            let share = IMPORTS_WEIGHT / imports.len().max(1) as f32;
             let mut edges: Vec<_> =
                 imports.into_iter().map(whole(kind_from(None, EdgeKind::Imports), share)).collect();
             let tested = self.tested_by(file);
@@ -245,8 +249,8 @@ impl Index {
                 let targets = self.resolve(*name, from.file, &imports);
                 // That something uses what everything uses says little.
                 let rarity = (self.names.users[name] as f32).sqrt().recip();
-                let (kind, weight) =
-                    (kind_from(Some(symbol), kind), rarity / targets.len().max(1) as f32);
+                let kind = kind_from(Some(symbol), kind);
+                let weight = rarity / targets.len().max(1) as f32;
                 edges.extend(targets.into_iter().map(|(file, symbol)| Edge {
                     kind,
                     to: Place { file, symbol: Some(symbol) },

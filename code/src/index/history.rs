@@ -15,8 +15,9 @@ const HALF_LIFE_SHARE: f32 = 0.25;
 const MIN_HALF_LIFE_COMMITS: f32 = 100.0;
 /// A commit to more files is a sweep, and says nothing about any one.
 const MAX_FOCUSED_FILES: usize = 20;
-/// What a change that mends nothing adds to a file's heat.
+/// What a change that mends nothing adds to a file's churn.
 const PLAIN_CHANGE: f32 = 0.3;
+const MAX_COMPANIONS: usize = 8;
 
 /// A commit, as it is shown.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -63,7 +64,7 @@ pub(crate) struct History {
     /// For each file: its commits, the newest first.
     by_file: Vec<Vec<usize>>,
     /// For each file: its changes, with fixes and recent ones counting most.
-    pub(crate) heat: Vec<f32>,
+    pub(crate) churn: Vec<f32>,
     /// Where each renamed path is now.
     moved: HashMap<String, FileId>,
 }
@@ -74,7 +75,7 @@ impl History {
         let mut history = Self {
             head,
             by_file: vec![Vec::new(); count],
-            heat: vec![0.0; count],
+            churn: vec![0.0; count],
             ..Self::default()
         };
         for (number, commit) in commits.iter().enumerate() {
@@ -99,7 +100,7 @@ impl History {
                 history.recency(commit)
                     * if history.commits[commit].is_fix { 1.0 } else { PLAIN_CHANGE }
             };
-            history.heat[file] = history.by_file[file]
+            history.churn[file] = history.by_file[file]
                 .iter()
                 .filter(|&&commit| history.is_focused(commit))
                 .map(worth)
@@ -142,7 +143,8 @@ impl History {
     /// The files that change with this one, each with the share of its changes in which it did.
     pub(crate) fn companions(&self, file: FileId) -> Vec<(FileId, f32)> {
         // One more than there were, so that a single shared commit is no certainty.
-        let (mut shared, mut all) = (vec![0.0; self.by_file.len()], 1.0);
+        let mut shared = vec![0.0; self.by_file.len()];
+        let mut all = 1.0;
         for &commit in self.commits_of(file).iter().filter(|&&commit| self.is_focused(commit)) {
             let recency = self.recency(commit);
             all += recency;
@@ -150,7 +152,7 @@ impl History {
                 .filter(|&other| other != file)
                 .for_each(|other| shared[other] += recency);
         }
-        best(shared.into_iter().map(|shared| shared / all), 8)
+        best(shared.into_iter().map(|shared| shared / all), MAX_COMPANIONS)
     }
 }
 
@@ -163,11 +165,11 @@ impl Index {
 
     /// The source files that have needed the most mending lately.
     pub(crate) fn hotspots(&self, limit: usize) -> Vec<Hotspot> {
-        let heat = self
+        let churn = self
             .files
             .iter()
-            .zip(&self.history.heat)
-            .map(|(file, &heat)| if file.role == Role::Source { heat } else { 0.0 });
-        best(heat, limit).into_iter().map(|(file, _)| self.hotspot(file)).collect()
+            .zip(&self.history.churn)
+            .map(|(file, &churn)| if file.role == Role::Source { churn } else { 0.0 });
+        best(churn, limit).into_iter().map(|(file, _)| self.hotspot(file)).collect()
     }
 }

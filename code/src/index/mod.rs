@@ -6,7 +6,7 @@ mod cache;
 mod graph;
 mod history;
 mod refresh;
-mod survey;
+mod scan;
 mod vectors;
 mod versions;
 
@@ -21,14 +21,16 @@ pub(crate) use graph::{Edge, Place};
 pub(crate) use history::History;
 pub use history::{CommitView, Hotspot};
 pub use refresh::{Progress, Stage, Summary};
-pub use survey::Skip;
-pub(crate) use survey::{MAX_FILE_BYTES, Survey};
+pub(crate) use scan::Scan;
+pub use scan::Skip;
 
 use crate::error::{Result, refuse};
 use crate::git::Repository;
 use crate::syntax::{Outline, Role, Symbol};
 use crate::text::{decode, is_within};
 use crate::words::Bag;
+
+const SHOWN_CHOICES: usize = 5;
 
 /// A file's place in [`Index::files`].
 pub(crate) type FileId = usize;
@@ -56,7 +58,7 @@ pub(crate) struct Index {
     folder: PathBuf,
     /// The data directory, which is never indexed.
     own_folder: PathBuf,
-    pub(crate) survey: Survey,
+    pub(crate) scan: Scan,
     /// Sorted by path.
     pub(crate) files: Vec<File>,
     pub(crate) history: History,
@@ -66,8 +68,8 @@ pub(crate) struct Index {
 impl Index {
     /// It is empty until it is refreshed.
     pub(crate) fn new(repository: Repository, folder: PathBuf, own_folder: PathBuf) -> Self {
-        let (survey, files, history, names) = Default::default();
-        Self { repository, folder, own_folder, survey, files, history, names }
+        let (scan, files, history, names) = Default::default();
+        Self { repository, folder, own_folder, scan, files, history, names }
     }
 
     pub(crate) fn id_of(&self, path: &str) -> Option<FileId> {
@@ -98,12 +100,12 @@ impl Index {
     pub(crate) fn text(&self, file: &File) -> Option<String> {
         let bytes = std::fs::read(self.repository.root.join(&file.path)).ok()?;
         Some(decode(&bytes)?.into_owned())
-            .filter(|text| survey::content_hash(&file.path, text) == file.content)
+            .filter(|text| scan::content_hash(&file.path, text) == file.content)
     }
 
     /// Whether the tree has this file or folder, indexed or not.
     pub(crate) fn holds(&self, place: &str) -> bool {
-        self.survey.entries.keys().any(|path| is_within(path, place))
+        self.scan.entries.keys().any(|path| is_within(path, place))
     }
 
     /// A hash of every file, which tells whether two runs had the same code.
@@ -112,7 +114,7 @@ impl Index {
         let written = self
             .files
             .iter()
-            .filter(|file| file.role == Role::Source || self.survey.entries[&file.path].is_tracked);
+            .filter(|file| file.role == Role::Source || self.scan.entries[&file.path].is_tracked);
         written.fold(0, |state: u64, file| {
             state
                 .wrapping_add(file.content.wrapping_mul(deja_model::stable_hash([&*file.path]) | 1))
@@ -121,11 +123,12 @@ impl Index {
 
     /// A source file that HEAD lacks, or has otherwise.
     pub(crate) fn uncommitted_source(&self) -> Option<&str> {
-        let (reader, head) = (self.repository.reader(), self.history.head.as_deref()?);
+        let reader = self.repository.reader();
+        let head = self.history.head.as_deref()?;
         let differs = |file: &&File| {
             reader
                 .text_at(head, &file.path)
-                .is_none_or(|text| survey::content_hash(&file.path, &text) != file.content)
+                .is_none_or(|text| scan::content_hash(&file.path, &text) != file.content)
         };
         self.files
             .iter()
@@ -172,7 +175,7 @@ impl Index {
         }
         let mut places = HashMap::default();
         found.retain(|((file, _), symbol)| places.insert((*file, &symbol.name), ()).is_none());
-        match (&found[..], self.survey.entries.get(path).and_then(|entry| entry.skip)) {
+        match (&found[..], self.scan.entries.get(path).and_then(|entry| entry.skip)) {
             (&[((file, symbol), _)], _) => Ok(Place { file, symbol: Some(symbol) }),
             ([], Some(skip)) => refuse!("{path} is not indexed, since it is {}", skip.reason()),
             ([], _) if file.is_some() => refuse!("{path} has no symbol {name}"),
@@ -182,7 +185,7 @@ impl Index {
             (several, _) => {
                 let named = several
                     .iter()
-                    .take(5)
+                    .take(SHOWN_CHOICES)
                     .map(|&((file, symbol), _)| self.name_of(Place { file, symbol: Some(symbol) }));
                 refuse!(
                     "{place} names {} symbols; choose one, such as {}",

@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 
 use super::cache::{Cache, Table};
 use super::graph::Names;
-use super::survey::content_hash;
-use super::{File, History, Index, Skip, Survey};
+use super::scan::content_hash;
+use super::{File, History, Index, Scan, Skip};
 use crate::error::{Error, Result};
 use crate::git::Commit;
 use crate::syntax::{Outline, Role};
@@ -26,6 +26,8 @@ const MAX_COMMITS: usize = 10_000;
 const BATCH: usize = 1024;
 /// What other branches left in the cache is dropped once it is this many times what is in use.
 const MAX_SLACK: usize = 4;
+/// Embedding is slower than parsing, so its batches are smaller.
+const VECTOR_BATCH: usize = 256;
 
 /// What a refresh is at.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,33 +71,33 @@ impl Index {
     pub(crate) fn refresh(&mut self, progress: Progress) -> Result<()> {
         let key = stable_hash([&*self.repository.root.to_string_lossy()]);
         let last = match self.files.is_empty() {
-            true => Cache::open(&self.folder)?
-                .get(Table::Surveys, &[key])?
-                .remove(0)
-                .unwrap_or_default(),
-            false => self.survey.clone(),
+            true => {
+                Cache::open(&self.folder)?.get(Table::Scans, &[key])?.remove(0).unwrap_or_default()
+            }
+            false => self.scan.clone(),
         };
-        let survey = Survey::take(&self.repository, &self.own_folder, &last)?;
-        if survey != last {
-            Cache::open(&self.folder)?.put(Table::Surveys, [(key, &survey)])?;
+        let scan = Scan::take(&self.repository, &self.own_folder, &last)?;
+        if scan != last {
+            Cache::open(&self.folder)?.put(Table::Scans, [(key, &scan)])?;
         }
-        let is_same = survey.indexed().eq(self.files.iter().map(|file| (&file.path, file.content)));
+        let is_same = scan.indexed().eq(self.files.iter().map(|file| (&file.path, file.content)));
         let head = self.repository.reader().head();
         if !is_same {
-            self.files = self.read_files(&survey, progress)?;
-            (self.names, self.history.head) = (Names::of(&self.files), None);
+            self.files = self.read_files(&scan, progress)?;
+            self.names = Names::of(&self.files);
+            self.history.head = None;
         }
-        self.survey = survey;
+        self.scan = scan;
         if self.history.head != head || head.is_none() {
             self.history = History::new(head, self.read_commits(progress)?, self);
         }
         Ok(())
     }
 
-    fn read_files(&self, survey: &Survey, progress: Progress) -> Result<Vec<File>> {
+    fn read_files(&self, scan: &Scan, progress: Progress) -> Result<Vec<File>> {
         let known: HashMap<u64, &File> =
             self.files.iter().map(|file| (file.content, file)).collect();
-        let wanted: HashMap<u64, &String> = survey
+        let wanted: HashMap<u64, &String> = scan
             .indexed()
             .filter(|(_, content)| !known.contains_key(content))
             .map(|(path, content)| (content, path))
@@ -129,7 +131,7 @@ impl Index {
                 vectors,
             })
         };
-        Ok(survey.indexed().filter_map(file).collect())
+        Ok(scan.indexed().filter_map(file).collect())
     }
 
     fn read_commits(&self, progress: Progress) -> Result<Vec<Commit>> {
@@ -161,7 +163,8 @@ impl Index {
         progress: Progress,
         make: impl Fn(&[(u64, Job)]) -> Result<Vec<(u64, Value)>>,
     ) -> Result<HashMap<u64, Value>> {
-        let (mut values, mut missing) = (HashMap::default(), Vec::new());
+        let mut values = HashMap::default();
+        let mut missing = Vec::new();
         if wanted.is_empty() {
             return Ok(values);
         }
@@ -173,7 +176,7 @@ impl Index {
                 None => missing.push((key, job)),
             }
         }
-        let size = if stage == Stage::Vectors { BATCH / 4 } else { BATCH };
+        let size = if stage == Stage::Vectors { VECTOR_BATCH } else { BATCH };
         for (number, batch) in missing.chunks(size).enumerate() {
             match progress(stage, number * size, missing.len()) {
                 ControlFlow::Break(()) if stage == Stage::Vectors => break,
@@ -218,7 +221,7 @@ impl Index {
                 .any(|(table, keys)| cache.len(*table) > MAX_SLACK * keys.len() + MAX_COMMITS)
         {
             used.iter().try_for_each(|(table, keys)| cache.retain(*table, keys))?;
-            cache.retain(Table::Surveys, &HashSet::default())?;
+            cache.retain(Table::Scans, &HashSet::default())?;
             cache.compact()?;
         }
         Ok(())
@@ -226,9 +229,9 @@ impl Index {
 
     pub(crate) fn summary(&self) -> Summary {
         let mut skipped: BTreeMap<Skip, Vec<String>> = BTreeMap::new();
-        let ignored = self.survey.ignored.iter().map(|path| (path, Skip::Ignored));
+        let ignored = self.scan.ignored.iter().map(|path| (path, Skip::Ignored));
         for (path, skip) in self
-            .survey
+            .scan
             .entries
             .iter()
             .filter_map(|(path, entry)| Some((path, entry.skip?)))

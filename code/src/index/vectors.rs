@@ -28,7 +28,8 @@ impl Index {
         let mut seen = HashSet::default();
         let wanted: Vec<_> = lacking.iter().copied().filter(|&(key, _)| seen.insert(key)).collect();
         let vectors = self.fetch(Table::Vectors, Stage::Vectors, &wanted, progress, |batch| {
-            let (mut keys, mut passages) = (Vec::new(), Vec::new());
+            let mut keys = Vec::new();
+            let mut passages = Vec::new();
             for run in batch.chunk_by(|(_, (a, _)), (_, (b, _))| a == b) {
                 let file = &self.files[run[0].1.0];
                 let Some(text) = self.text(file) else { continue };

@@ -13,12 +13,11 @@ impl Index {
     pub(crate) fn changes_to(&self, place: Place, limit: usize) -> Vec<usize> {
         let commits = self.history.commits_of(place.file).iter().copied();
         let Some(symbol) = place.symbol else { return commits.take(limit).collect() };
-        let (reader, tracer) =
-            (self.repository.reader(), Tracer::new(&self.symbol((place.file, symbol)).name));
+        let reader = self.repository.reader();
+        let tracer = Tracer::new(&self.symbol((place.file, symbol)).name);
         let changed = |&number: &usize| {
-            let (commit, Some(change)) =
-                (&self.history.commits[number], self.history.change(number, place.file))
-            else {
+            let commit = &self.history.commits[number];
+            let Some(change) = self.history.change(number, place.file) else {
                 return false;
             };
             let version = |commit: &str, path: &str| {

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::find::overlap;
 use crate::index::{File, Index, Place};
 use crate::syntax::{Symbol, SymbolKind};
+use crate::words::overlap;
 use crate::words::{Bag, Term};
 
 /// The share of its words that code keeps, if it is the same code after a move and an edit.
@@ -14,6 +14,12 @@ const SAME_CODE: f32 = 0.5;
 const SAME_CODE_RENAMED: f32 = 0.65;
 const SKETCH_TERMS: usize = 48;
 const MAX_OTHERS: usize = 500;
+/// Code with so few terms, such as `pass` or `return 0`, is the same in many functions.
+const TRIVIAL_TERMS: usize = 8;
+/// The score of identical code. No similar code reaches it, even with both bonuses.
+const IDENTICAL: f32 = 2.0;
+/// What the same file adds to a score, and what the same name adds.
+const NEARNESS_BONUS: f32 = 0.25;
 
 /// Whether what a note is about is as it was when the note was written or approved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,7 +53,7 @@ enum Subject {
 
 /// Where something is, and what it is like there.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Sighting {
+pub(super) struct Location {
     /// A commit's id, if it is one.
     pub(super) path: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -64,10 +70,10 @@ pub(super) struct Sighting {
 pub(super) struct Anchor {
     subject: Subject,
     /// As the note's writer or approver saw it.
-    pub(super) origin: Sighting,
+    pub(super) origin: Location,
     /// As it was last seen, if that is elsewhere or different. So it is followed a step at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    latest: Option<Sighting>,
+    latest: Option<Location>,
     pub(super) freshness: Freshness,
 }
 
@@ -120,7 +126,7 @@ fn candidates(index: &Index, subject: Subject) -> Vec<Candidate<'_>> {
     }
 }
 
-impl Sighting {
+impl Location {
     fn of(index: &Index, seen: Candidate) -> Self {
         let all =
             candidates(index, if seen.symbol.is_some() { Subject::Symbol } else { Subject::File });
@@ -163,28 +169,26 @@ impl Sighting {
         } else {
             self.symbol.rsplit('.').next()?
         };
-        let (fingerprint, home) = (
-            u64::from_str_radix(&self.fingerprint, 16).ok()?,
-            index.history.moved(&self.path).map(|file| &index.files[file]),
-        );
+        let fingerprint = u64::from_str_radix(&self.fingerprint, 16).ok()?;
+        let home = index.history.moved(&self.path).map(|file| &index.files[file]);
         let fit = |other: &Candidate| {
             let is_at_home = !self.symbol.is_empty()
                 && (other.file.path == self.path
                     || home.is_some_and(|home| std::ptr::eq(home, other.file)));
             let (is_same, is_namesake) =
                 (other.fingerprint() == fingerprint, other.short_name() == short_name);
-            // `pass` or `return 0` is the same in many a new function.
-            let is_telling = self.sketch.len() > 8;
+            let is_distinctive = self.sketch.len() > TRIVIAL_TERMS;
             let is_new = || self.others.binary_search(&other.key()).is_err();
             let needed = if is_namesake { SAME_CODE } else { SAME_CODE_RENAMED };
             let likeness = match (is_same, is_at_home || is_namesake) {
-                (true, is_near) if is_near || is_telling => 2.0,
+                (true, is_near) if is_near || is_distinctive => IDENTICAL,
                 (false, true) => Some(overlap(&self.sketch, &other.sketch()))
                     .filter(|&likeness| likeness >= needed)?,
                 _ => return None,
             };
-            is_new()
-                .then(|| likeness + f32::from(u8::from(is_at_home) + u8::from(is_namesake)) / 4.0)
+            is_new().then(|| {
+                likeness + f32::from(u8::from(is_at_home) + u8::from(is_namesake)) * NEARNESS_BONUS
+            })
         };
         let by_likeness = || {
             candidates(index, subject)
@@ -201,13 +205,13 @@ fn hex(fingerprint: u64) -> String {
 }
 
 impl Anchor {
-    fn at(subject: Subject, origin: Sighting) -> Self {
+    fn at(subject: Subject, origin: Location) -> Self {
         Self { subject, origin, latest: None, freshness: Freshness::Current }
     }
 
     /// On a symbol, a file, a folder, or `commit:REVISION`.
     pub(super) fn new(index: &Index, place: &str) -> Result<Self> {
-        let bare = |subject, path| Ok(Self::at(subject, Sighting { path, ..Sighting::default() }));
+        let bare = |subject, path| Ok(Self::at(subject, Location { path, ..Location::default() }));
         if let Some(revision) = place.strip_prefix("commit:") {
             return bare(Subject::Commit, index.repository.reader().resolve(revision)?);
         }
@@ -221,7 +225,7 @@ impl Anchor {
             symbol.and_then(|symbol| file.outline.symbol(&file.outline.symbols[symbol].name));
         Ok(Self::at(
             if symbol.is_some() { Subject::Symbol } else { Subject::File },
-            Sighting::of(index, Candidate { file, symbol }),
+            Location::of(index, Candidate { file, symbol }),
         ))
     }
 
@@ -230,7 +234,7 @@ impl Anchor {
     }
 
     /// Where it was last seen.
-    pub(super) fn place(&self) -> &Sighting {
+    pub(super) fn place(&self) -> &Location {
         self.latest.as_ref().unwrap_or(&self.origin)
     }
 
@@ -251,7 +255,7 @@ impl Anchor {
             || sightings().rev().filter_map(|seen| seen.in_place(index.file(&seen.path)));
         // In a file that cannot be read or parsed just now, it may well still be there.
         let is_hidden = index.file(&self.place().path).map_or_else(
-            || index.survey.entries.contains_key(&self.place().path),
+            || index.scan.entries.contains_key(&self.place().path),
             |file| file.outline.is_broken,
         );
         let elsewhere = || {
@@ -266,14 +270,14 @@ impl Anchor {
             return if is_hidden { Freshness::Stale } else { Freshness::Historical };
         };
         let freshness = if is_unchanged(&found) { Freshness::Current } else { Freshness::Stale };
-        let is_as = |seen: &Sighting| {
+        let is_as = |seen: &Location| {
             found.key() == key(&seen.path, &seen.symbol)
                 && hex(found.fingerprint()) == seen.fingerprint
         };
         if is_as(&self.origin) {
             self.latest = None;
         } else if !is_as(self.place()) {
-            self.latest = Some(Sighting::of(index, found));
+            self.latest = Some(Location::of(index, found));
         }
         freshness
     }

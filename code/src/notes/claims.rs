@@ -170,7 +170,8 @@ impl Project {
     }
 
     fn judge_place(&self, reference: &str) -> (Verdict, String) {
-        let (index, path) = (&self.index, reference.split(':').next().unwrap_or_default());
+        let index = &self.index;
+        let path = reference.split(':').next().unwrap_or_default();
         let Ok(relative) = index.relative(path) else {
             return (Verdict::Unjudged, "it is outside the repository".to_owned());
         };
@@ -216,7 +217,8 @@ impl Project {
 
     /// Whether what the index lacks is surely not there.
     fn judge_absent(&self, reference: &str, path: &str) -> (Verdict, String) {
-        let (index, file) = (&self.index, self.index.file(path));
+        let index = &self.index;
+        let file = self.index.file(path);
         let unjudged = |why: &str| (Verdict::Unjudged, why.to_owned());
         let has_unknown_symbols = |file: &File| {
             file.outline.is_broken
@@ -231,7 +233,7 @@ impl Project {
                 && index.text(file).is_some_and(|text| text.contains(reference))
         };
 
-        if index.survey.ignored.iter().any(|ignored| is_within(path, ignored)) {
+        if index.scan.ignored.iter().any(|ignored| is_within(path, ignored)) {
             unjudged("git ignores it, so it is not indexed")
         } else if reference.contains("::") && file.is_some_and(has_unknown_symbols) {
             unjudged("the file is there, but its symbols are not all known")

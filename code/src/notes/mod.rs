@@ -1,7 +1,6 @@
 //! Notes on code, which know when what they are about has changed.
 
 mod anchor;
-mod briefing;
 mod claims;
 mod sharing;
 
@@ -9,7 +8,6 @@ use deja_model::{Name, Standing, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use anchor::Freshness;
-pub use briefing::{Briefing, Neighbour};
 pub use claims::{Checked, Finding, Verdict};
 pub use sharing::Imported;
 
@@ -21,6 +19,7 @@ use anchor::Anchor;
 
 const NOTE_BYTES: usize = 4000;
 pub(crate) const MAX_ANCHORS: usize = 16;
+const RECALLED_NOTES: usize = 10;
 
 /// What a note tells.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -130,8 +129,9 @@ impl NoteView {
             )
         };
         let places = self.anchors.iter().map(place).collect::<Vec<_>>().join(", ");
-        let (kind, standing, freshness) =
-            (self.kind.as_str(), self.standing.as_str(), self.freshness.as_str());
+        let kind = self.kind.as_str();
+        let standing = self.standing.as_str();
+        let freshness = self.freshness.as_str();
         deja_model::printable(&format!(
             "{} [{kind}, {standing}, {freshness}] {:?} on {places}",
             self.id, self.text
@@ -156,8 +156,8 @@ impl Note {
 
     pub(crate) fn view(&self) -> NoteView {
         let anchor = |anchor: &Anchor| {
-            let (place, origin) =
-                (anchor.place(), spelled(&anchor.origin.path, &anchor.origin.symbol));
+            let place = anchor.place();
+            let origin = spelled(&anchor.origin.path, &anchor.origin.symbol);
             let was = Some(origin).filter(|origin| *origin != spelled(&place.path, &place.symbol));
             let path = format!("{}{}", if anchor.is_commit() { "commit:" } else { "" }, place.path);
             AnchorView { path, symbol: place.symbol.clone(), was, freshness: anchor.freshness }
@@ -188,7 +188,7 @@ impl Note {
     /// Whether a branch that is not checked out here may still have what it is about.
     pub(crate) fn is_on_a_branch(&self, index: &Index) -> bool {
         let reader = index.repository.reader();
-        let has = |commit: &String, place: &anchor::Sighting| {
+        let has = |commit: &String, place: &anchor::Location| {
             let name = place.symbol.rsplit('.').next().unwrap_or_default();
             reader.text_at(commit, &place.path).is_some_and(|text| text.contains(name))
         };
@@ -242,10 +242,8 @@ impl Project {
         check_anchors(places.len())?;
         let anchors: Vec<_> =
             places.iter().map(|place| Anchor::new(&self.index, place)).collect::<Result<_>>()?;
-        let (standing, text) = (
-            if author.is_some() { Standing::Draft } else { Standing::Approved },
-            text.trim().to_owned(),
-        );
+        let standing = if author.is_some() { Standing::Draft } else { Standing::Approved };
+        let text = text.trim().to_owned();
         let notes = journal.all::<Note>()?;
         let is_same = |note: &&Note| {
             (note.kind, &note.text, &note.anchors) == (kind, &text, &anchors)
@@ -270,10 +268,8 @@ impl Project {
     }
 
     fn check_room_for_drafts(&self, notes: &[Note], more: usize) -> Result<()> {
-        let (drafts, limit) = (
-            notes.iter().filter(|note| note.standing == Standing::Draft).count(),
-            self.settings.max_drafts,
-        );
+        let drafts = notes.iter().filter(|note| note.standing == Standing::Draft).count();
+        let limit = self.settings.max_drafts;
         if drafts + more > limit {
             refuse!(
                 "{drafts} drafts wait for review, and memory.max_drafts is {limit}; a person must go through `deja code notes --state draft`"
@@ -288,7 +284,7 @@ impl Project {
             let all = Note::all(&self.index, journal)?;
             let Some(text) = text else { return Ok(all.iter().map(Note::view).collect()) };
             Ok(journal
-                .recall::<Note>("notes", text, 10)?
+                .recall::<Note>("notes", text, RECALLED_NOTES)?
                 .iter()
                 .map(|(note, _)| note.view())
                 .collect())
@@ -330,7 +326,8 @@ impl Project {
         self.with_journal(|journal| {
             let mut note = journal.get::<Note>(id)?.follow(&self.index, journal)?;
             change(&mut note)?;
-            (note.standing, note.since) = (standing, journal.now);
+            note.standing = standing;
+            note.since = journal.now;
             Ok(note.follow(&self.index, journal)?.view())
         })
     }

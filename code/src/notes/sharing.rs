@@ -75,7 +75,8 @@ impl Project {
             ),
         }
         self.with_journal(|journal| {
-            let (mut known, mut done) = (Note::all(&self.index, journal)?, Imported::default());
+            let mut known = Note::all(&self.index, journal)?;
+            let mut done = Imported::default();
             for (number, line) in lines {
                 let shared = serde_json::from_str(line).map_err(|error| {
                     crate::Error::Refused(error.to_string().replace(" at line 1", ""))

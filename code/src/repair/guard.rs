@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::patch::{Edited, Patch};
+use crate::patch::{Edited, Patch};
 use crate::syntax::{Outline, Role};
 use crate::text::{extension, regex, split_path};
 
@@ -104,15 +104,15 @@ impl Change<'_> {
         );
         // In a manifest: the lines that speak of tests, and the sections that do.
         let about_tests = |text: &str| {
-            let (speaks_of_tests, mut is_in_section) =
-                (regex!(r"(?m)(^|[^a-z])(py|doc|auto)?test"), false);
+            let mentions_tests = regex!(r"(?m)(^|[^a-z])(py|doc|auto)?test");
+            let mut is_in_section = false;
             let is_about = |line: &&str| {
                 is_in_section = if line.starts_with('[') {
-                    speaks_of_tests.is_match(line)
+                    mentions_tests.is_match(line)
                 } else {
                     is_in_section
                 };
-                !line.trim().is_empty() && (is_in_section || speaks_of_tests.is_match(line))
+                !line.trim().is_empty() && (is_in_section || mentions_tests.is_match(line))
             };
             text.lines().filter(is_about).collect::<String>()
         };

@@ -2,76 +2,88 @@
 //!
 //! [`Repair`] is a state machine. Whoever drives it calls [`step`](Repair::step) until it is over.
 
-mod account;
-mod alignment;
 mod brief;
-mod fitting;
 mod guard;
-mod patch;
 mod process;
 mod proposers;
-mod recipe;
+mod report;
 mod sandbox;
 mod suite;
-mod tailor;
 mod tester;
-mod workbench;
+mod workspace;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
+use deja_model::{Bytes, Period};
 use serde::Serialize;
 
-pub use account::{Conclusion, Repaired};
 pub use brief::Brief;
-pub(crate) use patch::Patch;
 pub use proposers::Model;
-pub(crate) use recipe::Recipe;
-pub(crate) use tailor::Tailor;
-pub(crate) use workbench::sweep;
+pub use report::{Conclusion, Repaired};
+pub(crate) use workspace::remove_abandoned;
 
 use crate::error::{Error, Result, check_text, refuse};
-use crate::failures::{self, Failure, Lead, Pattern};
+use crate::failures::{Candidate, Pattern};
 use crate::find::{Search, reinforce};
 use crate::journal::Journal;
+use crate::output::{self, Failure};
 use crate::syntax::Role;
-use crate::text::tail;
+use crate::text::{from_json_string, tail};
 use crate::{FindOptions, Project};
 use proposers::{Proposal, Proposers};
 use tester::{CONFIRMATIONS, REPRODUCTIONS, Tester, Trial};
 
+/// What a command is shown of the code. It can read the rest itself.
+const COMMAND_CONTEXT_TOKENS: usize = 8000;
 const SUSPECTS: usize = 5;
 const BRIEF_OUTPUT_BYTES: usize = 16 << 10;
+const COMMAND_BYTES: usize = 4096;
+const ATTEMPT_OUTPUT_BYTES: usize = 2 << 10;
+/// More than the suspects, since tests and docs among them are dropped.
+const FILES_SEARCHED: usize = 4 * SUSPECTS;
 
 /// What to repair, and within what limits.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, clap::Args)]
 pub struct RepairOptions {
-    /// The shell command that fails.
+    /// The shell command that fails, as it is run at the top of the repository
+    #[arg(long, value_name = "CMD")]
     pub test: String,
-    /// The one that runs all tests. It is guessed if it is missing.
+    /// The one that runs all tests [default: the same runner, with no tests chosen]
+    #[arg(long, value_name = "CMD")]
     pub suite: Option<String>,
-    /// A shell command that proposes patches.
+    /// If no remembered fix works, ask this command: it edits the copy, or prints a diff
+    #[arg(long, value_name = "CMD")]
     pub proposer: Option<String>,
-    /// The branch to commit a verified patch to.
+    /// After that, ask the model of [agents.NAME] in the settings
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// Commit a verified patch to a new branch of this name
+    #[arg(long, value_name = "NAME")]
     pub branch: Option<String>,
-    /// The most patches to try.
-    pub tries: usize,
-    /// The time for all of it.
-    pub time: Duration,
-    /// The time for one run of the test or the suite.
-    pub test_time: Duration,
-    /// The memory for each process of a test.
-    pub memory_bytes: u64,
-    /// The size of the code that a proposer is shown.
-    pub context_tokens: usize,
-    /// Whether commands run under bubblewrap.
-    pub is_sandboxed: bool,
-    /// Further folders that tests may read.
+    /// The most patches to try
+    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u8).range(1..=100))]
+    pub tries: u8,
+    /// The most time for all of it
+    #[arg(long, default_value = "30m", value_name = "PERIOD")]
+    pub time: Period,
+    /// The most time for one run of the test or the suite
+    #[arg(long, default_value = "10m", value_name = "PERIOD")]
+    pub test_time: Period,
+    /// The most memory for each process of a test
+    #[arg(long, default_value = "4GiB", value_name = "SIZE", value_parser = from_json_string::<Bytes>)]
+    pub memory: Bytes,
+    /// Let the tests read this folder too, such as one that git ignores
+    #[arg(long, value_name = "DIR")]
     pub share: Vec<PathBuf>,
-    /// Further variables that tests may see.
+    /// Let the tests see this variable too
+    #[arg(long, value_name = "NAME")]
     pub env: Vec<String>,
+    /// Run the tests without bubblewrap, with your own rights and network
+    #[arg(long)]
+    pub no_sandbox: bool,
 }
 
 /// One try.
@@ -94,6 +106,8 @@ pub struct Attempt {
 /// A repair under way. Dropping it removes all that it has made.
 pub struct Repair {
     options: RepairOptions,
+    /// The size of the code that a proposer is shown.
+    context_tokens: usize,
     tester: Tester,
     proposers: Proposers,
     /// The failure's, once it has been seen.
@@ -124,7 +138,12 @@ impl Repair {
         model: Option<Model>,
         stop: Arc<AtomicBool>,
     ) -> Result<Self> {
-        check_text("the test command", &options.test, 4096)?;
+        for path in &mut options.share {
+            *path = path
+                .canonicalize()
+                .map_err(|cause| Error::Refused(format!("--share {}: {cause}", path.display())))?;
+        }
+        check_text("the test command", &options.test, COMMAND_BYTES)?;
         if let Some(name) = &options.branch {
             project.index.repository.check_branch(name)?;
             if let Some(path) = project.index.uncommitted_source() {
@@ -135,6 +154,7 @@ impl Repair {
         }
         options.suite = options.suite.or_else(|| suite::guess(&options.test));
         Ok(Self {
+            context_tokens: model.as_ref().map_or(COMMAND_CONTEXT_TOKENS, Model::context_tokens),
             tester: Tester::new(project, options.clone(), stop)?,
             proposers: Proposers::new(&options, model),
             brief: Brief { test: options.test.clone(), ..Brief::default() },
@@ -150,7 +170,7 @@ impl Repair {
 
     /// A folder that is removed with the repair, even after a kill.
     pub fn scratch(&self) -> &Path {
-        self.tester.bench.folder()
+        self.tester.workspace.folder()
     }
 
     /// Whether a patch has been verified.
@@ -176,7 +196,7 @@ impl Repair {
         self.failed_runs = outputs.len();
         self.conclusion = (self.failed_runs < REPRODUCTIONS).then_some(Conclusion::Flaky);
         let Some(output) = outputs.first() else { return Ok("The test passes.".to_owned()) };
-        let failure = failures::read(output).failures.into_iter().next();
+        let failure = output::read(output).failures.into_iter().next();
         let failure = failure
             .unwrap_or_else(|| Failure::new("", &format!("{}\n{output}", self.options.test)));
         self.brief.failure = tail(output, BRIEF_OUTPUT_BYTES).to_owned();
@@ -197,17 +217,14 @@ impl Repair {
         journal: &mut Journal,
         failure: &Failure,
     ) -> Result<()> {
-        let leads = project.leads(journal, failure)?;
-        let mut pattern = Pattern::sight(journal, failure)?;
+        let candidates = project.candidates(journal, failure)?;
+        let mut pattern = Pattern::count_occurrence(journal, failure)?;
         pattern.is_flaky |= self.conclusion == Some(Conclusion::Flaky);
         journal.put(&pattern.id, &pattern)?;
         self.pattern = Some(pattern);
 
-        let options = FindOptions {
-            limit: 4 * SUSPECTS,
-            max_tokens: self.options.context_tokens,
-            off: Vec::new(),
-        };
+        let options =
+            FindOptions { limit: FILES_SEARCHED, max_tokens: self.context_tokens, off: Vec::new() };
         let found = project.find_with(
             journal,
             &format!("{}\n{}", failure.headline(), failure.output),
@@ -218,15 +235,19 @@ impl Repair {
         self.brief.context = found.context;
         self.search = found.id;
 
-        let record = |Lead { fix, reason, .. }: &Lead| {
+        let record = |Candidate { fix, reason, .. }: &Candidate| {
             format!(
                 "{:?} has worked {} times and failed {}; {reason}",
                 fix.summary, fix.successes, fix.failures
             )
         };
-        self.brief.advice =
-            leads.iter().filter(|lead| lead.pattern.is_some()).take(SUSPECTS).map(record).collect();
-        self.proposers.remember(project, leads);
+        self.brief.advice = candidates
+            .iter()
+            .filter(|candidate| candidate.pattern.is_some())
+            .take(SUSPECTS)
+            .map(record)
+            .collect();
+        self.proposers.remember(project, candidates);
         Ok(())
     }
 
@@ -246,7 +267,7 @@ impl Repair {
                 attempt.patch = proposal.patch.diff();
                 attempt.outcome = self.outcome(trial).to_owned();
                 if trial != Trial::Verified {
-                    attempt.output = tail(&output, BRIEF_OUTPUT_BYTES / 8).to_owned();
+                    attempt.output = tail(&output, ATTEMPT_OUTPUT_BYTES).to_owned();
                 }
                 self.learn(project, &proposal, trial.has_worked())?;
                 self.conclusion = (trial == Trial::Verified).then_some(Conclusion::Fixed);

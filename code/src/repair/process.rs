@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 /// Of the start of each stream, and again of its end.
 const KEPT_BYTES: usize = 512 << 10;
+const READ_BYTES: usize = 64 << 10;
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 const POLL: Duration = Duration::from_millis(5);
 /// How long output is waited for that something outside the process group still holds open.
@@ -48,9 +49,12 @@ fn collect(
     pipe: Option<impl Read + Send + 'static>,
     printed: &Arc<AtomicU64>,
 ) -> Receiver<Vec<u8>> {
-    let ((sender, receiver), printed) = (channel(), Arc::clone(printed));
+    let (sender, receiver) = channel();
+    let printed = Arc::clone(printed);
     std::thread::spawn(move || {
-        let (mut pipe, mut kept, mut buffer) = (pipe?, Vec::new(), vec![0; 64 << 10]);
+        let mut pipe = pipe?;
+        let mut kept = Vec::new();
+        let mut buffer = vec![0; READ_BYTES];
         while let Ok(length @ 1..) = pipe.read(&mut buffer) {
             printed.fetch_add(length as u64, Ordering::Relaxed);
             kept.extend(&buffer[..length]);
@@ -70,7 +74,8 @@ pub(super) fn run(
     limit: Duration,
     stop: &AtomicBool,
 ) -> io::Result<Ran> {
-    let (started, printed) = (Instant::now(), Arc::default());
+    let started = Instant::now();
+    let printed = Arc::default();
     let mut child = command
         .process_group(0)
         .stdin(Stdio::piped())

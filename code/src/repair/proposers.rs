@@ -4,22 +4,40 @@ use std::collections::VecDeque;
 
 use rayon::prelude::*;
 
-use super::brief::{Brief, diff_start, read_reply};
-use super::patch::Patch;
+use super::brief::{Brief, CONTEXT_SHARE, diff_start, read_reply};
 use super::process::Ending;
 use super::tester::Tester;
-use super::{Recipe, RepairOptions, Tailor, guard};
+use super::{RepairOptions, guard};
 use crate::Project;
+use crate::adapt::{Adapter, Recipe};
 use crate::error::Result;
-use crate::failures::{Fix, Lead};
+use crate::failures::{Candidate, Fix};
+use crate::patch::Patch;
 use crate::text::{first_line, last_lines};
 
 /// A commit that is tied to the failure only by its file must fit this well to be worth a try.
 const UNDONE_QUALITY: f32 = 0.8;
-const NOTHING_NEW: &str = "it proposed nothing new";
+/// How much is kept of a proposer's cause, or of its error.
+const REMARK_BYTES: usize = 300;
+/// What each further adaptation of a fix scores, against the one before it.
+const NEXT_ADAPTATION: f32 = 0.7;
 
-/// Is given a brief, and returns what the model said, or why it said nothing.
-pub type Model = Box<dyn FnMut(&Brief) -> Result<String, String> + Send>;
+/// Is given a prompt, and returns what the model said, or why it said nothing.
+type Complete = Box<dyn FnMut(String) -> Result<String, String> + Send>;
+
+/// A language model that proposes patches, told what to do by [`Brief::INSTRUCTIONS`].
+pub struct Model {
+    /// The call to it.
+    pub complete: Complete,
+    /// The longest prompt that it takes.
+    pub prompt_bytes: usize,
+}
+
+impl Model {
+    pub(super) fn context_tokens(&self) -> usize {
+        self.prompt_bytes / CONTEXT_SHARE / deja_model::BYTES_PER_TOKEN
+    }
+}
 
 /// A patch to try.
 pub(super) struct Proposal {
@@ -36,7 +54,7 @@ pub(super) struct Proposal {
 
 impl Proposal {
     fn fresh(patch: Patch, cause: &str, by: &str) -> Self {
-        let cause = deja_model::clip(cause.trim(), 300).to_owned();
+        let cause = deja_model::clip(cause.trim(), REMARK_BYTES).to_owned();
         let files = patch.files.keys().cloned().collect::<Vec<_>>().join(", ");
         let fix = Fix::new(
             &if cause.is_empty() { format!("A change to {files}") } else { cause.clone() },
@@ -60,14 +78,18 @@ enum Proposer {
     Model(Model),
 }
 
-/// Each lead's likeliest adaptation comes before any lead's second, unless its lead is far better.
-fn adapted(project: &Project, leads: Vec<Lead>, min_quality: f32) -> VecDeque<Proposal> {
-    let adapt = |tailor: &mut Tailor, lead: Lead| {
-        let ways = lead.fix.recipe.as_ref().map(|recipe| tailor.adapt(recipe)).unwrap_or_default();
+/// Each candidate's likeliest adaptation comes before any candidate's second, unless its candidate is far better.
+fn adapted(project: &Project, candidates: Vec<Candidate>, min_quality: f32) -> VecDeque<Proposal> {
+    let adapt = |adapter: &mut Adapter, candidate: Candidate| {
+        let ways =
+            candidate.fix.recipe.as_ref().map(|recipe| adapter.adapt(recipe)).unwrap_or_default();
         ways.into_iter().filter(|way| way.quality >= min_quality).zip(0..).map(
             move |(way, rank)| {
-                let score = lead.score() * way.quality * way.lacking.sqrt() * 0.7_f32.powi(rank);
-                let Lead { fix, reason, pattern, .. } = lead.clone();
+                let score = candidate.score()
+                    * way.quality
+                    * way.lacking.sqrt()
+                    * NEXT_ADAPTATION.powi(rank);
+                let Candidate { fix, reason, pattern, .. } = candidate.clone();
                 (
                     score,
                     Proposal {
@@ -84,7 +106,7 @@ fn adapted(project: &Project, leads: Vec<Lead>, min_quality: f32) -> VecDeque<Pr
     };
     let index = &project.index;
     let mut ranked: Vec<_> =
-        leads.into_par_iter().map_init(|| Tailor::new(index), adapt).flatten_iter().collect();
+        candidates.into_par_iter().map_init(|| Adapter::new(index), adapt).flatten_iter().collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     ranked.into_iter().map(|(_, proposal)| proposal).collect()
 }
@@ -96,6 +118,8 @@ pub(super) struct Proposers {
     /// The number of tries at which the first of the queue gives way, once its turn has begun.
     turn_ends: Option<usize>,
     commands: String,
+    /// Why the last offer was not tried, if it was not.
+    last_rejection: Option<String>,
 }
 
 impl Proposers {
@@ -108,15 +132,16 @@ impl Proposers {
             .chain(model.map(Proposer::Model));
         Self {
             queue: queue.collect(),
-            tries: options.tries,
+            tries: options.tries.into(),
             turn_ends: None,
             commands: options.commands(),
+            last_rejection: None,
         }
     }
 
-    pub(super) fn remember(&mut self, project: &Project, leads: Vec<Lead>) {
+    pub(super) fn remember(&mut self, project: &Project, candidates: Vec<Candidate>) {
         self.queue.push_front(Proposer::Memory {
-            ready: adapted(project, leads, 0.0),
+            ready: adapted(project, candidates, 0.0),
             has_widened: false,
         });
     }
@@ -128,7 +153,8 @@ impl Proposers {
         tester: &mut Tester,
         brief: &Brief,
     ) -> Result<Option<(&'static str, Offer)>> {
-        let (made, waiting) = (brief.tried.len(), self.queue.len());
+        let made = brief.tried.len();
+        let waiting = self.queue.len();
         let Some(proposer) = self.queue.front_mut() else { return Ok(None) };
         let turn_ends = *self.turn_ends.get_or_insert(made + (self.tries - made).div_ceil(waiting));
         let offer = if made < turn_ends { proposer.propose(project, tester, brief)? } else { None };
@@ -137,17 +163,18 @@ impl Proposers {
             self.turn_ends = None;
             return self.next(project, tester, brief);
         };
-        let offer = offer.and_then(|proposal| match brief.is_new(&proposal.patch) {
-            true => guard::check(&proposal.patch, &self.commands).map(|()| proposal),
-            false => Err(NOTHING_NEW.to_owned()),
+        let is_repeat = offer.as_ref().is_ok_and(|proposal| !brief.is_new(&proposal.patch));
+        let offer = offer.and_then(|proposal| match is_repeat {
+            false => guard::check(&proposal.patch, &self.commands).map(|()| proposal),
+            true => Err("it proposed nothing new".to_owned()),
         });
         // A command that repeats itself is not asked again. A model answers by chance.
-        let repeats = |why: &String| {
-            why == NOTHING_NEW || brief.tried.last().is_some_and(|last| last.outcome.ends_with(why))
-        };
-        if matches!(proposer, Proposer::Command(_)) && offer.as_ref().is_err_and(repeats) {
+        let rejection = offer.as_ref().err().cloned();
+        let is_stuck = is_repeat || (rejection.is_some() && rejection == self.last_rejection);
+        if is_stuck && matches!(proposer, Proposer::Command(_)) {
             self.turn_ends = Some(made);
         }
+        self.last_rejection = rejection;
         Ok(Some((proposer.name(), offer)))
     }
 }
@@ -180,11 +207,12 @@ impl Proposer {
                 Ok(ready.pop_front().map(Ok))
             }
             Self::Command(script) => by_command(script, project, tester, brief).map(Some),
-            Self::Model(ask) => {
+            Self::Model(model) => {
                 let started = std::time::Instant::now();
-                let said = ask(brief);
+                let said = (model.complete)(brief.prompt(model.prompt_bytes));
                 tester.waited += started.elapsed();
-                let read = said.and_then(|said| read_reply(&said, &|path| tester.bench.read(path)));
+                let read =
+                    said.and_then(|said| read_reply(&said, &|path| tester.workspace.read(path)));
                 Ok(Some(read.map(|(cause, patch)| Proposal::fresh(patch, &cause, "the model"))))
             }
         }
@@ -198,23 +226,23 @@ fn by_command(
     tester: &mut Tester,
     brief: &Brief,
 ) -> Result<Offer> {
-    tester.bench.reset()?;
-    let command = tester.sandbox.proposer(script, &tester.bench);
+    tester.workspace.reset()?;
+    let command = tester.sandbox.proposer(script, &tester.workspace);
     let ran = tester.run(
         command,
         serde_json::to_vec(brief).unwrap_or_default(),
         std::time::Duration::MAX,
     )?;
     if ran.ending != Ending::Exited(0) {
-        return Ok(Err(format!("the command failed: {}", last_lines(&ran.output(), 300))));
+        return Ok(Err(format!("the command failed: {}", last_lines(&ran.output(), REMARK_BYTES))));
     }
     let (words, diff) = ran.stdout.split_at(diff_start(&ran.stdout).unwrap_or(ran.stdout.len()));
     let edited = project
         .index
         .repository
-        .with_ignore_rules(|is_ignored| tester.bench.changes(is_ignored))?;
+        .with_ignore_rules(|is_ignored| tester.workspace.changes(is_ignored))?;
     let patch = edited.and_then(|edited| match edited.files.is_empty() && !diff.is_empty() {
-        true => Patch::from_diff(diff, &|path| tester.bench.read(path)),
+        true => Patch::from_diff(diff, &|path| tester.workspace.read(path)),
         false => Ok(edited),
     });
     Ok(patch.map(|patch| Proposal::fresh(patch, first_line(words), "the command")))

@@ -1,6 +1,6 @@
 //! The commands that run tests and proposers under bubblewrap.
 //!
-//! The workbench is mounted where the checkout is. So a package that is installed as a link to the
+//! The workspace is mounted where the checkout is. So a package that is installed as a link to the
 //! checkout loads the patched code, and no absolute path reaches the user's files.
 
 use std::collections::BTreeSet;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::RepairOptions;
-use super::workbench::Workbench;
+use super::workspace::Workspace;
 use crate::error::{Result, refuse};
 
 /// Variables that say where tools are, and hold no secrets.
@@ -50,7 +50,7 @@ const TOOLS: [&str; 12] = [
 pub(super) struct Sandbox {
     checkout: PathBuf,
     /// None if the user has done without.
-    walls: Option<Vec<std::ffi::OsString>>,
+    isolation: Option<Vec<std::ffi::OsString>>,
     variables: Vec<(String, std::ffi::OsString)>,
     memory_bytes: u64,
 }
@@ -103,7 +103,7 @@ impl Sandbox {
         options: &RepairOptions,
         checkout: &Path,
         data_dir: &Path,
-        bench: &Workbench,
+        workspace: &Workspace,
     ) -> Result<Self> {
         let home = env::home_dir()
             .filter(|home| home.parent().is_some())
@@ -114,7 +114,7 @@ impl Sandbox {
             .chain(options.env.iter().map(String::as_str))
             .filter_map(|name| Some((name.to_owned(), env::var_os(name)?)))
             .collect();
-        let own_home = if options.is_sandboxed { home.clone() } else { bench.home() };
+        let own_home = if options.no_sandbox { workspace.home() } else { home.clone() };
         let tools = [
             ("RUSTUP_HOME", ".rustup"),
             ("CARGO_HOME", ".cargo"),
@@ -134,13 +134,13 @@ impl Sandbox {
         variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.into())));
         let mut sandbox = Self {
             checkout: checkout.to_owned(),
-            walls: None,
+            isolation: None,
             variables,
-            memory_bytes: options.memory_bytes,
+            memory_bytes: options.memory.0,
         };
-        if options.is_sandboxed {
-            sandbox.walls = Some(walls(options, &home, checkout, data_dir, bench));
-            let trial = sandbox.test("true", bench).output();
+        if !options.no_sandbox {
+            sandbox.isolation = Some(isolation(options, &home, checkout, data_dir, workspace));
+            let trial = sandbox.test("true", workspace).output();
             let problem = match trial {
                 Ok(trial) if trial.status.success() => return Ok(sandbox),
                 Ok(trial) => String::from_utf8_lossy(&trial.stderr).trim().to_owned(),
@@ -150,16 +150,16 @@ impl Sandbox {
                 "tests run only under bubblewrap, and {problem}\nInstall it (apt-get install bubblewrap), or pass --no-sandbox to run them with your own rights and network."
             );
         }
-        for borrowed in &bench.borrowed {
+        for borrowed in &workspace.borrowed {
             tracing::warn!("without the sandbox, {borrowed} is empty in the copy that is tested");
         }
         Ok(sandbox)
     }
 
     /// With no network, and nothing of the user's but tools.
-    pub(super) fn test(&self, script: &str, bench: &Workbench) -> Command {
-        let mut command = match &self.walls {
-            Some(walls) => bubblewrap(walls),
+    pub(super) fn test(&self, script: &str, workspace: &Workspace) -> Command {
+        let mut command = match &self.isolation {
+            Some(isolation) => bubblewrap(isolation),
             None => Command::new("sh"),
         };
         // Runtimes reserve far more address space than they use, so the limit is on data.
@@ -170,40 +170,40 @@ impl Sandbox {
         command
             .env_clear()
             .envs(self.variables.iter().cloned())
-            .env("GIT_CEILING_DIRECTORIES", bench.folder())
-            .current_dir(bench.tree());
+            .env("GIT_CEILING_DIRECTORIES", workspace.folder())
+            .current_dir(workspace.tree());
         command
     }
 
     /// The user's own agent needs its network and its keys. Only the checkout is kept from it.
-    pub(super) fn proposer(&self, script: &str, bench: &Workbench) -> Command {
-        let mut walls =
+    pub(super) fn proposer(&self, script: &str, workspace: &Workspace) -> Command {
+        let mut isolation =
             ["--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc"].map(Into::into).to_vec();
-        mount_workbench(&mut walls, &self.checkout, bench);
+        mount_workbench(&mut isolation, &self.checkout, workspace);
         let mut command =
-            if self.walls.is_some() { bubblewrap(&walls) } else { Command::new("sh") };
+            if self.isolation.is_some() { bubblewrap(&isolation) } else { Command::new("sh") };
         command
             .args(["-c", script])
-            .env("GIT_CEILING_DIRECTORIES", bench.folder())
-            .current_dir(bench.tree());
+            .env("GIT_CEILING_DIRECTORIES", workspace.folder())
+            .current_dir(workspace.tree());
         command
     }
 }
 
-fn bubblewrap(walls: &[std::ffi::OsString]) -> Command {
+fn bubblewrap(isolation: &[std::ffi::OsString]) -> Command {
     let mut command = Command::new("bwrap");
-    command.args(walls).args(["--die-with-parent", "--new-session", "/bin/sh"]);
+    command.args(isolation).args(["--die-with-parent", "--new-session", "/bin/sh"]);
     command
 }
 
-fn walls(
+fn isolation(
     options: &RepairOptions,
     home: &Path,
     checkout: &Path,
     data_dir: &Path,
-    bench: &Workbench,
+    workspace: &Workspace,
 ) -> Vec<std::ffi::OsString> {
-    let mut walls: Vec<std::ffi::OsString> = [
+    let mut isolation: Vec<std::ffi::OsString> = [
         "--unshare-all",
         "--cap-drop",
         "ALL",
@@ -224,34 +224,38 @@ fn walls(
         .filter(|path| path.is_dir() && !path.is_symlink())
         .collect();
     for path in hidden.iter().filter(|path| **path != home) {
-        walls.extend([
+        isolation.extend([
             "--size".into(),
-            options.memory_bytes.to_string().into(),
+            options.memory.0.to_string().into(),
             "--tmpfs".into(),
             path.into(),
         ]);
     }
     if home.is_dir() {
-        walls.extend(["--bind".into(), bench.home().into(), home.into()]);
+        isolation.extend(["--bind".into(), workspace.home().into(), home.into()]);
     }
     for path in
         shared(options, home, &hidden).into_iter().filter(|path| !path.starts_with(checkout))
     {
-        walls.extend(["--ro-bind".into(), path.clone().into(), path.into()]);
+        isolation.extend(["--ro-bind".into(), path.clone().into(), path.into()]);
     }
-    mount_workbench(&mut walls, checkout, bench);
-    walls
+    mount_workbench(&mut isolation, checkout, workspace);
+    isolation
 }
 
-fn mount_workbench(walls: &mut Vec<std::ffi::OsString>, checkout: &Path, bench: &Workbench) {
-    walls.extend([
+fn mount_workbench(
+    isolation: &mut Vec<std::ffi::OsString>,
+    checkout: &Path,
+    workspace: &Workspace,
+) {
+    isolation.extend([
         "--bind".into(),
-        bench.tree().into(),
+        workspace.tree().into(),
         checkout.into(),
         "--chdir".into(),
         checkout.into(),
     ]);
-    for path in bench.borrowed.iter().map(|path| checkout.join(path)) {
-        walls.extend(["--ro-bind".into(), path.clone().into(), path.into()]);
+    for path in workspace.borrowed.iter().map(|path| checkout.join(path)) {
+        isolation.extend(["--ro-bind".into(), path.clone().into(), path.into()]);
     }
 }

@@ -1,23 +1,27 @@
-//! Runs the test and the suite on the workbench, and says what they make of a patch.
+//! Runs the test and the suite on the workspace, and says what they make of a patch.
 
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
+use super::RepairOptions;
 use super::process::{self, Ending, Ran};
 use super::sandbox::Sandbox;
-use super::workbench::Workbench;
-use super::{Patch, RepairOptions};
+use super::workspace::Workspace;
 use crate::Project;
 use crate::error::{Error, Result, refuse};
-use crate::failures::{self, Counts, Reading};
+use crate::output::{self, Counts, TestOutput};
+use crate::patch::Patch;
 use crate::syntax::Role;
 use crate::text::{last_lines, plain_log, regex};
 
 /// A test must fail this often in a row, and then pass this often, so that luck is not taken for a fix.
 pub(super) const REPRODUCTIONS: usize = 3;
 pub(super) const CONFIRMATIONS: usize = 2;
+/// The shell's exit codes for a command that it cannot run or find.
+const NOT_EXECUTED: [i32; 2] = [126, 127];
+const SHOWN_OUTPUT_BYTES: usize = 1000;
 
 /// What the tests make of a patch.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -43,7 +47,7 @@ impl Trial {
 pub(super) struct Tester {
     options: RepairOptions,
     pub(super) sandbox: Sandbox,
-    pub(super) bench: Workbench,
+    pub(super) workspace: Workspace,
     stop: Arc<AtomicBool>,
     started: Instant,
     /// The time that has gone to tests and proposers since this was last taken.
@@ -67,12 +71,12 @@ impl Tester {
         options: RepairOptions,
         stop: Arc<AtomicBool>,
     ) -> Result<Self> {
-        let bench = Workbench::new(&project.index, &project.folder, &options.share)?;
-        let sandbox = Sandbox::new(&options, project.root(), &project.data_dir, &bench)?;
+        let workspace = Workspace::new(&project.index, &project.folder, &options.share)?;
+        let sandbox = Sandbox::new(&options, project.root(), &project.data_dir, &workspace)?;
         Ok(Self {
             options,
             sandbox,
-            bench,
+            workspace,
             stop,
             started: Instant::now(),
             waited: Duration::ZERO,
@@ -85,7 +89,7 @@ impl Tester {
     pub(super) fn run(&mut self, command: Command, input: Vec<u8>, limit: Duration) -> Result<Ran> {
         let left = self.time_left();
         let ran = process::run(command, input, limit.min(left), &self.stop)
-            .map_err(Error::at(&self.bench.tree()))?;
+            .map_err(Error::at(&self.workspace.tree()))?;
         self.waited += ran.time;
         match ran.ending {
             Ending::Interrupted => Err(Error::Interrupted),
@@ -95,14 +99,17 @@ impl Tester {
     }
 
     pub(super) fn time_left(&self) -> Duration {
-        self.options.time.saturating_sub(self.started.elapsed())
+        self.options.time.0.saturating_sub(self.started.elapsed())
     }
 
     /// On a fresh tree with this patch, so that no run can prepare the next.
     fn test(&mut self, script: &str, patch: &Patch) -> Result<(Ending, String)> {
-        self.bench.apply(patch)?;
-        let ran =
-            self.run(self.sandbox.test(script, &self.bench), Vec::new(), self.options.test_time)?;
+        self.workspace.apply(patch)?;
+        let ran = self.run(
+            self.sandbox.test(script, &self.workspace),
+            Vec::new(),
+            self.options.test_time.0,
+        )?;
         Ok((ran.ending, plain_log(&ran.output())))
     }
 
@@ -111,16 +118,17 @@ impl Tester {
         let never_started = regex!(
             r"(?m)^(\S*python\S*: (No module named|can't open)|ERROR: (file or directory )?not found|=* ?no tests ran|(ERROR: \S+ \(unittest.loader._FailedTest(.|\n)*AttributeError: (type object|module) ))"
         );
-        let (test, mut failed) = (self.options.test.clone(), Vec::new());
+        let test = self.options.test.clone();
+        let mut failed = Vec::new();
         for _ in 0..REPRODUCTIONS {
             let (ending, output) = self.test(&test, &Patch::default())?;
             let is_mistyped =
                 never_started.is_match(&output) && !output.contains("ERROR collecting");
             match ending {
                 Ending::Exited(0) => {}
-                Ending::Exited(code) if is_mistyped || [126, 127].contains(&code) => refuse!(
+                Ending::Exited(code) if is_mistyped || NOT_EXECUTED.contains(&code) => refuse!(
                     "the test command runs no test: {}\nIt runs at the top of the repository. The sandbox hides /home and /tmp, except for tools on PATH; --share shows it a folder.",
-                    last_lines(&output, 1000)
+                    last_lines(&output, SHOWN_OUTPUT_BYTES)
                 ),
                 _ => failed.push(output),
             }
@@ -167,12 +175,12 @@ impl Tester {
 
 /// What a run of the suite with a patch shows, beside one without.
 fn judge((ended, baseline): &(Ending, String), ending: Ending, output: &str) -> Trial {
-    let [before, now] = [baseline, output].map(failures::read);
+    let [before, now] = [baseline, output].map(output::read);
     let is_no_worse = *ended != Ending::Exited(0) && now.ids.is_subset(&before.ids);
     let has_more_passing = Counts::of(baseline)
         .zip(Counts::of(output))
         .is_none_or(|(before, now)| now.passed > before.passed);
-    let has_run_tests = |output: &str, reading: &Reading| match Counts::of(output) {
+    let has_run_tests = |output: &str, reading: &TestOutput| match Counts::of(output) {
         Some(counts) => counts.passed + counts.failed > 0,
         None => reading.failures.iter().any(|failure| !failure.test.is_empty()),
     };

@@ -6,7 +6,10 @@ const MIN_LINES: usize = 30;
 const MAX_LINES: usize = 60;
 
 pub(super) fn read(text: &str) -> Outline {
-    let (mut symbols, mut start, mut end, mut lines) = (Vec::new(), 0, 0, 0);
+    let mut symbols = Vec::new();
+    let mut start = 0;
+    let mut end = 0;
+    let mut lines = 0;
     for line in text.split_inclusive('\n') {
         (end, lines) = (end + line.len(), lines + 1);
         if end == text.len() || lines == MAX_LINES || (lines >= MIN_LINES && line.trim().is_empty())

@@ -46,7 +46,8 @@ impl Tokens {
 
     /// Of these tokens, without the first `name` from a byte on, so that what it names can be renamed.
     pub(super) fn fingerprint(&self, tokens: Range<usize>, name: &str, from: usize) -> u64 {
-        let (mut hasher, mut name) = (Xxh3::new(), Some(xxh3_64(name.as_bytes())));
+        let mut hasher = Xxh3::new();
+        let mut name = Some(xxh3_64(name.as_bytes()));
         // What opens before the first word may be a body that merely starts with this symbol.
         for &(at, token) in self.0[tokens].iter().skip_while(|&&(_, token)| token == OPEN) {
             let is_name = name.take_if(|name| *name == token && at >= from).is_some();

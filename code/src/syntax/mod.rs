@@ -21,6 +21,10 @@ use crate::words::{self, Bag, Term, name_term};
 
 /// A symbol's name says more about it than any line of it.
 const NAME_WEIGHT: usize = 3;
+const SOURCE_PASSAGE_BYTES: usize = 480;
+const OTHER_PASSAGE_BYTES: usize = 120;
+/// Indentation and punctuation are dropped from a passage, so more is read than is kept.
+const BYTES_READ_PER_BYTE_KEPT: usize = 4;
 
 /// What sort of thing a symbol is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,8 +100,15 @@ impl Symbol {
 
     /// What the model is shown of it. The model's time goes by length, so only source gets much.
     pub(crate) fn passage(&self, text: &str, role: Role) -> String {
-        let max_bytes = if role == Role::Source && !self.is_test { 480 } else { 120 };
-        let start = clip(text.get(self.bytes.clone()).unwrap_or_default(), 4 * max_bytes);
+        let max_bytes = if role == Role::Source && !self.is_test {
+            SOURCE_PASSAGE_BYTES
+        } else {
+            OTHER_PASSAGE_BYTES
+        };
+        let start = clip(
+            text.get(self.bytes.clone()).unwrap_or_default(),
+            BYTES_READ_PER_BYTE_KEPT * max_bytes,
+        );
         // The model knows prose: punctuation would only spend its window.
         let words = [&self.name, start]
             .into_iter()
@@ -124,7 +135,8 @@ pub(crate) struct Outline {
 
 impl Outline {
     pub(crate) fn of(path: &str, text: &str) -> Self {
-        let (role, language) = (Role::of(path), languages::of(path));
+        let role = Role::of(path);
+        let language = languages::of(path);
         let parsed = language.and_then(|language| tree::read(language, text));
         let mut outline =
             parsed.unwrap_or_else(|| Self { is_broken: language.is_some(), ..chunks::read(text) });
@@ -134,9 +146,9 @@ impl Outline {
         let embedded = if matches!(role, Role::Config | Role::Other) { 1 } else { usize::MAX };
         for symbol in outline.symbols.iter_mut().take(embedded) {
             let passage = symbol.passage(text, role);
-            let is_telling = !matches!(symbol.kind, SymbolKind::Value | SymbolKind::Group)
+            let is_distinctive = !matches!(symbol.kind, SymbolKind::Value | SymbolKind::Group)
                 && !passage.is_empty();
-            symbol.passage = is_telling.then(|| deja_model::stable_hash([&*passage]));
+            symbol.passage = is_distinctive.then(|| deja_model::stable_hash([&*passage]));
         }
         outline
     }
@@ -151,10 +163,11 @@ impl Outline {
     }
 
     fn count_words(&mut self, text: &str) {
-        let (mut all, ranges) =
-            (Vec::new(), Vec::from_iter(self.symbols.iter().map(|symbol| symbol.bytes.clone())));
+        let mut all = Vec::new();
+        let ranges = Vec::from_iter(self.symbols.iter().map(|symbol| symbol.bytes.clone()));
         for (place, symbol) in self.symbols.iter_mut().enumerate() {
-            let (mut own, mut from) = (Vec::new(), symbol.bytes.start);
+            let mut own = Vec::new();
+            let mut from = symbol.bytes.start;
             let end = symbol.bytes.end;
             for inner in ranges[place + 1..]
                 .iter()

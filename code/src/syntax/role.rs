@@ -27,7 +27,8 @@ pub enum Role {
 
 impl Role {
     pub(crate) fn of(path: &str) -> Self {
-        let (name, extension) = (split_path(path).1, extension(path).to_ascii_lowercase());
+        let name = split_path(path).1;
+        let extension = extension(path).to_ascii_lowercase();
         let is_in = |list: &str| list.split(' ').any(|known| known == extension);
         let is_test = regex!(
             r"(^|/)(tests?|__tests__|testdata|spec)/|^testing/|(^|/)(test_[^/]*|tests?\.[a-z]+|conftest\.py)$|[_.](tests?|spec)\.[a-z]+$|Tests?\.(java|kt|cs)$"

@@ -15,12 +15,13 @@ use crate::words::{self, Bag, Term, name_term};
 const BYTES_PER_REPORT: usize = 4;
 /// Symbols in symbols. Each level hashes all that it holds again.
 const MAX_NESTING: usize = 16;
+const MIN_REPORTS: usize = 1000;
 
 /// None if the parser was given up on.
 pub(super) fn read(language: &Language, text: &str) -> Option<Outline> {
     let mut parser = Parser::new();
     parser.set_language(&(language.grammar)()).ok()?;
-    let mut reports_left = 1000 + text.len() / BYTES_PER_REPORT;
+    let mut reports_left = MIN_REPORTS + text.len() / BYTES_PER_REPORT;
     let mut count = |_: &_| {
         reports_left = reports_left.saturating_sub(1);
         if reports_left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -96,7 +97,9 @@ impl<'a> Pass<'a> {
 
     /// Whether to go on into its children.
     fn enter(&mut self, node: Node<'a>) -> bool {
-        let (kind, at, text) = (node.kind(), node.start_byte(), self.text_of(node));
+        let kind = node.kind();
+        let at = node.start_byte();
+        let text = self.text_of(node);
         let gap_to = |lead: &Range<usize>| {
             self.text.get(lead.end..at).is_some_and(|gap| gap.trim().is_empty())
         };
@@ -139,7 +142,8 @@ impl<'a> Pass<'a> {
     }
 
     fn take_token(&mut self, node: Node, kind: &str, text: &str) {
-        let (at, parent) = (node.start_byte(), self.above(1));
+        let at = node.start_byte();
+        let parent = self.above(1);
         let is_trailing = || {
             let next = self.text[node.end_byte()..].lines().map(str::trim_start).find(|line| {
                 !line.is_empty() && !line.starts_with("# ") && !line.starts_with("//")

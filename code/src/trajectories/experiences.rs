@@ -83,8 +83,8 @@ impl Project {
 
     pub(crate) fn distil(&self, journal: &mut Journal) -> Result<Vec<Experience>> {
         let trajectories = journal.all::<Trajectory>()?;
-        let (mut changes, mut recurring) =
-            (BTreeMap::<_, usize>::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut changes = BTreeMap::<_, usize>::new();
+        let mut recurring = BTreeMap::<_, Vec<_>>::new();
         for trajectory in
             trajectories.iter().rev().filter(|trajectory| trajectory.changed.len() <= MAX_FILES)
         {

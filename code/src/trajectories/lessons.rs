@@ -32,7 +32,8 @@ impl Trajectory {
             .into_iter()
             .find(|places| !places.is_empty())
             .unwrap_or_default();
-        let (intent, summary) = (&self.plan.intent, &self.summary);
+        let intent = &self.plan.intent;
+        let summary = &self.summary;
         let mut lessons = Vec::new();
         match self.outcome {
             Outcome::Success if !self.changed.is_empty() => lessons.push((

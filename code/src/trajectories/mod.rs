@@ -24,6 +24,9 @@ const TEXT_BYTES: usize = 1500;
 const MAX_DECLARED: usize = 100;
 /// The files and symbols that are listed of one change.
 const MAX_LISTED: usize = 500;
+/// How many of its changed files a trajectory can be recalled by.
+const RECALL_FILES: usize = 10;
+const MAX_RECALLED: usize = 100;
 
 /// How a change ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,7 +124,7 @@ fn baseline_id(trajectory: &str) -> String {
 
 impl Baseline {
     fn of(index: &Index) -> Self {
-        let files = index.survey.entries.iter().map(|(path, entry)| (path.clone(), entry.content));
+        let files = index.scan.entries.iter().map(|(path, entry)| (path.clone(), entry.content));
         Self { checkout: index.repository.root.clone(), files: files.collect() }
     }
 }
@@ -243,13 +246,15 @@ impl Project {
             let Some(baseline) = journal.find(&baseline_id(id))? else {
                 refuse!("{id} has ended already; `deja code trajectories {id}` shows how")
             };
-            (trajectory.outcome, trajectory.summary, trajectory.checks) =
-                (outcome, summary.trim().to_owned(), checks);
+            trajectory.outcome = outcome;
+            trajectory.summary = summary.trim().to_owned();
+            trajectory.checks = checks;
             trajectory.compare(&self.index, &baseline)?;
             self.learn_from(journal, &mut trajectory)?;
             journal.remove::<Baseline>(&baseline_id(id))?;
             journal.remove::<Trajectory>(id)?;
-            let files = trajectory.changed.iter().take(10).cloned().collect::<Vec<_>>().join(" ");
+            let files =
+                trajectory.changed.iter().take(RECALL_FILES).cloned().collect::<Vec<_>>().join(" ");
             journal.remember::<Trajectory>(
                 id,
                 &format!("{}\n{}\n{files}", trajectory.plan.intent, trajectory.summary),
@@ -264,7 +269,7 @@ impl Project {
             None => Ok(journal.all()?.into_iter().rev().take(limit).collect()),
             Some(id) if Trajectory::number(id).is_some() => Ok(vec![journal.get(id)?]),
             Some(text) => Ok(journal
-                .recall("trajectories", text, limit.min(100))?
+                .recall("trajectories", text, limit.min(MAX_RECALLED))?
                 .into_iter()
                 .map(|(trajectory, _)| trajectory)
                 .collect()),

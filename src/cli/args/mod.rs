@@ -82,6 +82,7 @@ pub(super) enum Command {
         daemon: Daemon,
     },
     /// Know a git repository: find what a bug is about, keep notes on code, repair a failing test
+    #[cfg(feature = "code")]
     Code {
         /// A folder of the repository
         #[arg(long, global = true, value_name = "DIR", default_value = ".")]
@@ -90,7 +91,7 @@ pub(super) enum Command {
         #[arg(long, global = true, value_name = "NAME")]
         agent: Option<String>,
         #[command(subcommand)]
-        request: crate::code::Request,
+        request: deja_code::Request,
     },
     #[command(flatten)]
     Ask(Question),

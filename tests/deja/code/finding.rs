@@ -42,9 +42,9 @@ fn the_graph_leads_from_a_test_to_its_code_and_feedback_strengthens_the_way() {
     let repo = Repo::shop();
     repo.commit("Add a test", &[("tests/test_zebra.py", "from shop import mail, tax\n\ndef test_zebra_crossing():\n    mail.send_receipt(tax.levy())\n")]);
     let ask = || repo.ask(&["find", "zebra crossing", "--off=meaning"]);
-    let (before, way) = (ask(), |found: &Value, path| {
-        evidence(found, path, "graph").unwrap()["score"].as_f64().unwrap()
-    });
+    let before = ask();
+    let way =
+        |found: &Value, path| evidence(found, path, "graph").unwrap()["score"].as_f64().unwrap();
     assert!(
         evidence(&before, "shop/tax.py", "graph").unwrap()["chain"][0]
             .as_str()

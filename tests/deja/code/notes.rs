@@ -128,7 +128,8 @@ fn a_claims_references_are_checked_and_the_rest_is_said_to_be_unjudged() {
 
 #[test]
 fn exported_notes_keep_their_anchors_in_another_store_however_the_file_was_saved() {
-    let (repo, other) = (Repo::shop(), Repo::shop());
+    let repo = Repo::shop();
+    let other = Repo::shop();
     repo.ask(&["note", "Rounds \"down\".", "--on", "levy"]);
     repo.ask(&["note", "A guess.", "--on", "total", "--agent", "bot"]);
     assert_eq!(repo.ask(&["export"])["notes"], 1);

@@ -236,7 +236,8 @@ fn a_failure_that_does_not_always_come_is_flaky_and_nothing_is_tried() {
 
 #[test]
 fn tests_have_no_network_no_secrets_and_limits_and_need_the_sandbox_unless_told() {
-    let (repo, listener) = (broken(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let repo = broken();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     repo.write(".gitignore", ".env\n");
     repo.write(".env", "KEY=1");
     std::fs::write(repo.beside("secret"), "1").unwrap();

@@ -20,14 +20,14 @@ pub(super) type Splice = (Range<usize>, String);
 
 /// Where the old code can be read in two ways, each is tried.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Manner {
+pub(super) enum Strategy {
     /// Changes single tokens where it can, and inserts after the line that came before.
-    Gentle,
+    Tokens,
     /// Replaces whole lines, and inserts before the line that came after.
-    Blunt,
+    Lines,
 }
 
-pub(super) struct Fitting<'a> {
+pub(super) struct Placement<'a> {
     hunk: &'a Hunk,
     pub(super) file: Rc<Tokens>,
     /// The hunk's lines before the fix.
@@ -42,7 +42,7 @@ pub(super) struct Fitting<'a> {
     pub(super) quality: f32,
 }
 
-impl<'a> Fitting<'a> {
+impl<'a> Placement<'a> {
     pub(super) fn new(hunk: &'a Hunk, file: Rc<Tokens>) -> Option<Self> {
         let [old, new] = [&hunk.removed, &hunk.added]
             .map(|middle| Tokens::of(format!("{}{middle}{}", hunk.before, hunk.after)));
@@ -70,7 +70,7 @@ impl<'a> Fitting<'a> {
             (false, true) => true,
             _ => fixed.score > alignment.score,
         };
-        let mut fitting = Self {
+        let mut placement = Self {
             hunk,
             is_applied,
             quality: alignment.quality().max(fixed.quality()),
@@ -81,11 +81,11 @@ impl<'a> Fitting<'a> {
             stretch,
         };
         // Tokens cannot tell whether a change of indentation has been made.
-        fitting.is_applied |= fixed.score == fitting.alignment.score
-            && fitting
+        placement.is_applied |= fixed.score == placement.alignment.score
+            && placement
                 .whole_lines(&Renames::default())
-                .is_none_or(|(at, text)| fitting.file.text[at] == text);
-        Some(fitting)
+                .is_none_or(|(at, text)| placement.file.text[at] == text);
+        Some(placement)
     }
 
     fn is_kept(&self, token: usize) -> bool {
@@ -129,13 +129,13 @@ impl<'a> Fitting<'a> {
         })
     }
 
-    pub(super) fn splices(&self, manner: Manner, renames: &Renames) -> Option<Vec<Splice>> {
-        match manner {
-            _ if self.removed.is_empty() => Some(vec![self.insertion(manner, renames)?]),
-            Manner::Gentle => {
+    pub(super) fn splices(&self, strategy: Strategy, renames: &Renames) -> Option<Vec<Splice>> {
+        match strategy {
+            _ if self.removed.is_empty() => Some(vec![self.insertion(strategy, renames)?]),
+            Strategy::Tokens => {
                 self.single_tokens(renames).or_else(|| Some(vec![self.whole_lines(renames)?]))
             }
-            Manner::Blunt => Some(vec![self.whole_lines(renames)?]),
+            Strategy::Lines => Some(vec![self.whole_lines(renames)?]),
         }
     }
 
@@ -154,8 +154,9 @@ impl<'a> Fitting<'a> {
         Some(renamed(&self.hunk.added, renames).split_inclusive('\n').map(shift).collect())
     }
 
-    fn insertion(&self, manner: Manner, renames: &Renames) -> Option<Splice> {
-        let (gap, places) = (self.removed.start, &self.alignment.places);
+    fn insertion(&self, strategy: Strategy, renames: &Renames) -> Option<Splice> {
+        let gap = self.removed.start;
+        let places = &self.alignment.places;
         let before = (0..gap).rev().find(|&token| self.is_kept(token));
         let after = (gap..places.len()).find(|&token| self.is_kept(token));
         // A side whose nearest lines are gone says less about where the gap is.
@@ -164,7 +165,9 @@ impl<'a> Fitting<'a> {
         };
         let prefers_before = distance(before, gap.wrapping_sub(1)) <= distance(after, gap);
         match (before, after) {
-            (Some(token), _) if after.is_none() || prefers_before == (manner == Manner::Gentle) => {
+            (Some(token), _)
+                if after.is_none() || prefers_before == (strategy == Strategy::Tokens) =>
+            {
                 let end = self.file.line(places[token]?).end;
                 let blank_lines = self
                     .hunk
@@ -228,7 +231,8 @@ impl<'a> Fitting<'a> {
 
     /// For a fix within its lines. What else has changed on those since is left alone.
     fn single_tokens(&self, renames: &Renames) -> Option<Vec<Splice>> {
-        let (removed, added) = (&self.hunk.removed, Tokens::of(self.hunk.added.clone()));
+        let removed = &self.hunk.removed;
+        let added = Tokens::of(self.hunk.added.clone());
         if !removed.lines().map(indent).eq(added.text.lines().map(indent)) {
             return None;
         }
@@ -294,7 +298,8 @@ fn renamed(text: &str, renames: &Renames) -> String {
 /// Of splices that overlap, the later one is made.
 pub(super) fn spliced(text: &str, mut splices: Vec<Splice>) -> String {
     splices.sort_by_key(|(at, _)| (at.start, at.end));
-    let (mut text, mut untouched) = (text.to_owned(), text.len());
+    let mut text = text.to_owned();
+    let mut untouched = text.len();
     for (at, new) in splices.into_iter().rev() {
         if at.end <= untouched {
             untouched = at.start;
@@ -315,15 +320,18 @@ mod tests {
         let recipe =
             Recipe::between([(String::new(), Some(BUGGY.to_owned()), fixed.to_owned())]).unwrap();
         let file = Rc::new(Tokens::of(now.to_owned()));
-        let fittings: Vec<_> =
-            recipe.hunks.iter().map(|hunk| Fitting::new(hunk, Rc::clone(&file)).unwrap()).collect();
-        let renames = fittings.iter().flat_map(Fitting::renames).collect();
+        let placements: Vec<_> = recipe
+            .hunks
+            .iter()
+            .map(|hunk| Placement::new(hunk, Rc::clone(&file)).unwrap())
+            .collect();
+        let renames = placements.iter().flat_map(Placement::renames).collect();
         spliced(
             now,
-            fittings
+            placements
                 .iter()
-                .filter(|fitting| !fitting.is_applied)
-                .flat_map(|fitting| fitting.splices(Manner::Gentle, &renames).unwrap())
+                .filter(|placement| !placement.is_applied)
+                .flat_map(|placement| placement.splices(Strategy::Tokens, &renames).unwrap())
                 .collect(),
         )
     }

@@ -7,11 +7,11 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::guard::check_path;
-use super::patch::Patch;
 use crate::error::{Error, Result};
 use crate::home::{create_private, wait_for_lock};
-use crate::index::{Index, MAX_FILE_BYTES, Skip};
-use crate::text::split_path;
+use crate::index::{Index, Skip};
+use crate::patch::Patch;
+use crate::text::{MAX_FILE_BYTES, split_path};
 
 /// Ignored folders that a build reads and does not make.
 const DEPENDENCIES: [&str; 2] = ["node_modules", "vendor"];
@@ -25,7 +25,7 @@ const BACKUPS: [&str; 4] = [".bak", ".orig", ".rej", "~"];
 
 type Stamp = [i64; 4];
 
-pub(super) struct Workbench {
+pub(super) struct Workspace {
     folder: PathBuf,
     /// Every file and folder of the tree, as it was last put in place.
     stamps: BTreeMap<PathBuf, Stamp>,
@@ -70,7 +70,8 @@ fn walk(
 ) -> io::Result<()> {
     for entry in fs::read_dir(root.join(folder))? {
         let entry = entry?;
-        let (path, metadata) = (folder.join(entry.file_name()), entry.metadata()?);
+        let path = folder.join(entry.file_name());
+        let metadata = entry.metadata()?;
         if visit(&path, &metadata)? && metadata.is_dir() {
             walk(root, &path, visit)?;
         }
@@ -78,34 +79,36 @@ fn walk(
     Ok(())
 }
 
-/// Removes the workbenches of runs that were killed.
-pub(crate) fn sweep(home: &Path) -> Result<()> {
-    let Ok(benches) = fs::read_dir(home.join("work")) else { return Ok(()) };
+/// Removes the workspaces of runs that were killed.
+pub(crate) fn remove_abandoned(home: &Path) -> Result<()> {
+    let Ok(workspaces) = fs::read_dir(home.join("work")) else { return Ok(()) };
     let _lock = wait_for_lock(&home.join("work.lock"))?;
-    let is_in_use =
-        |bench: &Path| File::open(bench.join("lock")).is_ok_and(|lock| lock.try_lock().is_err());
-    benches
+    let is_in_use = |workspace: &Path| {
+        File::open(workspace.join("lock")).is_ok_and(|lock| lock.try_lock().is_err())
+    };
+    workspaces
         .flatten()
-        .map(|bench| bench.path())
-        .filter(|bench| !is_in_use(bench))
-        .try_for_each(|bench| remove(&bench).map_err(Error::at(&bench)))
+        .map(|workspace| workspace.path())
+        .filter(|workspace| !is_in_use(workspace))
+        .try_for_each(|workspace| remove(&workspace).map_err(Error::at(&workspace)))
 }
 
-impl Workbench {
+impl Workspace {
     /// With the changes that are not committed, since the test fails with those.
     pub(super) fn new(index: &Index, home: &Path, shared: &[PathBuf]) -> Result<Self> {
-        let (root, benches) = (&index.repository.root, home.join("work"));
-        create_private(&benches)?;
+        let root = &index.repository.root;
+        let workspaces = home.join("work");
+        create_private(&workspaces)?;
         let guard = wait_for_lock(&home.join("work.lock"))?;
-        let folder = tempfile::tempdir_in(&benches).map_err(Error::at(&benches))?.keep();
-        let mut bench = Self {
+        let folder = tempfile::tempdir_in(&workspaces).map_err(Error::at(&workspaces))?.keep();
+        let mut workspace = Self {
             _lock: wait_for_lock(&folder.join("lock"))?,
             folder,
             stamps: BTreeMap::new(),
             borrowed: Vec::new(),
         };
         drop(guard);
-        [bench.pristine(), bench.tree(), bench.home()]
+        [workspace.pristine(), workspace.tree(), workspace.home()]
             .iter()
             .try_for_each(|folder| create_private(folder))?;
 
@@ -124,17 +127,17 @@ impl Workbench {
             Err(_) => false,
         };
         let present = index
-            .survey
+            .scan
             .entries
             .iter()
             .filter(|(_, entry)| entry.skip != Some(Skip::Unreadable))
             .map(|(path, _)| path);
-        for path in present.chain(index.survey.ignored.iter().filter(is_needed)) {
+        for path in present.chain(index.scan.ignored.iter().filter(is_needed)) {
             let from = root.join(path);
-            copy(&from, &bench.pristine().join(path)).map_err(Error::at(&from))?;
-            bench.borrowed.extend((!from.is_symlink() && from.is_dir()).then(|| path.clone()));
+            copy(&from, &workspace.pristine().join(path)).map_err(Error::at(&from))?;
+            workspace.borrowed.extend((!from.is_symlink() && from.is_dir()).then(|| path.clone()));
         }
-        bench.reset().map(|()| bench)
+        workspace.reset().map(|()| workspace)
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -157,7 +160,9 @@ impl Workbench {
 
     /// Rolls back all that a patch, a test or a proposer has done to the tree.
     pub(super) fn reset(&mut self) -> Result<()> {
-        let (tree, pristine, mut kept) = (self.tree(), self.pristine(), BTreeMap::new());
+        let tree = self.tree();
+        let pristine = self.pristine();
+        let mut kept = BTreeMap::new();
         let result = walk(&tree, Path::new(""), &mut |path, file| match self.stamps.get(path)
             == Some(&stamp(file))
         {
@@ -219,19 +224,20 @@ impl Workbench {
         &self,
         is_ignored: &mut dyn FnMut(&Path, bool) -> bool,
     ) -> Result<Patch, String> {
-        let (tree, mut changed) = (self.tree(), Vec::new());
+        let tree = self.tree();
+        let mut changed = Vec::new();
         let visit = &mut |path: &Path, file: &Metadata| {
-            let is_litter = !self.stamps.contains_key(path)
+            let is_artifact = !self.stamps.contains_key(path)
                 && !path.ends_with(".git")
                 && (is_ignored(path, file.is_dir())
                     || path.ends_with("__pycache__")
                     || BACKUPS.iter().any(|ending| path.to_string_lossy().ends_with(ending))
                     || tree.join(path).join("CACHEDIR.TAG").exists());
             changed.extend(
-                (!is_litter && !file.is_dir() && self.stamps.get(path) != Some(&stamp(file)))
+                (!is_artifact && !file.is_dir() && self.stamps.get(path) != Some(&stamp(file)))
                     .then(|| path.to_owned()),
             );
-            Ok(!is_litter)
+            Ok(!is_artifact)
         };
         walk(&tree, Path::new(""), visit).map_err(|error| error.to_string())?;
         changed.extend(
@@ -270,7 +276,7 @@ fn read_text(root: &Path, path: &str) -> Result<Option<String>, String> {
     }
 }
 
-impl Drop for Workbench {
+impl Drop for Workspace {
     fn drop(&mut self) {
         if let Err(error) = remove(&self.folder) {
             tracing::warn!("cannot remove {}: {error}", self.folder.display());

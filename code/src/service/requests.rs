@@ -3,20 +3,22 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use deja_code::{Check, NoteKind, Outcome, Signal};
-use deja_model::{Bytes, Period};
-use serde::de::DeserializeOwned;
+use deja_model::Period;
 
-/// The requests that are a person's to make.
-pub(crate) const PERSONS_REQUESTS: [&str; 4] = ["approve", "reject", "archive", "promote"];
-/// The arguments that are, since they reach past the sandbox or the repository.
-pub(crate) const PERSONS_ARGUMENTS: [&str; 8] =
+use crate::text::from_json_string;
+use crate::{Check, NoteKind, Outcome, RepairOptions, Signal};
+
+/// The requests that an agent may not make.
+pub const HUMAN_ONLY_REQUESTS: [&str; 4] = ["approve", "reject", "archive", "promote"];
+/// The arguments that an agent may not give, since they reach past the sandbox or the repository.
+pub const HUMAN_ONLY_ARGUMENTS: [&str; 8] =
     ["no_sandbox", "share", "env", "proposer", "branch", "file", "ahead", "off"];
 
 const NOTES_FILE: &str = ".deja/notes.jsonl";
 
+/// One command of `deja code`.
 #[derive(Subcommand)]
-pub(crate) enum Request {
+pub enum Request {
     /// Index the repository, or bring its index up to date, and say what it holds
     #[command(visible_alias = "init")]
     Refresh {
@@ -42,7 +44,7 @@ pub(crate) enum Request {
         #[arg(long)]
         no_vectors: bool,
         /// Leave out these signals, to see what they earn
-        #[arg(long, value_name = "SIGNAL", value_delimiter = ',', value_parser = named::<Signal>)]
+        #[arg(long, value_name = "SIGNAL", value_delimiter = ',', value_parser = from_json_string::<Signal>)]
         off: Vec<Signal>,
     },
     /// Say which files or notes helped with a search, so that what led there counts for more
@@ -80,7 +82,7 @@ pub(crate) enum Request {
         #[arg(long, required = true, value_name = "PLACE")]
         on: Vec<String>,
         /// One of decision, contract, risk and convention
-        #[arg(long, default_value = "decision", value_parser = named::<NoteKind>)]
+        #[arg(long, default_value = "decision", value_parser = from_json_string::<NoteKind>)]
         kind: NoteKind,
     },
     /// List the notes, or search them
@@ -206,11 +208,33 @@ pub(crate) enum Request {
         failed: bool,
     },
     /// Repair a failing test in a sandboxed copy, and give a verified patch
-    Fix(Box<Fix>),
+    Fix(Box<RepairOptions>),
 }
 
+impl Request {
+    /// The texts that may be stored, and so are masked.
+    pub(super) fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        let texts = match self {
+            Self::Find { text, .. }
+            | Self::Note { text, .. }
+            | Self::Start { intent: text, .. }
+            | Self::Suggest { failure: text } => vec![Some(text)],
+            Self::Finish(Finish { summary, passed, failed, .. }) => {
+                summary.iter_mut().chain(passed).chain(failed).map(Some).collect()
+            }
+            Self::Learn { failure, fix, cause, .. } => {
+                vec![Some(failure), fix.as_mut(), cause.as_mut()]
+            }
+            Self::Report { report, .. } => vec![report.as_mut()],
+            _ => Vec::new(),
+        };
+        texts.into_iter().flatten()
+    }
+}
+
+/// The end of a declared change.
 #[derive(Args)]
-pub(crate) struct Finish {
+pub struct Finish {
     /// The change's id, such as t7
     pub(super) id: String,
     /// One of success, failure and abandoned
@@ -238,54 +262,8 @@ impl Finish {
     }
 }
 
-#[derive(Args)]
-pub(crate) struct Fix {
-    /// The shell command that fails, as it is run at the top of the repository
-    #[arg(long, value_name = "CMD")]
-    pub(super) test: String,
-    /// The one that runs all tests [default: the same runner, with no tests chosen]
-    #[arg(long, value_name = "CMD")]
-    pub(super) suite: Option<String>,
-    /// If no remembered fix works, ask this command: it edits the copy, or prints a diff
-    #[arg(long, value_name = "CMD")]
-    pub(super) proposer: Option<String>,
-    /// After that, ask the model of [agents.NAME] in the settings
-    #[arg(long, value_name = "NAME")]
-    pub(super) model: Option<String>,
-    /// Commit a verified patch to a new branch of this name
-    #[arg(long, value_name = "NAME")]
-    pub(super) branch: Option<String>,
-    /// The most patches to try
-    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u8).range(1..=100))]
-    pub(super) tries: u8,
-    /// The most time for all of it
-    #[arg(long, default_value = "30m", value_name = "PERIOD")]
-    pub(super) time: Period,
-    /// The most time for one run of the test or the suite
-    #[arg(long, default_value = "10m", value_name = "PERIOD")]
-    pub(super) test_time: Period,
-    /// The most memory for each process of a test
-    #[arg(long, default_value = "4GiB", value_name = "SIZE", value_parser = named::<Bytes>)]
-    pub(super) memory: Bytes,
-    /// Let the tests read this folder too, such as one that git ignores
-    #[arg(long, value_name = "DIR")]
-    pub(super) share: Vec<PathBuf>,
-    /// Let the tests see this variable too
-    #[arg(long, value_name = "NAME")]
-    pub(super) env: Vec<String>,
-    /// Run the tests without bubblewrap, with your own rights and network
-    #[arg(long)]
-    pub(super) no_sandbox: bool,
-}
-
-/// A value as it is spelled in JSON.
-fn named<T: DeserializeOwned>(name: &str) -> Result<T, String> {
-    serde_json::from_value(name.into())
-        .map_err(|error| error.to_string().replace("variant", "value"))
-}
-
 fn ending(name: &str) -> Result<Outcome, &'static str> {
-    named(name)
+    from_json_string(name)
         .ok()
         .filter(|&outcome| outcome != Outcome::Open)
         .ok_or("it must be success, failure or abandoned")

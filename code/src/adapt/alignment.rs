@@ -18,6 +18,8 @@ const SLACK: usize = 120;
 /// The best-voted places that are aligned. One place can win two neighbouring votes.
 const STRETCHES: usize = 6;
 const MAX_CELLS: usize = 4 << 20;
+/// A stretch with less than this share of the best one's votes is not aligned.
+const MIN_VOTE_SHARE: f32 = 0.5;
 
 /// A text, and its words and signs.
 pub(super) struct Tokens {
@@ -90,7 +92,7 @@ impl Alignment {
         }
         let mut bins = crate::words::best(votes, STRETCHES);
         let most = bins.first()?.1;
-        bins.retain(|&(_, votes)| votes >= most / 2.0);
+        bins.retain(|&(_, votes)| votes >= most * MIN_VOTE_SHARE);
         let stretches = bins.into_iter().map(|(bin, _)| {
             (bin * SLACK).saturating_sub(SLACK)..file.len().min((bin + 2) * SLACK + old.len())
         });
@@ -101,7 +103,8 @@ impl Alignment {
 
     /// Needleman and Wunsch's alignment, with nothing to pay for the file's tokens at either end.
     pub(super) fn within(old: &[u64], file: &[u64], stretch: Range<usize>) -> Option<Self> {
-        let (now, width) = (&file[stretch.clone()], stretch.len() + 1);
+        let now = &file[stretch.clone()];
+        let width = stretch.len() + 1;
         let mut scores =
             vec![0; Some(width * (old.len() + 1)).filter(|&cells| cells <= MAX_CELLS)?];
         let pair = |row: usize, column: usize| {
@@ -110,13 +113,15 @@ impl Alignment {
         for row in 1..=old.len() {
             scores[row * width] = row as i32 * MISSING;
             for column in 1..width {
-                let (at, above) = (row * width + column, (row - 1) * width + column);
+                let at = row * width + column;
+                let above = (row - 1) * width + column;
                 scores[at] = (scores[above - 1] + pair(row, column))
                     .max(scores[above] + MISSING)
                     .max(scores[at - 1] + EXTRA);
             }
         }
-        let (mut row, mut places) = (old.len(), vec![None; old.len()]);
+        let mut row = old.len();
+        let mut places = vec![None; old.len()];
         let (mut column, &score) =
             scores[row * width..].iter().enumerate().rev().max_by_key(|&(_, score)| score)?;
         while row > 0 && column > 0 {

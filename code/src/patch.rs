@@ -40,8 +40,8 @@ impl Patch {
 
     /// From a unified diff, with or without git's headers.
     pub(crate) fn from_diff(diff: &str, read: Read) -> Result<Self, String> {
-        let (mut patch, is_git) =
-            (Self::default(), diff.lines().any(|line| line.starts_with("diff --git ")));
+        let mut patch = Self::default();
+        let is_git = diff.lines().any(|line| line.starts_with("diff --git "));
         for file in PatchSet::parse(
             diff,
             if is_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() },

@@ -1,18 +1,28 @@
 //! The failures in a trace, a compiler's output, a JUnit report or a CI log, and their signatures.
 
+mod counts;
+mod frames;
+mod tap;
+
 use std::collections::BTreeSet;
 
 use deja_model::{clip, stable_hash, without_control_codes};
 use roxmltree::{Document, ParsingOptions};
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, tap};
-use crate::find::frames;
+pub(crate) use counts::Counts;
+pub(crate) use frames::{Frame, frames};
+
 use crate::text::{plain_log, regex, tail};
 
 const MAX_FAILURES: usize = 200;
 const OUTPUT_BYTES: usize = 6000;
 const ERROR_BYTES: usize = 300;
+/// A JUnit report names its first suite within this many bytes.
+const JUNIT_HEAD_BYTES: usize = 4096;
+/// Not every heading starts a failure.
+const MAX_HEADINGS: usize = 4 * MAX_FAILURES;
+const MAX_XML_NODES: u32 = 1_000_000;
 
 /// One thing that went wrong.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -33,7 +43,7 @@ pub struct Failure {
 
 /// What one run printed.
 #[derive(Debug, Default)]
-pub(crate) struct Reading {
+pub(crate) struct TestOutput {
     /// Each signature once.
     pub(crate) failures: Vec<Failure>,
     /// The failed tests as the runner names them, with their parameters; else the errors.
@@ -75,13 +85,14 @@ fn plain_name(test: &str) -> String {
 }
 
 /// A test's name without its class or module, which not every report gives.
-pub(super) fn own_name(test: &str) -> &str {
+pub(crate) fn own_name(test: &str) -> &str {
     test.rsplit('.').next().unwrap_or_default()
 }
 
 impl Failure {
     pub(crate) fn new(test: &str, output: &str) -> Self {
-        let (id, test) = (test.to_owned(), plain_name(test));
+        let id = test.to_owned();
+        let test = plain_name(test);
         let error = error_line(output)
             .or_else(|| output.lines().map(str::trim).rfind(|line| !line.is_empty()))
             .unwrap_or("no output");
@@ -91,11 +102,9 @@ impl Failure {
             .filter(|name| !name.is_empty())
             .or(frames.first().map(|frame| frame.function));
         let signature = format!("{:016x}", stable_hash([place.unwrap_or_default(), &shape(error)]));
-        let (half, test, error) = (
-            OUTPUT_BYTES / 2,
-            clip(&test, ERROR_BYTES).to_owned(),
-            clip(error, ERROR_BYTES).to_owned(),
-        );
+        let half = OUTPUT_BYTES / 2;
+        let test = clip(&test, ERROR_BYTES).to_owned();
+        let error = clip(error, ERROR_BYTES).to_owned();
         let output = if output.len() > OUTPUT_BYTES {
             format!("{}\n{}", clip(output, half), tail(output, half))
         } else {
@@ -114,13 +123,14 @@ impl Failure {
     }
 }
 
-pub(crate) fn read(text: &str) -> Reading {
+pub(crate) fn read(text: &str) -> TestOutput {
     let text = plain_log(text);
-    let is_junit = text.trim_start().starts_with('<') && clip(&text, 4096).contains("<testsuite");
+    let is_junit =
+        text.trim_start().starts_with('<') && clip(&text, JUNIT_HEAD_BYTES).contains("<testsuite");
     let mut run = if is_junit {
         read_junit(&text)
     } else {
-        Reading { failures: read_log(&text), ..Reading::default() }
+        TestOutput { failures: read_log(&text), ..TestOutput::default() }
     };
     run.ids = run.failures.iter().map(|failure| failure.id.clone()).collect();
     run.failures.iter().for_each(|failure| _ = run.passed.remove(own_name(&failure.test)));
@@ -139,7 +149,7 @@ fn read_log(text: &str) -> Vec<Failure> {
     let headings = regex!(
         r"(?m)^(?:_+ (?:ERROR (?:at [a-z]+ of|collecting) )?([^\s_][^\n]*?) _+|(?:FAIL|ERROR): ([A-Za-z0-9_]+) \([^\n]*|---- ([^\s]+) stdout ----|[ \t]*--- FAIL: ([^\s/]+)[^\n]*|[ \t]*● ([^\n]+)|=+ (?:short test summary|warnings summary)[^\n]*|Ran [0-9]+ tests? in[^\n]*|failures:)$"
     );
-    let found: Vec<_> = headings.captures_iter(text).take(4 * MAX_FAILURES).collect();
+    let found: Vec<_> = headings.captures_iter(text).take(MAX_HEADINGS).collect();
     let ends = found.iter().skip(1).map(|heading| heading.get_match().start()).chain([text.len()]);
     let section = |(heading, end): (&regex::Captures, usize)| {
         Some(Failure::new(
@@ -171,21 +181,22 @@ fn read_log(text: &str) -> Vec<Failure> {
     failures
 }
 
-fn read_junit(text: &str) -> Reading {
+fn read_junit(text: &str) -> TestOutput {
     let text = without_control_codes(text.trim_start());
     let document = match Document::parse_with_options(
         &text,
-        ParsingOptions { nodes_limit: 1_000_000, allow_dtd: true, ..ParsingOptions::default() },
+        ParsingOptions { nodes_limit: MAX_XML_NODES, allow_dtd: true, ..ParsingOptions::default() },
     ) {
         Ok(document) => document,
         Err(error) => {
-            return Reading {
+            return TestOutput {
                 problem: Some(format!("the JUnit report is broken: {error}")),
-                ..Reading::default()
+                ..TestOutput::default()
             };
         }
     };
-    let (mut run, mut names) = (Reading::default(), 0_u64);
+    let mut run = TestOutput::default();
+    let mut names = 0_u64;
     for case in document.descendants().filter(|node| node.has_tag_name("testcase")) {
         let name = case.attribute("name").unwrap_or("a test");
         if !case.children().any(|child| child.has_tag_name("skipped")) {
@@ -207,7 +218,7 @@ fn read_junit(text: &str) -> Reading {
                 .map(|fault| Failure::new(name, &plain_log(&output(fault)))),
         );
     }
-    Reading { tests: Some(names), ..run }
+    TestOutput { tests: Some(names), ..run }
 }
 
 #[cfg(test)]

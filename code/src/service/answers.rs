@@ -1,25 +1,30 @@
-//! Each request that takes one turn, put to the project.
+//! Routes each request but `fix` to the project.
 
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
-use deja_code::{FindOptions, NoteView, Plan, Project, Told};
 use deja_model::Name;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Request, comment, views};
+use crate::error::{Error, Result, refuse};
+use crate::text::decode;
+use crate::{FindOptions, FixReport, NoteView, Plan, Project, Repaired};
 
-/// An answer, for a program and for a reader.
-pub(crate) struct Reply {
-    pub(crate) json: Value,
-    pub(crate) text: String,
-    /// Whether what was asked about is as one would wish: a claim holds, a test is fixed.
-    pub(crate) is_good: bool,
+/// The answer to a request.
+pub struct Reply {
+    /// For a program.
+    pub json: Value,
+    /// For a person or a model.
+    pub text: String,
+    /// False if a claim does not hold, a note was refused or a test is not fixed.
+    pub is_good: bool,
 }
 
 impl Reply {
-    pub(super) fn of<T: Serialize>(answer: T, view: impl FnOnce(&T) -> String) -> Self {
+    fn of<T: Serialize>(answer: T, view: impl FnOnce(&T) -> String) -> Self {
         Self { json: json!(answer), text: view(&answer), is_good: true }
     }
 
@@ -27,6 +32,12 @@ impl Reply {
     fn under(mut self, name: &str) -> Self {
         self.json = json!({name: self.json});
         self
+    }
+}
+
+impl From<Repaired> for Reply {
+    fn from(repaired: Repaired) -> Self {
+        Self { is_good: repaired.verified, ..Self::of(repaired, views::repaired) }
     }
 }
 
@@ -40,7 +51,7 @@ pub(super) fn answer(project: &Project, request: Request, author: Option<Name>) 
         | Request::Vacuum { ahead: Some(_), .. }
             if author.is_some() =>
         {
-            bail!("that is for a person to decide, and not for an agent")
+            refuse!("that is for a person to decide, and not for an agent")
         }
         Request::Refresh { .. } => Reply::of(project.summary(), views::summary),
         Request::Find { text, limit, context, max_tokens, off, .. } => {
@@ -85,11 +96,8 @@ pub(super) fn answer(project: &Project, request: Request, author: Option<Name>) 
         Request::Export { file } => export(project, &file)?,
         Request::Import { file } => {
             let path = project.root().join(file);
-            let imported = project.import(
-                &read_text(std::fs::File::open(&path))
-                    .with_context(|| path.display().to_string())?,
-                author.as_ref(),
-            )?;
+            let text = read_text(File::open(&path)).map_err(Error::at(&path))?;
+            let imported = project.import(&text, author.as_ref())?;
             Reply { is_good: imported.refused.is_empty(), ..Reply::of(imported, views::imported) }
         }
         Request::Vacuum { dry_run, ahead } => {
@@ -122,7 +130,8 @@ pub(super) fn answer(project: &Project, request: Request, author: Option<Name>) 
         Request::Promote { id } => note(project.promote(&id)?),
         Request::Suggest { failure } => Reply::of(project.suggest(&failure)?, views::suggested),
         Request::Learn { failure, fix, commit, cause, failed } => Reply::of(
-            project.learn(&failure, Told { fix, commit, cause, has_worked: !failed, author })?,
+            project
+                .learn(&failure, FixReport { fix, commit, cause, has_worked: !failed, author })?,
             views::suggested,
         ),
         Request::Report { report, job, passed, failed } => {
@@ -133,7 +142,7 @@ pub(super) fn answer(project: &Project, request: Request, author: Option<Name>) 
             )?;
             Reply::of(reported, comment::comment)
         }
-        Request::Fix(_) => bail!("a repair takes more than one turn"),
+        Request::Fix(_) => refuse!("a repair needs a runtime to drive it"),
     })
 }
 
@@ -141,37 +150,33 @@ fn export(project: &Project, file: &Path) -> Result<Reply> {
     let path = project.root().join(file);
     // A repository could make its own file a link to anywhere.
     if file.is_relative() && file.ancestors().any(|part| project.root().join(part).is_symlink()) {
-        bail!("{} is a link, or lies behind one", path.display());
+        refuse!("{} is a link, or lies behind one", path.display());
     }
-    let (text, count) =
-        project.export(&read_text(std::fs::File::open(&path)).unwrap_or_default())?;
-    let write = || {
-        path.parent()
-            .map_or(Ok(()), std::fs::create_dir_all)
-            .and_then(|()| std::fs::write(&path, text))
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))?;
+    let (text, count) = project.export(&read_text(File::open(&path)).unwrap_or_default())?;
+    let written =
+        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
+    written.map_err(|cause| Error::Refused(format!("cannot write {}: {cause}", path.display())))?;
     Ok(Reply::of(json!({"notes": count, "file": path}), |_| {
         format!("Approved notes written to {}: {count}\n", path.display())
     }))
 }
 
 /// A report or an export, however it was saved.
-pub(crate) fn read_text(source: std::io::Result<impl std::io::Read>) -> Result<String> {
-    use std::io::Read;
-    const LIMIT: usize = deja_code::MAX_REPORT_BYTES;
+pub fn read_text(source: io::Result<impl Read>) -> io::Result<String> {
+    const LIMIT: usize = crate::MAX_REPORT_BYTES;
+    const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
     let read = |source: &mut dyn Read| {
         let mut bytes = Vec::new();
-        source.take(LIMIT as u64 + 1).read_to_end(&mut bytes)?;
-        if bytes.len() > LIMIT {
-            bail!("it has more than {LIMIT} bytes, which is the limit")
-        } else {
-            Ok(bytes)
+        match source.take(LIMIT as u64 + 1).read_to_end(&mut bytes)? {
+            ..=LIMIT => Ok(bytes),
+            _ => {
+                Err(io::Error::other(format!("it has more than {LIMIT} bytes, which is the limit")))
+            }
         }
     };
     let mut bytes = read(&mut source?)?;
-    if deja_bus::format::is_gzip(&bytes) {
+    if bytes.starts_with(&GZIP_MAGIC) {
         bytes = read(&mut flate2::read::MultiGzDecoder::new(&*bytes))?;
     }
-    Ok(deja_code::decode(&bytes).context("it is not text")?.into_owned())
+    Ok(decode(&bytes).ok_or_else(|| io::Error::other("it is not text"))?.into_owned())
 }

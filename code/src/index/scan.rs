@@ -13,14 +13,15 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::error::{Result, refuse};
 use crate::git::Repository;
 use crate::syntax::Role;
-use crate::text::{decode, extension, is_within, split_path};
+use crate::text::{MAX_FILE_BYTES, decode, extension, is_within, split_path};
 
-pub(crate) const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_FILES: usize = 200_000;
 /// No one writes lines that are this long on average.
 const GENERATED_LINE_BYTES: usize = 1000;
 /// A file this fresh could change again within the same tick of its clock.
 const CLOCK_TICK: Duration = Duration::from_secs(2);
+/// Added to the count of lines, so that a short file may have a long one.
+const GRACE_LINES: usize = 10;
 
 /// Why a path is not in the index.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -68,15 +69,16 @@ pub(crate) struct Entry {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Survey {
+pub(crate) struct Scan {
     pub(crate) entries: BTreeMap<String, Entry>,
     pub(crate) ignored: Vec<String>,
 }
 
-impl Survey {
+impl Scan {
     /// `own_folder` is deja's, in case that lies in the tree.
     pub(super) fn take(repository: &Repository, own_folder: &Path, last: &Self) -> Result<Self> {
-        let (root, mut listing) = (&repository.root, repository.list()?);
+        let root = &repository.root;
+        let mut listing = repository.list()?;
         if let Some(own) = own_folder.strip_prefix(root).ok().and_then(Path::to_str) {
             listing.present.retain(|path, _| !is_within(path, own));
         }
@@ -160,7 +162,8 @@ impl Entry {
                 |bytes| match decode(&bytes) {
                     None => (xxh3_64(&bytes), Some(Skip::Binary)),
                     Some(text)
-                        if text.len() > GENERATED_LINE_BYTES * (text.lines().count() + 10) =>
+                        if text.len()
+                            > GENERATED_LINE_BYTES * (text.lines().count() + GRACE_LINES) =>
                     {
                         (xxh3_64(&bytes), Some(Skip::Generated))
                     }

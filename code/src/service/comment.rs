@@ -1,7 +1,9 @@
 //! A CI run as a Markdown comment.
 
-use deja_code::markdown::code;
-use deja_code::{Familiarity, Gone, Reported, Suggested, Suggestion};
+use crate::markdown::code;
+use crate::{Familiarity, Gone, Reported, Suggested, Suggestion};
+
+const SHOWN_FIXES: usize = 3;
 
 pub(super) fn comment(reported: &Reported) -> String {
     let mut parts: Vec<String> = reported.failures.iter().map(failure).collect();
@@ -38,15 +40,18 @@ fn failure(known: &Suggested) -> String {
         let record = if fix.is_own {
             format!("worked {} of {} times", fix.successes, fix.successes + fix.failures)
         } else {
-            deja_code::markdown::text(&fix.reason)
+            crate::markdown::text(&fix.reason)
         };
         format!("- {label} {}{commit} ({record}{author})\n", code(&fix.summary))
     };
     let cause = Some(&known.cause)
         .filter(|cause| !cause.is_empty())
         .map(|cause| format!("- Cause: {}\n", code(cause)));
-    let helps =
-        known.fixes.iter().filter(|found| found.successes > 0 || found.patch.is_some()).take(3);
+    let helps = known
+        .fixes
+        .iter()
+        .filter(|found| found.successes > 0 || found.patch.is_some())
+        .take(SHOWN_FIXES);
     let fixes = helps.map(|found| match found.successes {
         0 => fix("May be fixed again by", found),
         _ if found.is_own => fix("Fixed by", found),
@@ -60,7 +65,7 @@ fn failure(known: &Suggested) -> String {
                 .warnings
                 .iter()
                 .filter(|found| found.is_own)
-                .take(3)
+                .take(SHOWN_FIXES)
                 .map(|found| fix("Did not help:", found)),
         )
         .collect();

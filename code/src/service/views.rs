@@ -1,14 +1,19 @@
 //! Answers about a repository, for a person or a model to read. Other people's words are in quotes.
 
-use deja_code::{
-    Briefing, Checked, CommitView, Experience, Familiarity, Found, FoundFile, Hotspot, Imported,
-    NoteView, Reinforced, Repaired, Suggested, Suggestion, Summary, Trajectory, Vacuumed,
-};
 use deja_model::{Bytes, printable};
 use serde::Serialize;
 
+use crate::{
+    Briefing, Checked, CommitView, Experience, Familiarity, Found, FoundFile, Hotspot, Imported,
+    NoteView, Reinforced, Repaired, Suggested, Suggestion, Summary, Trajectory, Vacuumed,
+};
+
 /// The files whose evidence is spelled out.
 const EXPLAINED: usize = 3;
+const SHOWN_EXAMPLES: usize = 3;
+const SHOWN_EVIDENCE: usize = 5;
+const SHOWN_CREDITS: usize = 10;
+const SHOWN_ENTRIES: usize = 20;
 
 /// An enum's name in JSON, as words.
 fn word(value: impl Serialize) -> String {
@@ -60,13 +65,15 @@ pub(super) fn summary(index: &Summary) -> String {
         ),
         (
             !index.unparsed.is_empty(),
-            format!("Read only in part, for their syntax: {}", few(&index.unparsed, 3)),
+            format!(
+                "Read only in part, for their syntax: {}",
+                few(&index.unparsed, SHOWN_EXAMPLES)
+            ),
         ),
     ];
-    let skipped = index
-        .skipped
-        .iter()
-        .map(|(skip, paths)| format!("Skipped as {}: {}", skip.reason(), few(paths, 3)));
+    let skipped = index.skipped.iter().map(|(skip, paths)| {
+        format!("Skipped as {}: {}", skip.reason(), few(paths, SHOWN_EXAMPLES))
+    });
     let held = format!(
         "{files} files, {count} lines, {symbols} symbols and {commits} commits, in {}.",
         Bytes(index.bytes)
@@ -80,7 +87,7 @@ pub(super) fn summary(index: &Summary) -> String {
 }
 
 fn found_file(rank: usize, file: &FoundFile) -> String {
-    let named = |symbol: &deja_code::FoundSymbol| {
+    let named = |symbol: &crate::FoundSymbol| {
         format!(
             "{}:{}",
             if symbol.name.is_empty() { "line" } else { &symbol.name },
@@ -130,7 +137,7 @@ pub(super) fn found(found: &Found, with_context: bool) -> String {
 pub(super) fn reinforced(done: &Reinforced) -> String {
     lines([format!(
         "Noted for {}. Edges that had led there: {}.",
-        few(&done.credited, 10),
+        few(&done.credited, SHOWN_CREDITS),
         done.edges
     )])
 }
@@ -207,7 +214,7 @@ pub(super) fn vacuumed(done: &Vacuumed, is_dry_run: bool) -> String {
         lists
             .into_iter()
             .filter(|(_, ids)| !ids.is_empty())
-            .map(|(what, ids)| format!("{what}: {}", few(ids, 20))),
+            .map(|(what, ids)| format!("{what}: {}", few(ids, SHOWN_ENTRIES))),
     );
     or_else(said, "Nothing is past its retention.")
         + if is_dry_run { "This was a dry run, which changes nothing.\n" } else { "" }
@@ -251,7 +258,7 @@ pub(super) fn trajectory(change: &Trajectory) -> String {
     let lists = lists
         .into_iter()
         .filter(|(_, list)| !list.is_empty())
-        .map(|(name, list)| format!("  {name:12}{}", few(list, 20)));
+        .map(|(name, list)| format!("  {name:12}{}", few(list, SHOWN_ENTRIES)));
     lines([trajectory_line(change)].into_iter().chain(lists))
 }
 
@@ -268,7 +275,7 @@ pub(super) fn trajectories(all: &[Trajectory]) -> String {
 fn experience(Experience { id, text, evidence, held, of, note, .. }: &Experience) -> String {
     format!(
         "{id} {text:?} in {held} of {of} changes: {}{}",
-        few(evidence, 5),
+        few(evidence, SHOWN_EVIDENCE),
         note.as_ref().map(|note| format!("; now {note}")).unwrap_or_default()
     )
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use super::Patch;
+use crate::patch::Patch;
 
 /// More than a diff's three, since some of it will have changed.
 const CONTEXT_LINES: usize = 6;
@@ -65,18 +65,18 @@ impl Recipe {
     /// Whether it puts in a line that `other` puts in, or takes out one that that takes out.
     pub(crate) fn repeats(&self, other: &Self) -> bool {
         /// Shorter lines, such as `else:`, are in every change.
-        const TELLING_BYTES: usize = 12;
+        const DISTINCTIVE_BYTES: usize = 12;
         let sides: [fn(&Hunk) -> &str; 2] = [|hunk| &hunk.added, |hunk| &hunk.removed];
         sides.into_iter().any(|side| {
             let mut lines = other.hunks.iter().flat_map(|hunk| side(hunk).lines()).map(str::trim);
             lines.any(|line| {
-                line.len() >= TELLING_BYTES
+                line.len() >= DISTINCTIVE_BYTES
                     && self.hunks.iter().any(|hunk| side(hunk).contains(line))
             })
         })
     }
 
-    pub(super) fn of(patch: &Patch) -> Option<Self> {
+    pub(crate) fn of(patch: &Patch) -> Option<Self> {
         Self::between(patch.files.iter().filter_map(|(path, file)| {
             Some((path.clone(), file.before.clone(), file.after.clone()?))
         }))

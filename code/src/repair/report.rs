@@ -9,11 +9,14 @@ use super::proposers::Proposal;
 use super::{Attempt, Repair};
 use crate::Project;
 use crate::error::Result;
-use crate::failures::Failure;
 use crate::markdown::code;
+use crate::output::Failure;
 use crate::syntax::Outline;
 
 const MAX_RISKS: usize = 10;
+/// With `Fix `, a commit's subject stays within git's usual 72 columns.
+const SUBJECT_BYTES: usize = 66;
+const SHOWN_CALLERS: usize = 5;
 
 /// How a repair ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -53,17 +56,15 @@ pub struct Repaired {
 }
 
 impl Repair {
-    /// Makes the branch, if one was asked for and the patch is verified, and removes the workbench.
+    /// Makes the branch, if one was asked for and the patch is verified, and removes the workspace.
     pub fn conclude(self, project: &Project) -> Result<Repaired> {
         let outcome = self.conclusion.unwrap_or(if self.best.is_some() {
             Conclusion::Partial
         } else {
             Conclusion::Unfixed
         });
-        let (verified, message) = (
-            outcome == Conclusion::Fixed,
-            self.best.as_ref().map(|proposal| self.message(proposal)).unwrap_or_default(),
-        );
+        let verified = outcome == Conclusion::Fixed;
+        let message = self.best.as_ref().map(|proposal| self.message(proposal)).unwrap_or_default();
         let mut description = self.description(project, outcome)?;
         let mut branch = self.options.branch.clone().filter(|_| verified);
         if let (Some(name), Some(proposal)) = (&branch, &self.best) {
@@ -75,10 +76,8 @@ impl Repair {
                 branch = None;
             }
         }
-        let (patch, failure) = (
-            self.best.map(|proposal| proposal.patch.diff()).unwrap_or_default(),
-            self.pattern.map(|pattern| pattern.failure),
-        );
+        let patch = self.best.map(|proposal| proposal.patch.diff()).unwrap_or_default();
+        let failure = self.pattern.map(|pattern| pattern.failure);
         Ok(Repaired {
             verified,
             patch,
@@ -115,13 +114,14 @@ impl Repair {
         let error = failure.map(|failure| code(&failure.error)).unwrap_or_default();
         format!(
             "Fix {}\n\nIt failed with {error}.\n{}\n",
-            deja_model::printable(clip(what, 66)),
+            deja_model::printable(clip(what, SUBJECT_BYTES)),
             self.cause(proposal)
         )
     }
 
     fn description(&self, project: &Project, outcome: Conclusion) -> Result<String> {
-        let (test, mut text) = (code(&self.options.test), String::new());
+        let test = code(&self.options.test);
+        let mut text = String::new();
         let mut section = |heading: &str, lines: Vec<String>| {
             if !lines.is_empty() {
                 _ = write!(
@@ -208,9 +208,9 @@ impl Repair {
         let suite = self.options.suite.iter().filter(|_| !self.brief.tried.is_empty());
         let is_missed = |path: &&String| {
             self.brief.failure.contains(&format!("{path}/"))
-                && !self.tester.bench.borrowed.contains(path)
+                && !self.tester.workspace.borrowed.contains(path)
         };
-        let missed = project.index.survey.ignored.iter().filter(is_missed).take(MAX_RISKS);
+        let missed = project.index.scan.ignored.iter().filter(is_missed).take(MAX_RISKS);
         let suite =
             suite.map(|suite| format!("The suite is {}; --suite names another.", code(suite)));
         suite.chain(missed.map(|folder| {
@@ -247,7 +247,7 @@ impl Repair {
                 let callers: Vec<_> = users
                     .into_iter()
                     .filter(|(edge, _)| *edge == crate::EdgeKind::Calls)
-                    .take(5)
+                    .take(SHOWN_CALLERS)
                     .map(|(_, from)| code(&project.index.name_of(from)))
                     .collect();
                 risks.push(format!(

@@ -3,10 +3,10 @@
 use deja_model::Standing;
 use serde::Serialize;
 
-use super::{Freshness, Note, NoteView};
 use crate::Project;
 use crate::error::{Result, refuse};
 use crate::index::{CommitView, EdgeKind, Hotspot, Place};
+use crate::notes::{Freshness, Note, NoteView};
 use crate::text::is_within;
 use crate::trajectories::{Experience, Trajectory};
 
@@ -14,6 +14,8 @@ const SHOWN: usize = 5;
 const SHOWN_NEIGHBOURS: usize = 10;
 /// The share of a file's changes that another must have been part of, to be named.
 const OFTEN: f32 = 0.2;
+/// The latest changes to a place among which its fixes are looked for.
+const CHANGES_SEARCHED: usize = 50;
 
 /// What is known about a place.
 #[derive(Debug, Default, Serialize)]
@@ -46,7 +48,8 @@ pub struct Neighbour {
 impl Project {
     /// What to know before editing a symbol, a file or a folder, which need not exist yet.
     pub fn for_path(&self, named: &str) -> Result<Briefing> {
-        let (index, relative) = (&self.index, self.index.relative(named)?);
+        let index = &self.index;
+        let relative = self.index.relative(named)?;
         let place = match index.locate(named) {
             _ if index.file(&relative).is_none() && index.holds(&relative) => None,
             Err(_)
@@ -117,13 +120,13 @@ impl Project {
         });
         if let Some(place) = place {
             let commits = index
-                .changes_to(place, 10 * SHOWN)
+                .changes_to(place, CHANGES_SEARCHED)
                 .into_iter()
                 .map(|commit| &index.history.commits[commit]);
             briefing.fixes =
                 commits.filter(|commit| commit.is_fix).take(SHOWN).map(CommitView::from).collect();
-            (briefing.neighbours, briefing.hotspot) =
-                (self.neighbours(place), Some(index.hotspot(place.file)));
+            briefing.neighbours = self.neighbours(place);
+            briefing.hotspot = Some(index.hotspot(place.file));
         }
         Ok(briefing)
     }

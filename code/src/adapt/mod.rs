@@ -1,17 +1,23 @@
 //! Adapts a remembered fix to the code as it is now, wherever that has moved.
 
+mod alignment;
+mod placement;
+mod recipe;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::alignment::Tokens;
-use super::fitting::{Fitting, Manner, Renames, Splice, spliced};
-use super::patch::{Edited, Patch};
-use super::recipe::{Hunk, Recipe};
+pub(crate) use recipe::Recipe;
+
 use crate::index::{FileId, Index};
+use crate::patch::{Edited, Patch};
 use crate::syntax::Role;
 use crate::text::extension;
 use crate::words::{Bag, Query, best};
+use alignment::Tokens;
+use placement::{Placement, Renames, Splice, Strategy, spliced};
+use recipe::Hunk;
 
 /// Below this, a hunk has no place in a file.
 const MIN_QUALITY: f32 = 0.3;
@@ -31,12 +37,12 @@ pub(crate) struct Adapted {
     pub(crate) left_out: usize,
 }
 
-pub(crate) struct Tailor<'a> {
+pub(crate) struct Adapter<'a> {
     index: &'a Index,
     files: RefCell<BTreeMap<FileId, Option<Rc<Tokens>>>>,
 }
 
-impl<'a> Tailor<'a> {
+impl<'a> Adapter<'a> {
     pub(crate) fn new(index: &'a Index) -> Self {
         Self { index, files: RefCell::default() }
     }
@@ -45,19 +51,23 @@ impl<'a> Tailor<'a> {
     pub(crate) fn adapt(&self, recipe: &Recipe) -> Vec<Adapted> {
         let placed: Vec<_> = recipe.hunks.iter().map(|hunk| self.place(hunk)).collect();
         let needed: Vec<_> =
-            placed.iter().flatten().filter(|(_, fitting)| !fitting.is_applied).collect();
-        let renames: Renames = needed.iter().flat_map(|(_, fitting)| fitting.renames()).collect();
+            placed.iter().flatten().filter(|(_, placement)| !placement.is_applied).collect();
+        let renames: Renames =
+            needed.iter().flat_map(|(_, placement)| placement.renames()).collect();
         let mut ways: Vec<Adapted> = Vec::new();
-        for (manner, least) in [
-            (Manner::Gentle, MIN_QUALITY),
-            (Manner::Gentle, SURE_QUALITY),
-            (Manner::Blunt, MIN_QUALITY),
+        for (strategy, least) in [
+            (Strategy::Tokens, MIN_QUALITY),
+            (Strategy::Tokens, SURE_QUALITY),
+            (Strategy::Lines, MIN_QUALITY),
         ] {
-            let (mut splices, mut qualities) = (BTreeMap::<FileId, Vec<Splice>>::new(), Vec::new());
-            for (file, fitting) in needed.iter().filter(|(_, fitting)| fitting.quality >= least) {
-                if let Some(made) = fitting.splices(manner, &renames) {
+            let mut splices = BTreeMap::<FileId, Vec<Splice>>::new();
+            let mut qualities = Vec::new();
+            for (file, placement) in
+                needed.iter().filter(|(_, placement)| placement.quality >= least)
+            {
+                if let Some(made) = placement.splices(strategy, &renames) {
                     splices.entry(*file).or_default().extend(made);
-                    qualities.push(fitting.quality);
+                    qualities.push(placement.quality);
                 }
             }
             let mut patch = Patch {
@@ -93,15 +103,15 @@ impl<'a> Tailor<'a> {
         ways
     }
 
-    fn place<'h>(&self, hunk: &'h Hunk) -> Option<(FileId, Fitting<'h>)> {
+    fn place<'h>(&self, hunk: &'h Hunk) -> Option<(FileId, Placement<'h>)> {
         let index = self.index;
         let fit = |file: FileId| {
             let read = || Some(Rc::new(Tokens::of(index.text(&index.files[file])?)));
             let tokens = self.files.borrow_mut().entry(file).or_insert_with(read).clone()?;
-            Some((file, Fitting::new(hunk, tokens)?))
+            Some((file, Placement::new(hunk, tokens)?))
         };
         let own = index.id_of(&hunk.path).or_else(|| index.history.moved(&hunk.path)).and_then(fit);
-        if own.as_ref().is_some_and(|(_, fitting)| fitting.quality >= SURE_QUALITY) {
+        if own.as_ref().is_some_and(|(_, placement)| placement.quality >= SURE_QUALITY) {
             return own;
         }
         let words = Bag::of(&[&*hunk.before, &hunk.removed, &hunk.after].concat());
@@ -117,14 +127,14 @@ impl<'a> Tailor<'a> {
         let others = best(scores, OTHER_FILES).into_iter().filter_map(|(file, _)| fit(file));
         others
             .chain(own)
-            .filter(|(_, fitting)| fitting.quality >= MIN_QUALITY)
+            .filter(|(_, placement)| placement.quality >= MIN_QUALITY)
             .max_by(|a, b| a.1.quality.total_cmp(&b.1.quality))
     }
 
     /// The file with its splices made, saved as it was.
     fn edited(&self, file: FileId, splices: Vec<Splice>) -> Option<(String, Edited)> {
-        let (path, plain) =
-            (&self.index.files[file].path, self.files.borrow().get(&file)?.clone()?);
+        let path = &self.index.files[file].path;
+        let plain = self.files.borrow().get(&file)?.clone()?;
         let before = std::fs::read_to_string(self.index.repository.root.join(path)).ok()?;
         let after = spliced(&plain.text, splices);
         if after == plain.text {

@@ -50,7 +50,7 @@ fn field_lines<'a>(yaml: &'a str, key: &str) -> Vec<&'a str> {
 
 #[cfg(test)]
 mod tests {
-    use crate::failures::reading::read;
+    use crate::output::read;
 
     #[test]
     fn the_failed_assertion_is_the_failure_and_no_heading_or_suite_is() {
