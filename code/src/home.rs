@@ -31,8 +31,12 @@ pub(crate) fn find_or_create(data_dir: &Path, repository: &Repository) -> Result
         |key: &String| fs::read_to_string(known.join(key)).ok().filter(|name| !name.is_empty());
     let write = |key: &String, value: &str| {
         let path = known.join(key);
-        fs::write(&path, value)
-            .and_then(|()| File::open(&path)?.sync_all())
+        // A torn name would lead to another folder, and so lose the journal.
+        let draft = known.join("draft");
+        fs::write(&draft, value)
+            .and_then(|()| File::open(&draft)?.sync_all())
+            .and_then(|()| fs::rename(&draft, &path))
+            .and_then(|()| File::open(&known)?.sync_all())
             .map_err(Error::at(&path))
     };
 

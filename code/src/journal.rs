@@ -1,9 +1,9 @@
 //! What cannot be made again from the repository: notes, trajectories, patterns and feedback.
 //!
-//! It is a [`Memory`] like the daemon's. Each record lies on that one's shelf as JSON, and its text
+//! It is a [`Memory`] like the daemon's. Each record is stored there as JSON, and its text
 //! is a memory, so it has the same WAL, encryption, recall and evaluator.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,6 +21,8 @@ use crate::error::{Error, Result, refuse};
 /// The version of the records' JSON, which stands before each.
 const VERSION: u8 = 1;
 const NUMBER_BITS: u32 = 56;
+/// The key under which an early commit lists the memories of records that are not written yet.
+const UNFINISHED: u64 = 0;
 
 /// Something that the journal keeps. Its id is its letter and a number that is never used again.
 pub(crate) trait Record: Serialize + DeserializeOwned {
@@ -46,11 +48,21 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
     }
 }
 
-/// Nothing is kept until it is [closed](Self::close). Others wait while it is open.
+/// A transaction: its records are written in one commit, when it is [closed](Self::close). Others
+/// wait while it is open.
+///
+/// [`Memory`] asks for a commit whenever enough has changed, so the texts of a large transaction go
+/// ahead of its records. If those never follow, the next transaction deletes the texts.
 pub(crate) struct Journal {
     memory: Memory,
     embedder: Embedder,
     records: BTreeMap<u64, Vec<u8>>,
+    /// The keys of the records that were changed or removed.
+    changed: BTreeSet<u64>,
+    /// How many bytes the records may still grow by.
+    room: usize,
+    /// The name and id of each new record.
+    unfinished: Vec<(String, String)>,
     pub(crate) now: Timestamp,
     _lock: File,
 }
@@ -65,7 +77,7 @@ impl Journal {
         let lock = crate::home::wait_for_lock(&folder.join("journal.lock"))?;
         let mut settings = settings.clone();
         let embedder = embedder.share();
-        // A record is one memory, whatever it is like.
+        // Similar records must stay separate memories.
         settings.off.push(Mechanism::Consolidation);
         settings.max_deferred = 0;
         let memory = Memory::open(
@@ -74,18 +86,45 @@ impl Journal {
             settings,
             embedder.clone(),
         )?;
-        let records = memory.shelved()?.into_iter().collect();
-        Ok(Self {
+        let mut journal = Self {
+            records: memory.shelved()?.into_iter().collect(),
+            changed: BTreeSet::new(),
+            room: memory.shelf_room().0,
+            unfinished: Vec::new(),
             memory,
             embedder,
-            records,
             now: std::time::SystemTime::now().into(),
             _lock: lock,
-        })
+        };
+        if let Some(stored) = journal.records.remove(&UNFINISHED) {
+            for (source, id) in Self::decode::<Vec<(String, String)>>("transaction", &stored)? {
+                journal.forget(&Reference { source: Some(source.into()), id: id.into() })?;
+            }
+            journal.memory.shelve(UNFINISHED, None);
+            journal.memory.commit()?;
+        }
+        Ok(journal)
     }
 
     pub(crate) fn close(mut self) -> Result<()> {
+        for key in &self.changed {
+            self.memory.shelve(*key, self.records.get(key).map(Vec::as_slice));
+        }
         Ok(self.memory.close()?)
+    }
+
+    /// Commits the memories so far, and none of the records.
+    fn commit_early(&mut self) -> Result<()> {
+        self.memory.shelve(UNFINISHED, Some(&Self::encode(&self.unfinished)?));
+        self.changed.insert(UNFINISHED);
+        Ok(self.memory.commit()?)
+    }
+
+    fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+        let mut stored = vec![VERSION];
+        serde_json::to_writer(&mut stored, value)
+            .map_err(|error| Error::Refused(error.to_string()))?;
+        Ok(stored)
     }
 
     fn decode<T: DeserializeOwned>(name: &str, stored: &[u8]) -> Result<T> {
@@ -98,19 +137,19 @@ impl Journal {
     }
 
     fn store(&mut self, key: u64, value: &impl Serialize) -> Result<()> {
-        let mut stored = vec![VERSION];
-        serde_json::to_writer(&mut stored, value)
-            .map_err(|error| Error::Refused(error.to_string()))?;
-        match self.records.get(&key) {
-            Some(same) if *same == stored => return Ok(()),
-            old if stored.len() > self.memory.shelf_room().0 + old.map_or(0, Vec::len) => {
-                refuse!(
-                    "this repository's records fill their {} bytes; run `deja code vacuum`, or raise memory.max_bytes",
-                    self.memory.shelf_room().1
-                )
-            }
-            _ => self.memory.shelve(key, Some(&stored)),
+        let stored = Self::encode(value)?;
+        let old = self.records.get(&key);
+        if old == Some(&stored) {
+            return Ok(());
         }
+        let Some(room) = (self.room + old.map_or(0, Vec::len)).checked_sub(stored.len()) else {
+            refuse!(
+                "this repository's records fill their {} bytes; run `deja code vacuum`, or raise memory.max_bytes",
+                self.memory.shelf_room().1
+            )
+        };
+        self.room = room;
+        self.changed.insert(key);
         self.records.insert(key, stored);
         Ok(())
     }
@@ -161,6 +200,9 @@ impl Journal {
         let last: u64 =
             self.records.get(&R::key(0)).map_or(Ok(0), |stored| Self::decode(R::NAME, stored))?;
         self.store(R::key(0), &(last + 1))?;
+        // The memory would take an id that an unfinished transaction has used for a redelivery.
+        self.memory.shelve(R::key(0), Some(&self.records[&R::key(0)]));
+        self.unfinished.push((R::NAME.to_owned(), R::id(last + 1)));
         Ok(R::id(last + 1))
     }
 
@@ -170,12 +212,17 @@ impl Journal {
 
     /// Removes a record, and its memory.
     pub(crate) fn remove<R: Record>(&mut self, id: &str) -> Result<()> {
-        if let Some(key) =
-            R::number(id).map(R::key).filter(|key| self.records.remove(key).is_some())
+        if let Some((key, old)) =
+            R::number(id).and_then(|number| self.records.remove_entry(&R::key(number)))
         {
-            self.memory.shelve(key, None);
+            self.room += old.len();
+            self.changed.insert(key);
         }
-        let why = self.memory.why(&Self::reference::<R>(id))?;
+        self.forget(&Self::reference::<R>(id))
+    }
+
+    fn forget(&mut self, reference: &Reference) -> Result<()> {
+        let why = self.memory.why(reference)?;
         match why.and_then(|why| why.memory).map(|memory| self.memory.edit(Edit::Delete(memory.id)))
         {
             Some(Err(EditError::Store(error))) => Err(error.into()),
@@ -196,7 +243,7 @@ impl Journal {
     /// Lets a record be recalled by this text.
     pub(crate) fn remember<R: Record>(&mut self, id: &str, text: &str) -> Result<()> {
         let mut input = Self::input::<R>(Input::event(text).with_id(id));
-        // A turn repeats nothing, and one with a subject of its own has no neighbours.
+        // As a turn of a conversation of its own, it is never merged with or linked to another.
         input.is_turn = true;
         input.subject = id.into();
         self.observe(input).map(drop)
@@ -255,7 +302,7 @@ impl Journal {
                 }
                 (Some(perception), _) => return Ok(perception),
                 (None, Some(Pause::Vector)) => pollster::block_on(self.embedder.progress()),
-                (None, Some(Pause::Commit)) => self.memory.commit()?,
+                (None, Some(Pause::Commit)) => self.commit_early()?,
                 (None, _) => self.memory.consolidate(request.now, &[])?,
             }
         }

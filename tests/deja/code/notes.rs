@@ -1,4 +1,7 @@
+use std::process::Command;
+
 use super::{CART, Repo, each};
+use crate::harness::eventually;
 
 /// The first note's freshness, and where it is.
 fn state(repo: &Repo) -> String {
@@ -166,4 +169,46 @@ fn exported_notes_keep_their_anchors_in_another_store_however_the_file_was_saved
         (&repo.ask(&["import"])["renewed"], state(&repo)),
         (&1.into(), "current shop/tax.py::levy".to_owned())
     );
+}
+
+#[tokio::test]
+async fn an_import_that_is_killed_keeps_all_of_its_notes_or_none() {
+    const NOTES: usize = 300;
+    // With this budget, the memory asks for a commit about every 50 notes.
+    const SMALL: &str = "--set=memory.max_bytes=4MiB";
+    let (source, repo) = (Repo::shop(), Repo::shop());
+    source.ask(&["note", "Rounds down.", "--on", "levy"]);
+    source.ask(&["export"]);
+    let exported = source.read(".deja/notes.jsonl");
+    let (header, note) = exported.split_once('\n').unwrap();
+    let notes: String =
+        (0..NOTES).map(|rule| note.replace("down", &format!("by rule {rule}"))).collect();
+    repo.write(".deja/notes.jsonl", format!("{header}\n{notes}"));
+
+    let mut import = Command::new(env!("CARGO_BIN_EXE_deja"))
+        .args(["code", "import", SMALL, "--data-dir", &repo.beside("store")])
+        .current_dir(&repo.root)
+        .spawn()
+        .unwrap();
+    let entries =
+        |folder: std::path::PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten();
+    eventually("a commit is in the WAL", async || {
+        let files = entries(repo.beside("store/code").into())
+            .flat_map(|home| entries(home.path().join("journal")));
+        let mut logs = files.filter(|file| file.file_name().to_string_lossy().starts_with("wal"));
+        let has_commit = logs.any(|log| log.metadata().is_ok_and(|log| log.len() > 8 << 10));
+        (has_commit || import.try_wait().unwrap().is_some()).then_some(())
+    })
+    .await;
+    import.kill().unwrap();
+    import.wait().unwrap();
+
+    let count = || each(&repo.ask(&["notes", SMALL])["notes"], "id").len();
+    let kept = count();
+    assert!(kept == 0 || kept == NOTES, "{kept} notes were kept");
+    repo.ask(&["import", SMALL]);
+    assert_eq!(count(), NOTES);
+    let found = repo.ask(&["notes", "Rounds by rule 7.", SMALL]);
+    assert_eq!(found["notes"][0]["text"], "Rounds by rule 7.");
+    assert_eq!(each(&found["notes"], "id").len(), 10, "no text without a record takes a place");
 }
