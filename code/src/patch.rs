@@ -80,6 +80,14 @@ impl Patch {
         self.executables.extend(is_new.then(|| path.to_owned()));
     }
 
+    /// The same for two patches that differ only in blank lines and in spaces at the ends of lines.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        deja_model::stable_hash(self.files.iter().flat_map(|(path, file)| {
+            let lines = file.after.iter().flat_map(|text| text.lines()).map(str::trim_end);
+            std::iter::once(&**path).chain(lines.filter(|line| !line.is_empty()))
+        }))
+    }
+
     /// As `git apply` takes it.
     pub(crate) fn diff(&self) -> String {
         let file = |(path, Edited { before, after }): (&String, &Edited)| {

@@ -62,6 +62,22 @@ impl Recipe {
         (1..=MAX_BYTES).contains(&bytes).then_some(recipe)
     }
 
+    /// One recipe for each hunk, and for each file that it adds.
+    pub(crate) fn split(self) -> impl Iterator<Item = Self> {
+        let hunks =
+            self.hunks.into_iter().map(|hunk| Self { hunks: vec![hunk], created: Vec::new() });
+        hunks.chain(
+            self.created.into_iter().map(|file| Self { hunks: Vec::new(), created: vec![file] }),
+        )
+    }
+
+    pub(crate) fn joined(parts: &[Self]) -> Self {
+        Self {
+            hunks: parts.iter().flat_map(|part| part.hunks.clone()).collect(),
+            created: parts.iter().flat_map(|part| part.created.clone()).collect(),
+        }
+    }
+
     /// Whether it puts in a line that `other` puts in, or takes out one that that takes out.
     pub(crate) fn repeats(&self, other: &Self) -> bool {
         /// Shorter lines, such as `else:`, are in every change.

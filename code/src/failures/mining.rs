@@ -47,6 +47,11 @@ impl Candidate {
         self.likeness * self.fix.rate()
     }
 
+    /// Whether it came with this very test, or has worked for it.
+    pub(crate) fn is_for_this_test(&self) -> bool {
+        self.likeness >= RESTORED && !self.fix.is_doubtful()
+    }
+
     /// Whether nothing but its words or its files ties it to the failure.
     pub(crate) fn is_only_alike(&self) -> bool {
         self.likeness <= DESCRIBED_ALIKE && self.pattern.is_none()

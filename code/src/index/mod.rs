@@ -121,11 +121,11 @@ impl Index {
         })
     }
 
-    /// A source file that HEAD lacks, or has otherwise.
-    pub(crate) fn uncommitted_source(&self) -> Option<&str> {
+    /// The source files that HEAD lacks, or has in another version.
+    pub(crate) fn uncommitted_sources(&self) -> impl Iterator<Item = &str> {
         let reader = self.repository.reader();
-        let head = self.history.head.as_deref()?;
-        let differs = |file: &&File| {
+        let differs = move |file: &&File| {
+            let Some(head) = &self.history.head else { return false };
             reader
                 .text_at(head, &file.path)
                 .is_none_or(|text| scan::content_hash(&file.path, &text) != file.content)
@@ -133,7 +133,7 @@ impl Index {
         self.files
             .iter()
             .filter(|file| file.role == Role::Source)
-            .find(differs)
+            .filter(differs)
             .map(|file| &*file.path)
     }
 

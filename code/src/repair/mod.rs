@@ -6,6 +6,7 @@ mod brief;
 mod guard;
 mod process;
 mod proposers;
+mod regression;
 mod report;
 mod sandbox;
 mod suite;
@@ -146,7 +147,7 @@ impl Repair {
         check_text("the test command", &options.test, COMMAND_BYTES)?;
         if let Some(name) = &options.branch {
             project.index.repository.check_branch(name)?;
-            if let Some(path) = project.index.uncommitted_source() {
+            if let Some(path) = project.index.uncommitted_sources().next() {
                 refuse!(
                     "{path} is not committed as it is, so a branch would not hold what was tested; commit it, or leave out --branch"
                 );

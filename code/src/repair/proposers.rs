@@ -1,19 +1,19 @@
 //! Where patches come from, the cheapest first: memory, a command, a model.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use rayon::prelude::*;
 
 use super::brief::{Brief, CONTEXT_SHARE, diff_start, read_reply};
 use super::process::Ending;
 use super::tester::Tester;
-use super::{RepairOptions, guard};
-use crate::Project;
+use super::{RepairOptions, guard, regression};
 use crate::adapt::{Adapter, Recipe};
 use crate::error::Result;
 use crate::failures::{Candidate, Fix};
 use crate::patch::Patch;
 use crate::text::{first_line, last_lines};
+use crate::{CommitView, Project};
 
 /// A commit that is tied to the failure only by its file must fit this well to be worth a try.
 const UNDONE_QUALITY: f32 = 0.8;
@@ -50,6 +50,16 @@ pub(super) struct Proposal {
     pub(super) pattern: Option<String>,
     /// The hunks of the remembered fix that it lacks.
     pub(super) left_out: usize,
+    pub(super) origin: Origin,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Origin {
+    /// A fix that came with the failing test, or has worked for it.
+    ThisTest,
+    /// The reverse of this commit, which broke the test.
+    Regression(CommitView),
+    Other,
 }
 
 impl Proposal {
@@ -61,7 +71,29 @@ impl Proposal {
             None,
             Recipe::of(&patch),
         );
-        Self { patch, fix, reason: format!("{by} proposed it"), cause, pattern: None, left_out: 0 }
+        Self {
+            patch,
+            fix,
+            reason: format!("{by} proposed it"),
+            cause,
+            pattern: None,
+            left_out: 0,
+            origin: Origin::Other,
+        }
+    }
+
+    fn undoing(commit: CommitView, patch: Patch) -> Self {
+        let files = patch.files.keys().cloned().collect::<Vec<_>>().join(", ");
+        let summary = format!("Undo what {:.8} did to {files}", commit.commit);
+        Self {
+            fix: Fix::new(&summary, None, Recipe::of(&patch)),
+            patch,
+            reason: "it undoes the commit that broke the test, or a part of it".to_owned(),
+            cause: String::new(),
+            pattern: None,
+            left_out: 0,
+            origin: Origin::Regression(commit),
+        }
     }
 }
 
@@ -71,6 +103,10 @@ type Offer = Result<Proposal, String>;
 enum Proposer {
     Memory {
         ready: VecDeque<Proposal>,
+        /// The fingerprints of the patches that it has offered.
+        offered: BTreeSet<u64>,
+        /// Whether the commit that broke the test has been looked for.
+        has_bisected: bool,
         /// Whether the commits to the suspects have been looked through too.
         has_widened: bool,
     },
@@ -99,6 +135,11 @@ fn adapted(project: &Project, candidates: Vec<Candidate>, min_quality: f32) -> V
                         cause: String::new(),
                         pattern,
                         left_out: way.left_out,
+                        origin: if candidate.is_for_this_test() {
+                            Origin::ThisTest
+                        } else {
+                            Origin::Other
+                        },
                     },
                 )
             },
@@ -142,6 +183,8 @@ impl Proposers {
     pub(super) fn remember(&mut self, project: &Project, candidates: Vec<Candidate>) {
         self.queue.push_front(Proposer::Memory {
             ready: adapted(project, candidates, 0.0),
+            offered: BTreeSet::new(),
+            has_bisected: false,
             has_widened: false,
         });
     }
@@ -157,7 +200,11 @@ impl Proposers {
         let waiting = self.queue.len();
         let Some(proposer) = self.queue.front_mut() else { return Ok(None) };
         let turn_ends = *self.turn_ends.get_or_insert(made + (self.tries - made).div_ceil(waiting));
-        let offer = if made < turn_ends { proposer.propose(project, tester, brief)? } else { None };
+        let offer = if made < turn_ends {
+            proposer.propose(project, tester, brief, &self.commands)?
+        } else {
+            None
+        };
         let Some(offer) = offer else {
             self.queue.pop_front();
             self.turn_ends = None;
@@ -194,16 +241,29 @@ impl Proposer {
         project: &Project,
         tester: &mut Tester,
         brief: &Brief,
+        commands: &str,
     ) -> Result<Option<Offer>> {
         match self {
-            Self::Memory { ready, has_widened } => {
-                ready.retain(|proposal| brief.is_new(&proposal.patch));
+            Self::Memory { ready, offered, has_bisected, has_widened } => {
+                // The test's own fix gets the first try, since it keeps the rest of the commit that lost it.
+                let has_own_fix = offered.is_empty()
+                    && ready.front().is_some_and(|first| first.origin == Origin::ThisTest);
+                if !has_own_fix
+                    && !std::mem::replace(has_bisected, true)
+                    && let Some(found) = regression::find(&project.index, tester, commands)?
+                {
+                    for patch in found.patches.into_iter().rev() {
+                        ready.push_front(Proposal::undoing((&found.commit).into(), patch));
+                    }
+                }
+                ready.retain(|proposal| !offered.contains(&proposal.patch.fingerprint()));
                 if ready.is_empty() && !std::mem::replace(has_widened, true) {
                     let suspects: Vec<_> =
                         brief.files.iter().filter_map(|path| project.index.id_of(path)).collect();
                     *ready = adapted(project, project.commits_to(&suspects), UNDONE_QUALITY);
-                    return self.propose(project, tester, brief);
+                    return self.propose(project, tester, brief, commands);
                 }
+                offered.extend(ready.front().map(|proposal| proposal.patch.fingerprint()));
                 Ok(ready.pop_front().map(Ok))
             }
             Self::Command(script) => by_command(script, project, tester, brief).map(Some),

@@ -5,13 +5,13 @@ use std::fmt::Write;
 use deja_model::clip;
 use serde::Serialize;
 
-use super::proposers::Proposal;
+use super::proposers::{Origin, Proposal};
 use super::{Attempt, Repair};
-use crate::Project;
 use crate::error::Result;
 use crate::markdown::code;
 use crate::output::Failure;
 use crate::syntax::Outline;
+use crate::{CommitView, Project};
 
 const MAX_RISKS: usize = 10;
 /// With `Fix `, a commit's subject stays within git's usual 72 columns.
@@ -92,6 +92,12 @@ impl Repair {
     }
 
     fn cause(&self, proposal: &Proposal) -> String {
+        if let Origin::Regression(CommitView { commit, subject, .. }) = &proposal.origin {
+            return format!(
+                "The test passes before {commit:.8}, and fails after it: {}.",
+                code(subject)
+            );
+        }
         match (&proposal.fix.commit, self.pattern.as_ref().map_or("", |pattern| &pattern.cause)) {
             _ if !proposal.cause.is_empty() => {
                 format!("The proposer says: {}", code(&proposal.cause))

@@ -137,6 +137,12 @@ impl Tester {
         Ok(failed)
     }
 
+    /// Whether one run of the test passes with this patch.
+    pub(super) fn passes(&mut self, patch: &Patch) -> Result<bool> {
+        let (ending, output) = self.test(&self.options.test.clone(), patch)?;
+        Ok(ending == Ending::Exited(0) && !has_lost_tests(self.counts, &output))
+    }
+
     /// The verdict, and what the last command printed.
     pub(super) fn try_out(&mut self, patch: &Patch) -> Result<(Trial, String)> {
         // A new test file could mend the code only for as long as the tests run.

@@ -372,3 +372,28 @@ async fn a_rule_starts_the_loop_from_a_failed_job() {
     .await;
     assert!(repo.git(&["show", "deja/fix"]).contains("+    if gross >= 100:"));
 }
+
+#[test]
+fn the_commit_that_broke_the_test_is_found_and_only_its_faulty_part_is_undone() {
+    for later_commits in [0, 5] {
+        let repo = Repo::shop();
+        // The test comes with no source, and next to none, so history has no fix for it.
+        for (path, text) in [("README.md", "Shop"), ("tests/test_cart.py", TESTS), ("NEWS.md", "")]
+        {
+            repo.commit("Add a file", &[(path, text)]);
+        }
+        repo.replace("shop/cart.py", ">= 100", "> 100");
+        repo.replace("shop/cart.py", "price * count for", "count * price for");
+        repo.replace("shop/tax.py", "'de': 19", "'de': 16");
+        let culprit = repo.commit("Lower the German rate", &[]);
+        for number in 0..later_commits {
+            repo.commit("Tune", &[("shop/limits.py", &format!("RETRIES = {number}\n"))]);
+        }
+
+        let repaired = fix(&repo, &["--tries", "1"]);
+        let lines = repaired["patch"].as_str().unwrap().lines();
+        let added: Vec<_> = lines.filter(|line| line.starts_with('+')).collect();
+        assert_eq!(added, ["+++ b/shop/cart.py", "+    if gross >= 100:"], "{repaired:#}");
+        assert!(repaired["message"].as_str().unwrap().contains(&culprit[..8]), "{repaired:#}");
+    }
+}
