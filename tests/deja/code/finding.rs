@@ -86,3 +86,15 @@ fn the_context_has_notes_and_code_within_its_budget() {
         );
     }
 }
+
+#[test]
+fn the_context_leads_with_the_first_file() {
+    let repo = Repo::shop();
+    repo.commit("Add settings", &[("shop/warehouse.py", "A = 1\n")]);
+    repo.ask(&["note", "Duty is rounded down.", "--on", "levy"]);
+    for report in ["levy gives the wrong duty", "shop/warehouse.py", "total in shop/mail.py"] {
+        let found = repo.ask(&["find", report]);
+        let heading = found["context"].as_str().unwrap().lines().nth(2).unwrap();
+        assert!(heading.starts_with(each(&found["files"], "path")[0]), "{found:#}");
+    }
+}
