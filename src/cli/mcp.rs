@@ -21,6 +21,7 @@ pub(super) async fn serve(
     agent: &str,
     wants_drafts: bool,
     checkout: Option<PathBuf>,
+    all_tools: bool,
 ) -> Result<ExitCode> {
     let mut headers = HeaderMap::new();
     headers.insert(AGENT_HEADER, agent.parse().context("--agent must be plain ASCII")?);
@@ -31,7 +32,9 @@ pub(super) async fn serve(
     let embedder = SharedEmbedder::default();
     let mut code = None;
     if let Some(checkout) = checkout {
-        code = Some(mcp::CodeTools::open(&settings, &checkout, embedder.clone(), agent).await?);
+        code = Some(
+            mcp::CodeTools::open(&settings, &checkout, embedder.clone(), agent, all_tools).await?,
+        );
     }
     if let Some(url) = daemon.url {
         let mut client = Client::remote(&settings, &url)?;

@@ -75,8 +75,8 @@ async fn dispatch(cli: Cli, settings: Settings, screen: Screen) -> Result<ExitCo
             own().map(|_| run::run(settings.clone(), tenant, files, screen, cli.json))?.await
         }
         Command::Tail { all, daemon } => tail::tail(&for_asking(), daemon, all, cli.json).await,
-        Command::Mcp { agent, drafts, repo, daemon } => {
-            mcp::serve(for_asking(), daemon, &agent, drafts, repo).await
+        Command::Mcp { agent, drafts, repo, all_tools, daemon } => {
+            mcp::serve(for_asking(), daemon, &agent, drafts, repo, all_tools).await
         }
         #[cfg(feature = "code")]
         Command::Code { repo, agent, request } => {

@@ -31,6 +31,21 @@ const READ_ONLY: [&str; 9] = [
     "experiences",
     "suggest",
 ];
+/// What a model is offered unless it is to have all: each tool that is listed takes room in every prompt.
+const LISTED: [&str; 12] = [
+    "context",
+    "recall",
+    "remember",
+    "observe",
+    "feedback",
+    "code_find",
+    "code_feedback",
+    "code_for_path",
+    "code_note",
+    "code_suggest",
+    "code_learn",
+    "code_fix",
+];
 /// How long after a request the agent is taken to be busy elsewhere.
 const IDLE_AFTER: Duration = Duration::from_millis(500);
 
@@ -39,6 +54,7 @@ const IDLE_AFTER: Duration = Duration::from_millis(500);
 pub(crate) struct CodeTools {
     service: CodeService,
     author: Option<Name>,
+    lists_all: bool,
     was_used: Arc<Notify>,
 }
 
@@ -138,9 +154,19 @@ impl CodeTools {
         checkout: &Path,
         embedder: SharedEmbedder,
         agent: &str,
+        lists_all: bool,
     ) -> Result<Self> {
         let service = CodeService::open(settings, checkout, embedder).await?;
-        Ok(Self { service, author: settings.act.author(&agent.into()), was_used: Arc::default() })
+        Ok(Self {
+            service,
+            author: settings.act.author(&agent.into()),
+            lists_all,
+            was_used: Arc::default(),
+        })
+    }
+
+    pub(super) fn lists(&self, tool: &Tool) -> bool {
+        self.lists_all || LISTED.contains(&&*tool.name)
     }
 
     pub(super) fn routes(&self) -> Vec<ToolRoute<Tools>> {

@@ -15,8 +15,13 @@ impl CodeTools {
         _: &Path,
         _: SharedEmbedder,
         _: &str,
+        _: bool,
     ) -> Result<Self, SettingsError> {
         Err(SettingsError("--repo needs a deja that is built with the feature `code`".to_owned()))
+    }
+
+    pub(super) fn lists(&self, _: &rmcp::model::Tool) -> bool {
+        match *self {}
     }
 
     pub(super) fn routes(&self) -> Vec<ToolRoute<super::Tools>> {

@@ -32,6 +32,8 @@ const INSTRUCTIONS: &str = "deja is a long-term memory. Call `context` when you 
 pub(super) struct Tools {
     backend: Backend,
     router: ToolRouter<Self>,
+    /// The tools that are listed. The others can still be called.
+    listed: ToolRouter<Self>,
 }
 
 /// A failure is for the model to read and act on, so it is a result and not an error of the protocol.
@@ -79,7 +81,9 @@ impl Tools {
     pub(super) fn new(backend: Backend, code: Option<&CodeTools>) -> Self {
         let mut router = Self::tool_router();
         code.into_iter().flat_map(CodeTools::routes).for_each(|route| router.add_route(route));
-        Self { backend, router }
+        let mut listed = router.clone();
+        listed.map.retain(|_, route| code.is_none_or(|code| code.lists(&route.attr)));
+        Self { backend, router, listed }
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -327,8 +331,22 @@ impl Tools {
     }
 }
 
-#[tool_handler(router = self.router)]
+#[tool_handler(router = self.listed)]
 impl ServerHandler for Tools {
+    async fn call_tool(
+        &self,
+        request: rmcp::model::CallToolRequestParams,
+        context: rmcp::service::RequestContext<rmcp::RoleServer>,
+    ) -> Result<rmcp::model::CallToolResponse, rmcp::ErrorData> {
+        self.router
+            .call(rmcp::handler::server::tool::ToolCallContext::new(self, request, context))
+            .await
+    }
+
+    fn get_tool(&self, name: &str) -> Option<rmcp::model::Tool> {
+        self.router.get(name).cloned()
+    }
+
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("deja", env!("CARGO_PKG_VERSION")))

@@ -127,9 +127,12 @@ def test_an_agent_has_the_code_commands_as_tools_and_cannot_approve(deja, tmp_pa
     failure = "-- KeyError: 'de'"
 
     async def talk():
+        async with Client(stdio(deja, tmp_path, "--repo", str(repo), "--all-tools")) as client:
+            names = {tool.name for tool in (await client.list_tools()).tools}
+            assert {"code_start"} < names > TOOLS and "code_approve" not in names
         async with Client(stdio(deja, tmp_path, "--repo", str(repo))) as client:
             tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-            assert {"code_find", "code_fix"} < tools.keys() > TOOLS and "code_approve" not in tools
+            assert {"recall", "code_find", "code_fix"} < tools.keys() and len(tools) <= 12
             assert "tax.py" in await call(client, "code_find", text="--levy is wrong", limit=1, context=True)
             assert "tax.py" in await call(client, "code_feedback", search="s1", helped=["tax.py"])
             assert "draft, current" in await call(client, "code_note", text="Rounds down.", on=["levy"], kind="risk")

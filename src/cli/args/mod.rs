@@ -78,6 +78,9 @@ pub(super) enum Command {
         /// Also serve the tools of `deja code`, for the git repository that this folder is in
         #[arg(long, value_name = "DIR")]
         repo: Option<PathBuf>,
+        /// With --repo, list every tool, and not only the twelve that most tasks need
+        #[arg(long, requires = "repo")]
+        all_tools: bool,
         #[command(flatten)]
         daemon: Daemon,
     },
