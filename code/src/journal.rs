@@ -1,6 +1,6 @@
 //! What cannot be made again from the repository: notes, trajectories, patterns and feedback.
 //!
-//! It is a [`Memory`] like the daemon's. Each record is stored there as JSON, and its text
+//! It is a [`Memory`] like the daemon's. Each record is kept with it as JSON, and its text
 //! is a memory, so it has the same WAL, encryption, recall and evaluator.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,11 +8,11 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use deja_memory::{
-    Batch, Directory, Edit, EditError, Embedder, Keys, Mechanism, Memory, MemorySettings, Observe,
-    Pause, Perception,
-};
+use deja_embed::Embedder;
+use deja_memory::protocol::{Change, Read, ReadReply};
+use deja_memory::{Batch, Edit, Mechanism, Memory, MemorySettings, Observe, Pause, Perception};
 use deja_model::{Feedback, Input, Intent, Reference, Timestamp, filled};
+use deja_store::{Directory, Keys, stored_cost};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -22,7 +22,7 @@ use crate::error::{Error, Result, refuse};
 const VERSION: u8 = 1;
 const NUMBER_BITS: u32 = 56;
 /// The key under which an early commit lists the memories of records that are not written yet.
-const UNFINISHED: u64 = 0;
+const UNFINISHED: u64 = (b'?' as u64) << NUMBER_BITS;
 
 /// Something that the journal keeps. Its id is its letter and a number that is never used again.
 pub(crate) trait Record: Serialize + DeserializeOwned {
@@ -59,8 +59,7 @@ pub(crate) struct Journal {
     records: BTreeMap<u64, Vec<u8>>,
     /// The keys of the records that were changed or removed.
     changed: BTreeSet<u64>,
-    /// How many bytes the records may still grow by.
-    room: usize,
+    max_bytes: usize,
     /// The name and id of each new record.
     unfinished: Vec<(String, String)>,
     pub(crate) now: Timestamp,
@@ -86,36 +85,36 @@ impl Journal {
             settings,
             embedder.clone(),
         )?;
+        let recovered = memory.recovered()?;
         let mut journal = Self {
-            records: memory.shelved()?.into_iter().collect(),
-            changed: BTreeSet::new(),
-            room: memory.shelf_room().0,
-            unfinished: Vec::new(),
             memory,
             embedder,
+            records: recovered.records.into_iter().collect(),
+            max_bytes: recovered.max_bytes,
+            changed: BTreeSet::new(),
+            unfinished: Vec::new(),
             now: std::time::SystemTime::now().into(),
             _lock: lock,
         };
         if let Some(stored) = journal.records.remove(&UNFINISHED) {
             for (source, id) in Self::decode::<Vec<(String, String)>>("transaction", &stored)? {
-                journal.forget(&Reference { source: Some(source.into()), id: id.into() })?;
+                journal.forget(Reference { source: Some(source.into()), id: id.into() })?;
             }
-            journal.memory.shelve(UNFINISHED, None);
+            journal.memory.stage(&[(UNFINISHED, None)].into());
             journal.memory.commit()?;
         }
         Ok(journal)
     }
 
     pub(crate) fn close(mut self) -> Result<()> {
-        for key in &self.changed {
-            self.memory.shelve(*key, self.records.get(key).map(Vec::as_slice));
-        }
+        let changes = self.changed.iter().map(|&key| (key, self.records.remove(&key)));
+        self.memory.stage(&changes.collect());
         Ok(self.memory.close()?)
     }
 
     /// Commits the memories so far, and none of the records.
     fn commit_early(&mut self) -> Result<()> {
-        self.memory.shelve(UNFINISHED, Some(&Self::encode(&self.unfinished)?));
+        self.memory.stage(&[(UNFINISHED, Some(Self::encode(&self.unfinished)?))].into());
         self.changed.insert(UNFINISHED);
         Ok(self.memory.commit()?)
     }
@@ -138,17 +137,17 @@ impl Journal {
 
     fn store(&mut self, key: u64, value: &impl Serialize) -> Result<()> {
         let stored = Self::encode(value)?;
-        let old = self.records.get(&key);
-        if old == Some(&stored) {
+        if self.records.get(&key) == Some(&stored) {
             return Ok(());
         }
-        let Some(room) = (self.room + old.map_or(0, Vec::len)).checked_sub(stored.len()) else {
+        let others = self.records.iter().filter(|(other, _)| **other != key).map(|(_, it)| it);
+        let bytes: usize = others.chain([&stored]).map(|it| stored_cost(it.len()) as usize).sum();
+        if bytes > self.max_bytes {
             refuse!(
                 "this repository's records fill their {} bytes; run `deja code vacuum`, or raise memory.max_bytes",
-                self.memory.shelf_room().1
-            )
-        };
-        self.room = room;
+                self.max_bytes
+            );
+        }
         self.changed.insert(key);
         self.records.insert(key, stored);
         Ok(())
@@ -200,8 +199,8 @@ impl Journal {
         let last: u64 =
             self.records.get(&R::key(0)).map_or(Ok(0), |stored| Self::decode(R::NAME, stored))?;
         self.store(R::key(0), &(last + 1))?;
-        // The memory would take an id that an unfinished transaction has used for a redelivery.
-        self.memory.shelve(R::key(0), Some(&self.records[&R::key(0)]));
+        // Even an unfinished transaction uses the number up, or its next use would look like a redelivery.
+        self.memory.stage(&[(R::key(0), self.records.get(&R::key(0)).cloned())].into());
         self.unfinished.push((R::NAME.to_owned(), R::id(last + 1)));
         Ok(R::id(last + 1))
     }
@@ -212,22 +211,20 @@ impl Journal {
 
     /// Removes a record, and its memory.
     pub(crate) fn remove<R: Record>(&mut self, id: &str) -> Result<()> {
-        if let Some((key, old)) =
+        if let Some((key, _)) =
             R::number(id).and_then(|number| self.records.remove_entry(&R::key(number)))
         {
-            self.room += old.len();
             self.changed.insert(key);
         }
-        self.forget(&Self::reference::<R>(id))
+        self.forget(Self::reference::<R>(id))
     }
 
-    fn forget(&mut self, reference: &Reference) -> Result<()> {
-        let why = self.memory.why(reference)?;
-        match why.and_then(|why| why.memory).map(|memory| self.memory.edit(Edit::Delete(memory.id)))
-        {
-            Some(Err(EditError::Store(error))) => Err(error.into()),
-            _ => Ok(()),
+    fn forget(&mut self, reference: Reference) -> Result<()> {
+        let why = self.memory.read(Read::Why { reference })?;
+        if let ReadReply::Why(Some(why)) = why {
+            self.memory.change(Change::Apply { edit: Edit::Delete(why.id) })?;
         }
+        Ok(())
     }
 
     fn reference<R: Record>(id: &str) -> Reference {
@@ -290,9 +287,10 @@ impl Journal {
         let request = Observe {
             batch: Arc::new(Batch::new(vec![input])),
             range: 0..1,
-            scouted: 0,
+            prefetched: 0,
             context: Vec::new(),
             now: Some(self.now),
+            is_read_only: false,
         };
         loop {
             let mut observed = self.memory.observe(&request)?;

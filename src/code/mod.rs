@@ -8,9 +8,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use deja_bus::masking::Masker;
 use deja_code::{Caller, Codebase, Project, Reply, Request};
+use deja_service::SharedEmbedder;
 
 use crate::Settings;
-use crate::runtime::SharedEmbedder;
 
 #[derive(Clone)]
 pub(crate) struct CodeService {

@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use deja_code::{Brief, Codebase, Error, Model, Repair, RepairOptions, Reply};
 use deja_model::{Answer, Input, Period, Situation, Timer, clip, filled};
+use deja_service::effects::Completer;
 use tokio::sync::{Mutex, mpsc};
 
 use super::CodeService;
-use crate::effects::Completer;
 use crate::{Agent, AgentError, Runtime, Settings};
 
 const NAME: &str = "repair";

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use deja_service::SharedEmbedder;
 use rmcp::handler::server::router::tool::ToolRoute;
 
-use crate::runtime::SharedEmbedder;
 use crate::{Settings, SettingsError};
 
 pub(crate) enum CodeTools {}
