@@ -48,6 +48,9 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
     }
 }
 
+/// Its key, its name and its id.
+type NewRecord = (u64, String, String);
+
 /// A transaction: its records are written in one commit, when it is [closed](Self::close). Others
 /// wait while it is open.
 ///
@@ -60,8 +63,7 @@ pub(crate) struct Journal {
     /// The keys of the records that were changed or removed.
     changed: BTreeSet<u64>,
     max_bytes: usize,
-    /// The name and id of each new record.
-    unfinished: Vec<(String, String)>,
+    unfinished: Vec<NewRecord>,
     pub(crate) now: Timestamp,
     _lock: File,
 }
@@ -97,9 +99,8 @@ impl Journal {
             _lock: lock,
         };
         if let Some(stored) = journal.records.remove(&UNFINISHED) {
-            for (source, id) in Self::decode::<Vec<(String, String)>>("transaction", &stored)? {
-                journal.forget(Reference { source: Some(source.into()), id: id.into() })?;
-            }
+            journal.unfinished = Self::decode("transaction", &stored)?;
+            journal.forget_unwritten()?;
             journal.memory.stage(&[(UNFINISHED, None)].into());
             journal.memory.commit()?;
         }
@@ -107,9 +108,20 @@ impl Journal {
     }
 
     pub(crate) fn close(mut self) -> Result<()> {
+        self.forget_unwritten()?;
         let changes = self.changed.iter().map(|&key| (key, self.records.remove(&key)));
         self.memory.stage(&changes.collect());
         Ok(self.memory.close()?)
+    }
+
+    /// Deletes the memory of each new record that was refused or lost.
+    fn forget_unwritten(&mut self) -> Result<()> {
+        for (key, source, id) in std::mem::take(&mut self.unfinished) {
+            if !self.records.contains_key(&key) {
+                self.forget(Reference { source: Some(source.into()), id: id.into() })?;
+            }
+        }
+        Ok(())
     }
 
     /// Commits the memories so far, and none of the records.
@@ -201,7 +213,7 @@ impl Journal {
         self.store(R::key(0), &(last + 1))?;
         // Even an unfinished transaction uses the number up, or its next use would look like a redelivery.
         self.memory.stage(&[(R::key(0), self.records.get(&R::key(0)).cloned())].into());
-        self.unfinished.push((R::NAME.to_owned(), R::id(last + 1)));
+        self.unfinished.push((R::key(last + 1), R::NAME.to_owned(), R::id(last + 1)));
         Ok(R::id(last + 1))
     }
 

@@ -8,7 +8,7 @@ fn whatever_is_not_indexed_is_skipped_with_its_reason() {
     let repo = Repo::empty();
     repo.write(".gitignore", "build/\n");
     repo.write("build/out.py", "def hidden(): pass\n");
-    repo.write("logo.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01");
+    repo.write("logo.png", b"\x89PNG\0\0");
     repo.write("dump.sql", "select 1;\n".repeat(200_000));
     repo.write("broken.py", "def sound():\n    return 1\n\ndef (((\n");
     repo.write(

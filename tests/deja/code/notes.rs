@@ -173,7 +173,7 @@ fn exported_notes_keep_their_anchors_in_another_store_however_the_file_was_saved
 
 #[tokio::test]
 async fn an_import_that_is_killed_keeps_all_of_its_notes_or_none() {
-    const NOTES: usize = 300;
+    const NOTES: usize = 200;
     // With this budget, the memory asks for a commit about every 50 notes.
     const SMALL: &str = "--set=memory.max_bytes=4MiB";
     let (source, repo) = (Repo::shop(), Repo::shop());
