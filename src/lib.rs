@@ -17,6 +17,7 @@
 #[doc(hidden)]
 pub mod cli;
 mod client;
+#[cfg(feature = "code")]
 mod code;
 mod http;
 mod mcp;

@@ -3,7 +3,7 @@
 //! It is a [`Memory`] like the daemon's. Each record is kept with it as JSON, and its text
 //! is a memory, so it has the same WAL, encryption, recall and evaluator.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,6 +21,8 @@ use crate::error::{Error, Result, refuse};
 /// The version of the records' JSON, which stands before each.
 const VERSION: u8 = 1;
 const NUMBER_BITS: u32 = 56;
+/// The key under which an early commit lists the memories of records that are not written yet.
+const UNFINISHED: u64 = (b'?' as u64) << NUMBER_BITS;
 
 /// Something that the journal keeps. Its id is its letter and a number that is never used again.
 pub(crate) trait Record: Serialize + DeserializeOwned {
@@ -46,12 +48,22 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
     }
 }
 
-/// Nothing is kept until it is [closed](Self::close). Others wait while it is open.
+/// Its key, its name and its id.
+type NewRecord = (u64, String, String);
+
+/// A transaction: its records are written in one commit, when it is [closed](Self::close). Others
+/// wait while it is open.
+///
+/// [`Memory`] asks for a commit whenever enough has changed, so the texts of a large transaction go
+/// ahead of its records. If those never follow, the next transaction deletes the texts.
 pub(crate) struct Journal {
     memory: Memory,
     embedder: Embedder,
     records: BTreeMap<u64, Vec<u8>>,
+    /// The keys of the records that were changed or removed.
+    changed: BTreeSet<u64>,
     max_bytes: usize,
+    unfinished: Vec<NewRecord>,
     pub(crate) now: Timestamp,
     _lock: File,
 }
@@ -64,8 +76,9 @@ impl Journal {
         embedder: &Embedder,
     ) -> Result<Self> {
         let lock = crate::home::wait_for_lock(&folder.join("journal.lock"))?;
-        let (mut settings, embedder) = (settings.clone(), embedder.share());
-        // A record is one memory, whatever it is like.
+        let mut settings = settings.clone();
+        let embedder = embedder.share();
+        // Similar records must stay separate memories.
         settings.off.push(Mechanism::Consolidation);
         settings.max_deferred = 0;
         let memory = Memory::open(
@@ -75,18 +88,54 @@ impl Journal {
             embedder.clone(),
         )?;
         let recovered = memory.recovered()?;
-        Ok(Self {
+        let mut journal = Self {
             memory,
             embedder,
             records: recovered.records.into_iter().collect(),
             max_bytes: recovered.max_bytes,
+            changed: BTreeSet::new(),
+            unfinished: Vec::new(),
             now: std::time::SystemTime::now().into(),
             _lock: lock,
-        })
+        };
+        if let Some(stored) = journal.records.remove(&UNFINISHED) {
+            journal.unfinished = Self::decode("transaction", &stored)?;
+            journal.forget_unwritten()?;
+            journal.memory.stage(&[(UNFINISHED, None)].into());
+            journal.memory.commit()?;
+        }
+        Ok(journal)
     }
 
     pub(crate) fn close(mut self) -> Result<()> {
+        self.forget_unwritten()?;
+        let changes = self.changed.iter().map(|&key| (key, self.records.remove(&key)));
+        self.memory.stage(&changes.collect());
         Ok(self.memory.close()?)
+    }
+
+    /// Deletes the memory of each new record that was refused or lost.
+    fn forget_unwritten(&mut self) -> Result<()> {
+        for (key, source, id) in std::mem::take(&mut self.unfinished) {
+            if !self.records.contains_key(&key) {
+                self.forget(Reference { source: Some(source.into()), id: id.into() })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Commits the memories so far, and none of the records.
+    fn commit_early(&mut self) -> Result<()> {
+        self.memory.stage(&[(UNFINISHED, Some(Self::encode(&self.unfinished)?))].into());
+        self.changed.insert(UNFINISHED);
+        Ok(self.memory.commit()?)
+    }
+
+    fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+        let mut stored = vec![VERSION];
+        serde_json::to_writer(&mut stored, value)
+            .map_err(|error| Error::Refused(error.to_string()))?;
+        Ok(stored)
     }
 
     fn decode<T: DeserializeOwned>(name: &str, stored: &[u8]) -> Result<T> {
@@ -99,9 +148,7 @@ impl Journal {
     }
 
     fn store(&mut self, key: u64, value: &impl Serialize) -> Result<()> {
-        let mut stored = vec![VERSION];
-        serde_json::to_writer(&mut stored, value)
-            .map_err(|error| Error::Refused(error.to_string()))?;
+        let stored = Self::encode(value)?;
         if self.records.get(&key) == Some(&stored) {
             return Ok(());
         }
@@ -113,7 +160,7 @@ impl Journal {
                 self.max_bytes
             );
         }
-        self.memory.stage(&[(key, Some(stored.clone()))].into());
+        self.changed.insert(key);
         self.records.insert(key, stored);
         Ok(())
     }
@@ -164,6 +211,9 @@ impl Journal {
         let last: u64 =
             self.records.get(&R::key(0)).map_or(Ok(0), |stored| Self::decode(R::NAME, stored))?;
         self.store(R::key(0), &(last + 1))?;
+        // Even an unfinished transaction uses the number up, or its next use would look like a redelivery.
+        self.memory.stage(&[(R::key(0), self.records.get(&R::key(0)).cloned())].into());
+        self.unfinished.push((R::key(last + 1), R::NAME.to_owned(), R::id(last + 1)));
         Ok(R::id(last + 1))
     }
 
@@ -173,12 +223,16 @@ impl Journal {
 
     /// Removes a record, and its memory.
     pub(crate) fn remove<R: Record>(&mut self, id: &str) -> Result<()> {
-        if let Some(key) =
-            R::number(id).map(R::key).filter(|key| self.records.remove(key).is_some())
+        if let Some((key, _)) =
+            R::number(id).and_then(|number| self.records.remove_entry(&R::key(number)))
         {
-            self.memory.stage(&[(key, None)].into());
+            self.changed.insert(key);
         }
-        let why = self.memory.read(Read::Why { reference: Self::reference::<R>(id) })?;
+        self.forget(Self::reference::<R>(id))
+    }
+
+    fn forget(&mut self, reference: Reference) -> Result<()> {
+        let why = self.memory.read(Read::Why { reference })?;
         if let ReadReply::Why(Some(why)) = why {
             self.memory.change(Change::Apply { edit: Edit::Delete(why.id) })?;
         }
@@ -190,15 +244,17 @@ impl Journal {
     }
 
     fn input<R: Record>(mut input: Input) -> Input {
-        (input.source, input.scope) = (R::NAME.into(), R::NAME.into());
+        input.source = R::NAME.into();
+        input.scope = R::NAME.into();
         input
     }
 
     /// Lets a record be recalled by this text.
     pub(crate) fn remember<R: Record>(&mut self, id: &str, text: &str) -> Result<()> {
         let mut input = Self::input::<R>(Input::event(text).with_id(id));
-        // A turn repeats nothing, and one with a subject of its own has no neighbours.
-        (input.is_turn, input.subject) = (true, id.into());
+        // As a turn of a conversation of its own, it is never merged with or linked to another.
+        input.is_turn = true;
+        input.subject = id.into();
         self.observe(input).map(drop)
     }
 
@@ -256,7 +312,7 @@ impl Journal {
                 }
                 (Some(perception), _) => return Ok(perception),
                 (None, Some(Pause::Vector)) => pollster::block_on(self.embedder.progress()),
-                (None, Some(Pause::Commit)) => self.memory.commit()?,
+                (None, Some(Pause::Commit)) => self.commit_early()?,
                 (None, _) => self.memory.consolidate(request.now, &[])?,
             }
         }

@@ -2,6 +2,7 @@
 
 mod args;
 mod ask;
+#[cfg(feature = "code")]
 mod code;
 mod comparison;
 mod data;
@@ -78,9 +79,10 @@ async fn dispatch(cli: Cli, settings: Settings, screen: Screen) -> Result<ExitCo
             own().map(|_| run::run(settings.clone(), tenant, files, screen, cli.json))?.await
         }
         Command::Tail { all, daemon } => tail::tail(&for_asking(), daemon, all, cli.json).await,
-        Command::Mcp { agent, drafts, repo, daemon } => {
-            mcp::serve(for_asking(), daemon, &agent, drafts, repo).await
+        Command::Mcp { agent, drafts, repo, all_tools, daemon } => {
+            mcp::serve(for_asking(), daemon, &agent, drafts, repo, all_tools).await
         }
+        #[cfg(feature = "code")]
         Command::Code { repo, agent, request } => {
             code::code(own()?, &repo, agent.map(Into::into), request, screen, cli.json).await
         }

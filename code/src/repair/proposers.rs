@@ -1,25 +1,43 @@
 //! Where patches come from, the cheapest first: memory, a command, a model.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use rayon::prelude::*;
 
-use super::brief::{Brief, diff_start, read_reply};
-use super::patch::Patch;
+use super::brief::{Brief, CONTEXT_SHARE, diff_start, read_reply};
 use super::process::Ending;
 use super::tester::Tester;
-use super::{Recipe, RepairOptions, Tailor, guard};
-use crate::Project;
+use super::{RepairOptions, guard, regression};
+use crate::adapt::{Adapter, Recipe};
 use crate::error::Result;
-use crate::failures::{Fix, Lead};
+use crate::failures::{Candidate, Fix};
+use crate::patch::Patch;
 use crate::text::{first_line, last_lines};
+use crate::{CommitView, Project};
 
 /// A commit that is tied to the failure only by its file must fit this well to be worth a try.
 const UNDONE_QUALITY: f32 = 0.8;
-const NOTHING_NEW: &str = "it proposed nothing new";
+/// How much is kept of a proposer's cause, or of its error.
+const REMARK_BYTES: usize = 300;
+/// What each further adaptation of a fix scores, against the one before it.
+const NEXT_ADAPTATION: f32 = 0.7;
 
-/// Is given a brief, and returns what the model said, or why it said nothing.
-pub type Model = Box<dyn FnMut(&Brief) -> Result<String, String> + Send>;
+/// Is given a prompt, and returns what the model said, or why it said nothing.
+type Complete = Box<dyn FnMut(String) -> Result<String, String> + Send>;
+
+/// A language model that proposes patches, told what to do by [`Brief::INSTRUCTIONS`].
+pub struct Model {
+    /// The call to it.
+    pub complete: Complete,
+    /// The longest prompt that it takes.
+    pub prompt_bytes: usize,
+}
+
+impl Model {
+    pub(super) fn context_tokens(&self) -> usize {
+        self.prompt_bytes / CONTEXT_SHARE / deja_model::BYTES_PER_TOKEN
+    }
+}
 
 /// A patch to try.
 pub(super) struct Proposal {
@@ -32,18 +50,50 @@ pub(super) struct Proposal {
     pub(super) pattern: Option<String>,
     /// The hunks of the remembered fix that it lacks.
     pub(super) left_out: usize,
+    pub(super) origin: Origin,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Origin {
+    /// A fix that came with the failing test, or has worked for it.
+    ThisTest,
+    /// The reverse of this commit, which broke the test.
+    Regression(CommitView),
+    Other,
 }
 
 impl Proposal {
     fn fresh(patch: Patch, cause: &str, by: &str) -> Self {
-        let cause = deja_model::clip(cause.trim(), 300).to_owned();
+        let cause = deja_model::clip(cause.trim(), REMARK_BYTES).to_owned();
         let files = patch.files.keys().cloned().collect::<Vec<_>>().join(", ");
         let fix = Fix::new(
             &if cause.is_empty() { format!("A change to {files}") } else { cause.clone() },
             None,
             Recipe::of(&patch),
         );
-        Self { patch, fix, reason: format!("{by} proposed it"), cause, pattern: None, left_out: 0 }
+        Self {
+            patch,
+            fix,
+            reason: format!("{by} proposed it"),
+            cause,
+            pattern: None,
+            left_out: 0,
+            origin: Origin::Other,
+        }
+    }
+
+    fn undoing(commit: CommitView, patch: Patch) -> Self {
+        let files = patch.files.keys().cloned().collect::<Vec<_>>().join(", ");
+        let summary = format!("Undo what {:.8} did to {files}", commit.commit);
+        Self {
+            fix: Fix::new(&summary, None, Recipe::of(&patch)),
+            patch,
+            reason: "it undoes the commit that broke the test, or a part of it".to_owned(),
+            cause: String::new(),
+            pattern: None,
+            left_out: 0,
+            origin: Origin::Regression(commit),
+        }
     }
 }
 
@@ -53,6 +103,10 @@ type Offer = Result<Proposal, String>;
 enum Proposer {
     Memory {
         ready: VecDeque<Proposal>,
+        /// The fingerprints of the patches that it has offered.
+        offered: BTreeSet<u64>,
+        /// Whether the commit that broke the test has been looked for.
+        has_bisected: bool,
         /// Whether the commits to the suspects have been looked through too.
         has_widened: bool,
     },
@@ -60,14 +114,18 @@ enum Proposer {
     Model(Model),
 }
 
-/// Each lead's likeliest adaptation comes before any lead's second, unless its lead is far better.
-fn adapted(project: &Project, leads: Vec<Lead>, min_quality: f32) -> VecDeque<Proposal> {
-    let adapt = |tailor: &mut Tailor, lead: Lead| {
-        let ways = lead.fix.recipe.as_ref().map(|recipe| tailor.adapt(recipe)).unwrap_or_default();
+/// Each candidate's likeliest adaptation comes before any candidate's second, unless its candidate is far better.
+fn adapted(project: &Project, candidates: Vec<Candidate>, min_quality: f32) -> VecDeque<Proposal> {
+    let adapt = |adapter: &mut Adapter, candidate: Candidate| {
+        let ways =
+            candidate.fix.recipe.as_ref().map(|recipe| adapter.adapt(recipe)).unwrap_or_default();
         ways.into_iter().filter(|way| way.quality >= min_quality).zip(0..).map(
             move |(way, rank)| {
-                let score = lead.score() * way.quality * way.lacking.sqrt() * 0.7_f32.powi(rank);
-                let Lead { fix, reason, pattern, .. } = lead.clone();
+                let score = candidate.score()
+                    * way.quality
+                    * way.lacking.sqrt()
+                    * NEXT_ADAPTATION.powi(rank);
+                let Candidate { fix, reason, pattern, .. } = candidate.clone();
                 (
                     score,
                     Proposal {
@@ -77,6 +135,11 @@ fn adapted(project: &Project, leads: Vec<Lead>, min_quality: f32) -> VecDeque<Pr
                         cause: String::new(),
                         pattern,
                         left_out: way.left_out,
+                        origin: if candidate.is_for_this_test() {
+                            Origin::ThisTest
+                        } else {
+                            Origin::Other
+                        },
                     },
                 )
             },
@@ -84,7 +147,7 @@ fn adapted(project: &Project, leads: Vec<Lead>, min_quality: f32) -> VecDeque<Pr
     };
     let index = &project.index;
     let mut ranked: Vec<_> =
-        leads.into_par_iter().map_init(|| Tailor::new(index), adapt).flatten_iter().collect();
+        candidates.into_par_iter().map_init(|| Adapter::new(index), adapt).flatten_iter().collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     ranked.into_iter().map(|(_, proposal)| proposal).collect()
 }
@@ -96,6 +159,8 @@ pub(super) struct Proposers {
     /// The number of tries at which the first of the queue gives way, once its turn has begun.
     turn_ends: Option<usize>,
     commands: String,
+    /// Why the last offer was not tried, if it was not.
+    last_rejection: Option<String>,
 }
 
 impl Proposers {
@@ -108,15 +173,18 @@ impl Proposers {
             .chain(model.map(Proposer::Model));
         Self {
             queue: queue.collect(),
-            tries: options.tries,
+            tries: options.tries.into(),
             turn_ends: None,
             commands: options.commands(),
+            last_rejection: None,
         }
     }
 
-    pub(super) fn remember(&mut self, project: &Project, leads: Vec<Lead>) {
+    pub(super) fn remember(&mut self, project: &Project, candidates: Vec<Candidate>) {
         self.queue.push_front(Proposer::Memory {
-            ready: adapted(project, leads, 0.0),
+            ready: adapted(project, candidates, 0.0),
+            offered: BTreeSet::new(),
+            has_bisected: false,
             has_widened: false,
         });
     }
@@ -128,26 +196,32 @@ impl Proposers {
         tester: &mut Tester,
         brief: &Brief,
     ) -> Result<Option<(&'static str, Offer)>> {
-        let (made, waiting) = (brief.tried.len(), self.queue.len());
+        let made = brief.tried.len();
+        let waiting = self.queue.len();
         let Some(proposer) = self.queue.front_mut() else { return Ok(None) };
         let turn_ends = *self.turn_ends.get_or_insert(made + (self.tries - made).div_ceil(waiting));
-        let offer = if made < turn_ends { proposer.propose(project, tester, brief)? } else { None };
+        let offer = if made < turn_ends {
+            proposer.propose(project, tester, brief, &self.commands)?
+        } else {
+            None
+        };
         let Some(offer) = offer else {
             self.queue.pop_front();
             self.turn_ends = None;
             return self.next(project, tester, brief);
         };
-        let offer = offer.and_then(|proposal| match brief.is_new(&proposal.patch) {
-            true => guard::check(&proposal.patch, &self.commands).map(|()| proposal),
-            false => Err(NOTHING_NEW.to_owned()),
+        let is_repeat = offer.as_ref().is_ok_and(|proposal| !brief.is_new(&proposal.patch));
+        let offer = offer.and_then(|proposal| match is_repeat {
+            false => guard::check(&proposal.patch, &self.commands).map(|()| proposal),
+            true => Err("it proposed nothing new".to_owned()),
         });
         // A command that repeats itself is not asked again. A model answers by chance.
-        let repeats = |why: &String| {
-            why == NOTHING_NEW || brief.tried.last().is_some_and(|last| last.outcome.ends_with(why))
-        };
-        if matches!(proposer, Proposer::Command(_)) && offer.as_ref().is_err_and(repeats) {
+        let rejection = offer.as_ref().err().cloned();
+        let is_stuck = is_repeat || (rejection.is_some() && rejection == self.last_rejection);
+        if is_stuck && matches!(proposer, Proposer::Command(_)) {
             self.turn_ends = Some(made);
         }
+        self.last_rejection = rejection;
         Ok(Some((proposer.name(), offer)))
     }
 }
@@ -167,24 +241,38 @@ impl Proposer {
         project: &Project,
         tester: &mut Tester,
         brief: &Brief,
+        commands: &str,
     ) -> Result<Option<Offer>> {
         match self {
-            Self::Memory { ready, has_widened } => {
-                ready.retain(|proposal| brief.is_new(&proposal.patch));
+            Self::Memory { ready, offered, has_bisected, has_widened } => {
+                // The test's own fix gets the first try, since it keeps the rest of the commit that lost it.
+                let has_own_fix = offered.is_empty()
+                    && ready.front().is_some_and(|first| first.origin == Origin::ThisTest);
+                if !has_own_fix
+                    && !std::mem::replace(has_bisected, true)
+                    && let Some(found) = regression::find(&project.index, tester, commands)?
+                {
+                    for patch in found.patches.into_iter().rev() {
+                        ready.push_front(Proposal::undoing((&found.commit).into(), patch));
+                    }
+                }
+                ready.retain(|proposal| !offered.contains(&proposal.patch.fingerprint()));
                 if ready.is_empty() && !std::mem::replace(has_widened, true) {
                     let suspects: Vec<_> =
                         brief.files.iter().filter_map(|path| project.index.id_of(path)).collect();
                     *ready = adapted(project, project.commits_to(&suspects), UNDONE_QUALITY);
-                    return self.propose(project, tester, brief);
+                    return self.propose(project, tester, brief, commands);
                 }
+                offered.extend(ready.front().map(|proposal| proposal.patch.fingerprint()));
                 Ok(ready.pop_front().map(Ok))
             }
             Self::Command(script) => by_command(script, project, tester, brief).map(Some),
-            Self::Model(ask) => {
+            Self::Model(model) => {
                 let started = std::time::Instant::now();
-                let said = ask(brief);
+                let said = (model.complete)(brief.prompt(model.prompt_bytes));
                 tester.waited += started.elapsed();
-                let read = said.and_then(|said| read_reply(&said, &|path| tester.bench.read(path)));
+                let read =
+                    said.and_then(|said| read_reply(&said, &|path| tester.workspace.read(path)));
                 Ok(Some(read.map(|(cause, patch)| Proposal::fresh(patch, &cause, "the model"))))
             }
         }
@@ -198,23 +286,23 @@ fn by_command(
     tester: &mut Tester,
     brief: &Brief,
 ) -> Result<Offer> {
-    tester.bench.reset()?;
-    let command = tester.sandbox.proposer(script, &tester.bench);
+    tester.workspace.reset()?;
+    let command = tester.sandbox.proposer(script, &tester.workspace);
     let ran = tester.run(
         command,
         serde_json::to_vec(brief).unwrap_or_default(),
         std::time::Duration::MAX,
     )?;
     if ran.ending != Ending::Exited(0) {
-        return Ok(Err(format!("the command failed: {}", last_lines(&ran.output(), 300))));
+        return Ok(Err(format!("the command failed: {}", last_lines(&ran.output(), REMARK_BYTES))));
     }
     let (words, diff) = ran.stdout.split_at(diff_start(&ran.stdout).unwrap_or(ran.stdout.len()));
     let edited = project
         .index
         .repository
-        .with_ignore_rules(|is_ignored| tester.bench.changes(is_ignored))?;
+        .with_ignore_rules(|is_ignored| tester.workspace.changes(is_ignored))?;
     let patch = edited.and_then(|edited| match edited.files.is_empty() && !diff.is_empty() {
-        true => Patch::from_diff(diff, &|path| tester.bench.read(path)),
+        true => Patch::from_diff(diff, &|path| tester.workspace.read(path)),
         false => Ok(edited),
     });
     Ok(patch.map(|patch| Proposal::fresh(patch, first_line(words), "the command")))

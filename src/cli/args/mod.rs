@@ -81,10 +81,14 @@ pub(super) enum Command {
         /// Also serve the tools of `deja code`, for the git repository that this folder is in
         #[arg(long, value_name = "DIR")]
         repo: Option<PathBuf>,
+        /// With --repo, list every tool, and not only the twelve that most tasks need
+        #[arg(long, requires = "repo")]
+        all_tools: bool,
         #[command(flatten)]
         daemon: Daemon,
     },
     /// Know a git repository: find what a bug is about, keep notes on code, repair a failing test
+    #[cfg(feature = "code")]
     Code {
         /// A folder of the repository
         #[arg(long, global = true, value_name = "DIR", default_value = ".")]
@@ -93,7 +97,7 @@ pub(super) enum Command {
         #[arg(long, global = true, value_name = "NAME")]
         agent: Option<String>,
         #[command(subcommand)]
-        request: crate::code::Request,
+        request: deja_code::Request,
     },
     #[command(flatten)]
     Ask(Question),
