@@ -58,7 +58,7 @@ async function median(measure) {
 }
 
 const { memories } = await (await fetch(new URL('v1/memories?limit=1', url))).json();
-const paths = ['feed', `search?${new URLSearchParams({ q: query })}`, `memory/${memories[0].id}`, 'mind', 'review', 'lexicon', 'dead-letters', 'health'];
+const paths = ['incidents', 'feed', `search?${new URLSearchParams({ q: query })}`, `memory/${memories[0].id}`, 'mind', 'review', 'lexicon', 'dead-letters', 'health'];
 const browser = await launch(execFileSync('sh', ['-c', 'command -v chromium'], { encoding: 'utf8' }).trim());
 try {
   const page = await browser.newPage();

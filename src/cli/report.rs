@@ -1,9 +1,10 @@
 //! What `run` and `replay` print: every decision as JSON, or only the lines worth reading.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use console::style;
-use deja_model::{Action, Decision, Input, Reason, Recalled, Standing, Verdict};
+use deja_model::{Action, Decision, IncidentId, Input, Reason, Recalled, Standing, Verdict};
 
 use super::screen::{fitted, minute};
 
@@ -24,11 +25,13 @@ pub(super) struct Report {
     pub(super) is_json: bool,
     pub(super) tally: Tally,
     pub(super) pending: Vec<u8>,
+    /// The incident of the event that was shown last, and the fix that was last shown for it.
+    story: Option<(IncidentId, Option<Arc<str>>)>,
 }
 
 impl Report {
     pub(super) fn new(is_json: bool) -> Self {
-        Self { is_json, tally: Tally::default(), pending: Vec::new() }
+        Self { is_json, tally: Tally::default(), pending: Vec::new(), story: None }
     }
 
     pub(super) fn add(&mut self, input: &Input, decision: &Decision) -> serde_json::Result<()> {
@@ -53,7 +56,9 @@ impl Report {
     }
 
     pub(super) fn describe(&mut self, input: &Input, decision: &Decision) -> String {
+        let story = self.story.take().filter(|(id, _)| Some(*id) == decision.incident);
         let label = match (decision.verdict, decision.reason) {
+            _ if story.is_some() => style("then").dim(),
             (None, _) => style("query").cyan(),
             (_, Some(Reason::Burst)) => style("burst").yellow(),
             (_, Some(Reason::Returned)) => style("is back").yellow(),
@@ -71,10 +76,13 @@ impl Report {
         } else {
             (label, " ")
         };
+        let opened = decision.incident.filter(|_| story.is_none());
+        let lead = opened.map(|id| format!("{id}: ")).unwrap_or_default();
         let mut text = format!(
-            "{label:>8}{} {}\n",
+            "{label:>8}{} {}{}\n",
             style(mark).red().bold(),
-            fitted(input.headline(), MARGIN)
+            style(&lead).bold(),
+            fitted(input.headline(), MARGIN + lead.len())
         );
         let mut line = |name: &str, value: &str| {
             let name =
@@ -91,9 +99,9 @@ impl Report {
                 memory.text
             )
         };
-        decision.incident.iter().for_each(|id| line("in", &id.to_string()));
         decision.evidence.iter().for_each(|evidence| line("why", evidence));
         match (decision.verdict, &decision.recalled[..]) {
+            _ if story.is_some() => {}
             (None, found) => found.iter().take(3).for_each(|memory| line("found", &dated(memory))),
             (Some(Verdict::Repeat), [own, ..]) => {
                 let earlier = decision.count.unwrap_or(1) - 1;
@@ -117,6 +125,9 @@ impl Report {
             }
         }
         let fix = decision.known_fix().filter(|_| decision.verdict.is_some());
+        let shown = story.and_then(|(_, fix)| fix);
+        let fix = fix.filter(|fix| shown.as_ref() != Some(&fix.text));
+        self.story = decision.incident.map(|id| (id, fix.map(|fix| fix.text.clone()).or(shown)));
         if let Some(fix) = fix {
             line("helped", &fix.text);
             if *fix.recorded_on != *input.headline() {

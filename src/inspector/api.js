@@ -1,6 +1,6 @@
 // The daemon's HTTP routes. Paths are relative, so that a proxy may serve deja under a prefix.
 
-/** @import { Activity, Listing, Memory, Status, Why } from './types.js' */
+/** @import { Activity, Incident, Listing, Memory, Status, Why } from './types.js' */
 
 const TIMEOUT_MS = 30_000;
 
@@ -25,7 +25,8 @@ export async function request(method, path, body) {
   }).catch(() => {
     throw new Problem('deja does not answer. Check that the daemon is running; `deja doctor` says what is wrong');
   });
-  if (response.ok) return response.status === 204 ? null : response.json();
+  // A cluster has stored the change, and cannot say yet what came of it.
+  if (response.ok && response.status !== 202) return response.status === 204 ? null : response.json();
   const problem = await response.json().catch(() => ({}));
   throw new Problem(problem.detail ?? `the server answered ${response.status}; try again`, response.status);
 }
@@ -43,10 +44,14 @@ export function nullIfMissing(error) {
 
 /** @type {(query: Record<string, string>) => Promise<Listing>} */
 export const listMemories = (query) => get('v1/memories', query);
+/** @type {(query: Record<string, string>) => Promise<Incident[]>} */
+export const listIncidents = async (query) => (await get('v1/incidents', query)).incidents;
 /** @type {(id: string) => Promise<Memory | null>} */
 export const getMemory = (id) => get(`v1/memories/${id}`).catch(nullIfMissing);
 /** @type {(id: string) => Promise<Why | null>} */
 export const getWhy = (id) => get('v1/why', { id }).catch(nullIfMissing);
+/** @type {() => Promise<{ scope: string, memories: number }[]>} */
+export const listScopes = () => get('v1/scopes');
 /** @type {() => Promise<Status>} */
 export const getStatus = () => get('v1/status');
 /** @type {() => Promise<Activity>} */

@@ -34,7 +34,7 @@ export function listenForKeys() {
 }
 
 export function showKeys() {
-  const keys = [['1 – 7', 'The pages, in the order of the menu'], ...KEYS, ['Esc', 'Leave a field, or close this']];
+  const keys = [['1 – 8', 'The pages, in the order of the menu'], ...KEYS, ['Esc', 'Leave a field, or close this']];
   inform('Keys', h('dl', 'facts', keys.map(([key, meaning]) => [h('dt', '', h('kbd', '', key)), h('dd', '', meaning)])));
 }
 

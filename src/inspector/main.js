@@ -11,9 +11,11 @@ import { show } from './view.js';
 
 /** The other pages follow once the first is on the screen, so that they open at once. */
 const PREFETCH_AFTER_MS = 500;
+const MAX_PLACES = 100;
 
-/** A page's files are fetched on demand, so that the first one waits for no other's. @type {Record<string, () => Promise<Page<any>>>} */
+/** A page's files are fetched on demand, so that the first one waits for no other's. @type {Record<string, (id?: string) => Promise<Page<any>>>} */
 const PAGES = {
+  incidents: async (id) => (id ? (await import('./pages/incident.js')).incident : (await import('./pages/incidents.js')).incidents),
   feed: async () => (await import('./pages/feed.js')).feed,
   search: async () => (await import('./pages/search.js')).search,
   memory: async () => (await import('./pages/memory.js')).memory,
@@ -31,7 +33,7 @@ const notFound = {
   render: (_, { name }) => h('div', 'panel', empty(
     `There is no page "${name}"`,
     'Choose one from the menu. A memory is at #/memory/m42, or at #/memory/ and the id of an event.',
-    h('a', { class: 'button', href: '#/' }, 'Go to the feed'),
+    h('a', { class: 'button', href: '#/' }, 'Go to the incidents'),
   )),
 };
 
@@ -46,10 +48,19 @@ const notFetched = {
   )),
 };
 
+/** How far down each entry of the browser's history was scrolled, so that Back keeps the place. @type {Map<number, number>} */
+const places = new Map();
+let entry = 0;
+
 async function navigate() {
+  places.set(entry, scrollY);
+  if (places.size > MAX_PLACES) places.delete(places.keys().next().value ?? entry);
+  entry = history.state ?? Math.random();
+  history.replaceState(entry, '');
+  const place = places.get(entry) ?? 0;
   const [route, address] = [currentRoute(), location.hash];
   markCurrent(route.name);
-  const page = Object.hasOwn(PAGES, route.name) ? await PAGES[route.name]().catch(() => notFetched) : notFound;
+  const page = Object.hasOwn(PAGES, route.name) ? await PAGES[route.name](route.id).catch(() => notFetched) : notFound;
   if (location.hash !== address) return;
   document.querySelector('dialog')?.close();
   const drawn = show(page, route);
@@ -57,8 +68,10 @@ async function navigate() {
   /** @type {HTMLElement} */ (main.querySelector('[autofocus]') ?? main).focus({ preventScroll: true });
   scrollTo(0, 0);
   await drawn;
+  if (place && location.hash === address) scrollTo(0, place);
 }
 
+history.scrollRestoration = 'manual';
 drawSidebar();
 listenForKeys();
 addEventListener('hashchange', navigate);

@@ -6,7 +6,7 @@
 export function currentRoute() {
   const [path, ...query] = location.hash.replace(/^#\/?/, '').split('?');
   const [name, ...id] = path.split('/');
-  return { name: name || 'feed', id: decode(id.join('/')), params: new URLSearchParams(query.join('?')) };
+  return { name: name || 'incidents', id: decode(id.join('/')), params: new URLSearchParams(query.join('?')) };
 }
 
 /** The link to a page, without the parameters that are empty. @param {string} name @param {Record<string, string>} [params] */
@@ -23,6 +23,11 @@ export function changedUrl(route, changes) {
 /** @param {string} id A memory's id, or an input's. */
 export function memoryUrl(id) {
   return `#/memory/${encodeURIComponent(id)}`;
+}
+
+/** @param {string} id */
+export function incidentUrl(id) {
+  return `#/incidents/${encodeURIComponent(id)}`;
 }
 
 /** A broken escape is kept as it was typed, for the page to say that it knows no such id. @param {string} text */

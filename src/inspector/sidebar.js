@@ -1,6 +1,6 @@
 // The menu, with a count beside each page that has something waiting.
 
-import { getActivity, getStatus } from './api.js';
+import { getActivity, getStatus, listIncidents } from './api.js';
 import { byId, fill, h, svg } from './dom.js';
 import { compact } from './format.js';
 import { showKeys } from './keyboard.js';
@@ -10,6 +10,7 @@ import { restoreTheme, switchTheme } from './theme.js';
 const POLL_MS = 10_000;
 /** Each page's name, label and icon. */
 const ENTRIES = [
+  ['incidents', 'Incidents', 'M12 3l10 18H2zM12 10v5M12 18v.01'],
   ['feed', 'Feed', 'M2 12h4l3-8 6 16 3-8h4'],
   ['search', 'Search', 'M4 11a7 7 0 1 0 14 0a7 7 0 1 0-14 0M16 16l5 5'],
   ['mind', 'Mind', 'M6 6h12v12H6zM10 10h4v4h-4zM9 2v4M15 2v4M9 18v4M15 18v4M2 9h4M2 15h4M18 9h4M18 15h4'],
@@ -47,9 +48,10 @@ async function updateCounts() {
   /** @param {string} name @param {number} count */
   const mark = (name, count) => fill(byId(`waiting-${name}`), count > 0 && compact(count));
   try {
-    const [status, activity] = await Promise.all([getStatus(), getActivity()]);
+    const [status, activity, open] = await Promise.all([getStatus(), getActivity(), listIncidents({ state: 'open' })]);
+    mark('incidents', open.length);
     mark('review', status.to_review + activity.approvals.length);
-    mark('dead-letters', activity.dead_letters.length);
+    mark('dead-letters', activity.dead_letters.length + activity.failing.length);
     mark('health', status.problems.length);
   } catch {
     fill(byId('waiting-health'), '!');

@@ -37,14 +37,18 @@ export interface Held {
   proposal: { by: string; reason: string } | null;
   pinned: boolean; pin_name: string | null; superseded_by: string | null; outdated_by: string | null;
   replaced: Excerpt[]; outdates: Excerpt[]; key: string | null; always: boolean; resolved: boolean;
+  muted_until: string | null; revision: string;
 }
-export interface Card extends Held { event: string | null; fix: string | null; places: number }
+export interface Card extends Held {
+  message: string; event: string | null; fix: string | null; places: number; subjects: string[];
+  reason: string | null; reason_time: string | null;
+}
 export interface Listing { memories: Card[]; next: string | null }
 export interface Memory extends Held {
   title: string; attrs: Attrs; events: string[]; examples: string[]; splittable: string[];
   fixes: Fix[]; seen_on: SeenOn[]; media: Media[]; links: Link[];
   strength: number; evaluation: string; helped: number; misled: number; gist: boolean;
-  muted_until: string | null; concerns: string | null;
+  concerns: string | null;
 }
 export interface Retention { protection: string | null; rank: number; parts: ScorePart[] }
 export interface Why { id: string; memory: Memory | null; retention: Retention | null; history: Trace[] }
@@ -52,7 +56,7 @@ export interface Why { id: string; memory: Memory | null; retention: Retention |
 export interface Recalled {
   memory: string; score: number; text: string; fixes: string[]; kind: string; standing: Standing;
   source: string; time: string; explain?: ScorePart[];
-  latest?: string; outdated_by?: string; proposal?: { by: string; reason: string };
+  scope?: string; latest?: string; outdated_by?: string; proposal?: { by: string; reason: string };
 }
 export interface Decision { id: string; recalled: Recalled[]; fix?: { text: string; memory: string } | null }
 export interface Receipt { credited: number; withdrawn: number; forgotten: number; unknown: string[]; note: string | null }
@@ -69,17 +73,38 @@ export interface Learned {
 }
 export interface Alias { scope: string; words: [string, string]; weight: number; manual: boolean }
 export interface Slot { memory: string; text: string; count: number; salience: number; pinned: boolean }
-export interface Gone { memory: string; time: string; why: string }
+export interface Gone { memory: string; kind: string | null; source: string | null; time: string; why: string }
 
-export interface Step { action: string; args: Attrs; ok: boolean; output: string }
+export interface Step { action: string; args: Attrs; ok: boolean; declined?: boolean; output: string }
 export interface Goal {
   id: number; title: string; agent: string; scope: string; prompt: string; steps: Step[];
   steps_left: number; tokens_left: number; deadline: string;
 }
 export interface Waiting {
   id: number; target: string; args: Attrs; about: string; scope: string; time: string;
-  attempts: number; problem: string;
+  attempts: number; problem: string; call: string; description: string; subject: string; asked_by: string;
+  goal: string | null; expires: string | null; revision: string; can_retry: boolean; needs_approval: boolean;
+  state: string | null;
 }
 export interface Activity {
-  goals: Goal[]; approvals: Waiting[]; dead_letters: Waiting[]; timers: [string, string][]; outbox: number;
+  goals: Goal[]; approvals: Waiting[]; decided: Waiting[]; failing: Waiting[]; dead_letters: Waiting[];
+  timers: [string, string][]; outbox: number;
+}
+
+export interface TimelineEntry {
+  time: string; memory: string; source: string; subject: string; text: string; severity: string; count: number;
+  evidence: string | null;
+}
+export interface Candidate {
+  incident: string; title: string; opened: string; fix: string; score: number; only_then: string[]; only_now: string[];
+}
+export interface Incident {
+  id: string; title: string; state: string; scope: string; sources: string[]; subjects: string[]; severity: string;
+  opened: string; last: string; closed: string | null; ending: string | null; count: number; sparkline: Sparkline;
+  muted_until: string | null; relapses: number; is_recurrence: boolean; is_silence: boolean; runbook: string | null;
+  timeline: TimelineEntry[]; candidates: Candidate[]; note: string | null;
+  fix: { text: string; memory: string; recorded_on: string; incident?: string } | null;
+}
+export interface Brief {
+  since: string; open: Incident[]; silent: Incident[]; new: Incident[]; back: Incident[]; without_fix: string[];
 }

@@ -4,6 +4,7 @@ import { Problem } from './api.js';
 import { byId, fill, h } from './dom.js';
 import { messageOf } from './format.js';
 import { empty, notice } from './parts/layout.js';
+import { learnRights, markForbidden } from './rights.js';
 import { pageUrl } from './route.js';
 
 /** @import { Child, Page, Route } from './types.js' */
@@ -39,6 +40,7 @@ class View {
     this.warning = h('div');
     this.body = h('div', { class: 'body', 'aria-busy': 'true' });
     this.drawn = '';
+    this.isFailing = false;
     this.timer = 0;
     /** Counts loads, so that a late answer never replaces a later one. */
     this.turn = 0;
@@ -56,33 +58,49 @@ class View {
     const turn = this.turn;
     try {
       checkParams(this.page, this.route);
-      const data = await this.page.load(this.route);
+      const [data] = await Promise.all([this.page.load(this.route), learnRights()]);
       if (turn === this.turn) this.draw(data);
     } catch (error) {
       if (turn === this.turn) this.fail(error);
     }
     if (turn !== this.turn) return;
     this.body.removeAttribute('aria-busy');
+    this.showLiveness(false);
     this.schedule();
   }
 
   schedule() {
     if (!this.page.pollMs) return;
     const isPaused = () => document.hidden || isReaderBusy() || this.route.params.has('paused');
-    this.timer = setTimeout(() => (isPaused() ? this.schedule() : this.update()), this.page.pollMs);
+    this.timer = setTimeout(() => {
+      if (!isPaused()) return this.update();
+      this.showLiveness(true);
+      this.schedule();
+    }, this.page.pollMs);
+  }
+
+  /** Says on the page's switch, if it has one, whether what is shown is being kept fresh. @param {boolean} isHeld */
+  showLiveness(isHeld) {
+    const label = document.getElementById('liveness');
+    const cases = { 'No answer': this.isFailing, Paused: this.route.params.has('paused'), 'Held while you read': isHeld };
+    const trouble = Object.entries(cases).find(([, holds]) => holds)?.[0];
+    if (label) fill(label, h('span', trouble ? 'dot' : 'dot on'), trouble ?? 'Live');
   }
 
   /** @param {unknown} data */
   draw(data) {
     fill(this.warning);
+    this.isFailing = false;
     const drawn = JSON.stringify([data, Math.floor(Date.now() / REDRAW_MS)]);
     if (drawn === this.drawn) return;
     this.drawn = drawn;
     redraw(this.body, this.page.render(data, this.route));
+    markForbidden(byId('main'));
   }
 
   /** @param {unknown} error */
   fail(error) {
+    this.isFailing = true;
     if (this.drawn) {
       fill(this.warning, notice('bad', messageOf(error), ' What is shown may be out of date.'));
       return;
@@ -113,6 +131,9 @@ function redraw(body, content) {
   const keyed = () => /** @type {HTMLElement[]} */ ([...body.querySelectorAll('[data-key]')]);
   const holder = keyed().findLast((element) => element.contains(document.activeElement));
   const place = holder ? controlsOf(holder).findIndex((control) => control === document.activeElement) : -1;
+  const rows = () => /** @type {HTMLElement[]} */ ([...body.querySelectorAll('.row')]);
+  const rowNumber = rows().findIndex((row) => row.contains(document.activeElement));
+  const hadFocus = body.contains(document.activeElement);
   const unfolded = new Map(keyed().map((element) => [element.dataset.key, element.hasAttribute('open')]));
   fill(body, content);
   for (const element of keyed()) {
@@ -120,6 +141,9 @@ function redraw(body, content) {
     if (element instanceof HTMLDetailsElement) element.open = unfolded.get(key) ?? element.open;
     if (key === holder?.dataset.key) (controlsOf(element)[place] ?? element).focus({ preventScroll: true });
   }
+  if (!hadFocus || body.contains(document.activeElement)) return;
+  // Its row is gone. The next row takes the focus, and not its button, which a second key press would push.
+  (rows()[rowNumber] ?? rows()[rowNumber - 1] ?? byId('main')).focus({ preventScroll: true });
 }
 
 /** @param {HTMLElement} element */

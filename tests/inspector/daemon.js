@@ -23,10 +23,10 @@ export async function until(what, probe) {
 }
 
 export class Daemon {
-  /** With `rights`, it needs a token, and `token` is one with those rights. */
-  static async start({ rights } = {}) {
+  /** With `rights`, it needs a token, and `token` is one with those rights. With `notify`, it tells the webhook. */
+  static async start({ rights, notify } = {}) {
     const daemon = new Daemon();
-    await daemon.#launch(rights).catch(async (error) => {
+    await daemon.#launch(rights, notify).catch(async (error) => {
       await daemon.stop();
       throw error;
     });
@@ -35,7 +35,7 @@ export class Daemon {
 
   /** What the agent answers about the event with each id. */
   script = new Map();
-  webhook = { status: 400, calls: 0 };
+  webhook = { status: 400, calls: 0, bodies: [] };
   #folder = mkdtempSync(join(tmpdir(), 'deja-inspector-'));
   #peers = createServer((request, response) => this.#answer(request, response));
   #process;
@@ -75,12 +75,12 @@ export class Daemon {
     rmSync(this.#folder, { recursive: true, force: true });
   }
 
-  async #launch(rights) {
+  async #launch(rights, notify) {
     const [peers, port] = [await listen(this.#peers), await freePort()];
     const [config, rules, tokens] = ['deja.toml', 'rules.toml', 'tokens.toml'].map((name) => join(this.#folder, name));
     if (rights) [this.token, this.#adminToken] = [makeToken(tokens, 'reader', rights), makeToken(tokens, 'root', 'admin')];
     writeFileSync(rules, '[[rule]]\nname = "medic"\nwhen = \'attrs.agent == "medic"\'\nask = "medic"\n');
-    writeFileSync(config, settings({ peers: `http://127.0.0.1:${peers}`, rules, tokens: rights ? tokens : '' }));
+    writeFileSync(config, settings({ peers: `http://127.0.0.1:${peers}`, rules, tokens: rights ? tokens : '', notify }));
     this.url = `http://127.0.0.1:${port}`;
     const args = ['run', '--config', config, '--data-dir', join(this.#folder, 'data'), '--listen', `127.0.0.1:${port}`];
     this.#process = spawn(process.env.DEJA, args, { stdio: ['ignore', 'ignore', 'pipe'] });
@@ -93,9 +93,11 @@ export class Daemon {
   }
 
   async #answer(request, response) {
-    const { input, result, goal } = await json(request);
+    const body = await json(request);
+    const { input, result, goal } = body;
     if (request.url === '/webhook') {
       this.webhook.calls += 1;
+      this.webhook.bodies.push(body);
       response.writeHead(this.webhook.status).end('the channel is archived');
       return;
     }
@@ -105,15 +107,15 @@ export class Daemon {
   }
 }
 
-function settings({ peers, rules, tokens }) {
+function settings({ peers, rules, tokens, notify }) {
   return `
     access.tokens_file = ${JSON.stringify(tokens)}
-    act = { rules = ${JSON.stringify(rules)}, warm_up = "0s" }
+    act = { rules = ${JSON.stringify(rules)}, warm_up = "0s", notify = "${notify ? 'page' : ''}" }
     embedder.threads = 1
     agents.medic = { url = "${peers}/agent", actions = ["check", "restart", "page"] }
     actions.check = { command = ["echo", "{{ args.what }}"], arguments = { what = "what to check" } }
-    actions.restart = { command = ["echo", "{{ args.unit }}"], arguments = { unit = "the unit" }, approval = true }
-    actions.page = { webhook = "${peers}/webhook", arguments = { team = "whom to page" }, attempts = 1 }
+    actions.restart = { command = ["echo", "{{ args.unit }}", "{{ input.subject }}"], description = "Restarts a unit", arguments = { unit = "the unit" }, approval = true }
+    actions.page = { webhook = "${peers}/webhook", arguments = { team = "whom to page" } }
   `;
 }
 
@@ -128,7 +130,7 @@ async function listen(server) {
   return server.address().port;
 }
 
-async function freePort() {
+export async function freePort() {
   const server = createServer();
   const port = await listen(server);
   await once(server.close(), 'close');

@@ -3,12 +3,13 @@
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 
+import { Alertmanager } from './alertmanager.js';
 import { launch } from './browser.js';
 import { Daemon, until } from './daemon.js';
 
 const MARKUP = '<img src=x onerror=alert(1)><b>"\'&amp;</b>';
 const PIXEL_PNG = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==';
-const PAGES = ['feed', 'search?q=disk+full', 'memory/disk-1', 'mind', 'review', 'lexicon', 'dead-letters', 'health'];
+const PAGES = ['incidents', 'incidents/incident-4', 'feed', 'search?q=disk+full', 'memory/disk-1', 'mind', 'review', 'lexicon', 'dead-letters', 'health'];
 
 let browser, deja;
 
@@ -22,13 +23,13 @@ after(() => Promise.all([browser?.close(), deja?.stop()]));
 /** A test in a new tab. It also fails on a script's error, a breach of the policy, or a request to another host. */
 function scenario(name, steps) {
   test(name, async (t) => {
-    const context = await browser.newContext();
+    const context = await browser.newContext({ timezoneId: 'Asia/Tokyo' });
     t.after(() => context.close());
     const [page, faults] = [await context.newPage(), []];
     page.on('pageerror', (error) => faults.push(error.message));
     page.on('console', (message) => /Content Security Policy|Trusted/.test(message.text()) && faults.push(message.text()));
     page.on('request', (request) => new URL(request.url()).hostname === '127.0.0.1' || faults.push(request.url()));
-    await steps(page);
+    await steps(page, t);
     assert.deepEqual(faults, []);
   });
 }
@@ -52,26 +53,78 @@ async function confirm(page, within, name) {
   await page.getByRole('dialog').waitFor({ state: 'detached' });
 }
 
-scenario('the feed shows what helped before, and folds repeats', async (page) => {
+scenario('the front page tells each outage with its fix, and folds the routine away', async (page) => {
   await visit(page, '');
-  const incident = await row(region(page, 'Newest'), 'Paying at checkout hangs').innerText();
-  assert.match(incident, /critical[^]*Raised pgbouncer's pool[^]*Checkout p99 above 2 s/);
-  assert.match(await region(page, 'Seen again').locator('.row').first().innerText(), /is back[^]*Disk \/var[^]*×2[^]*Ran logrotate/);
-  const noise = row(region(page, 'Seen again'), 'cache refreshed');
-  assert.match(await noise.innerText(), /×300/);
-  assert.ok(await noise.locator('.sparkline rect').count() > 10);
+  assert.match(await page.locator('.row').first().innerText(), /critical[^]*back[^]*connection pool exhausted: 377[^]*Raised pgbouncer's pool/);
+  assert.match(await region(page, 'Other warnings and errors').innerText(), /\nslow heartbeat|warning ?slow heartbeat/);
+  assert.equal(await page.getByText('cache refreshed').isVisible(), false);
+  await page.getByText('Routine, the most frequent first').click();
+  assert.match(await row(page, 'cache refreshed').innerText(), /×300/);
+
+  await page.getByRole('link', { name: '377 clients' }).click();
+  await sees(region(page, 'Timeline'), 'likeliest cause');
+  assert.match(await region(page, 'Timeline').innerText(), /pool exhausted[^]*pgbouncer[^]*order 91230[^]*app[^]*Checkout p99[^]*pager/);
+  await sees(region(page, 'Earlier incidents like it'), 'incident-1');
+  await press(page, 'Helped');
+  await sees(page, 'Fixed by');
+  assert.equal((await deja.get('/v1/incidents/4')).ending, 'fixed');
 });
 
-scenario('one click says that a precedent helped or misled', async (page) => {
-  await visit(page, 'feed');
-  await press(row(page, 'Paying at checkout hangs'), 'Helped');
-  await row(page, 'Paying at checkout hangs').getByRole('button', { name: 'Helped', pressed: true }).waitFor();
-  const earlier = await memoryOf('INC-7');
-  assert.equal(earlier.helped, 1);
-  assert.ok((await memoryOf('INC-9')).links.some(({ kind, memory }) => kind === 'helped' && memory === earlier.id));
+scenario('an incident is split, merged and closed, and shows the reading that left its range', async (page) => {
+  const scope = 'kiln';
+  const reading = (degrees) => ({ scope, subject: 'kiln-1', source: 'sensor', text: `INFO the kiln is at ${degrees} degrees` });
+  await deja.call('POST', '/v1/events', [...Array.from({ length: 40 }, (_, at) => reading(80 + (at * 7) % 9)),
+    { scope, subject: 'kiln-1', source: 'fan', text: 'ERROR the fan has stalled' }, reading(9000),
+    { scope, subject: 'kiln-1', source: 'door', text: 'ERROR the door does not lock' }]);
+  await visit(page, `incidents?scope=${scope}`);
+  await region(page, 'Open').getByRole('link', { name: 'the fan has stalled' }).click();
+  await sees(region(page, 'Out of the ordinary'), 'usually');
+  const open = async () => (await deja.get(`/v1/incidents?scope=${scope}&state=open`)).incidents;
+  await press(page, 'Split');
+  await page.getByLabel('the door does not lock').check();
+  await press(page.getByRole('dialog'), 'Split');
+  await sees(page, 'They are now incident-');
+  assert.equal((await open()).length, 2);
+  await press(page, 'Merge');
+  await page.getByRole('dialog').getByRole('combobox').selectOption({ index: 1 });
+  await press(page.getByRole('dialog'), 'Merge');
+  await sees(region(page, 'Timeline'), 'the door does not lock');
+  await confirm(page, page, 'Close');
+  assert.deepEqual(await open(), []);
+});
 
-  await press(row(page, 'Backup of volume 9 failed'), 'Misled');
-  await row(page, 'Backup of volume 9 failed').locator('.help').waitFor({ state: 'detached' });
+scenario('an alert from a real Alertmanager stays on the front page until it resolves', async (page, t) => {
+  const alertmanager = await Alertmanager.start(deja);
+  t.after(() => alertmanager.stop());
+  const alert = { labels: { alertname: 'QueueStuck', severity: 'critical', instance: 'mq-1' }, annotations: { summary: 'The queue does not drain' } };
+  await visit(page, '');
+  await alertmanager.send(alert);
+  await sees(row(region(page, 'Open'), /QueueStuck|does not drain/), 'mq-1');
+  await alertmanager.send({ ...alert, endsAt: new Date().toISOString() });
+  await sees(row(region(page, 'Hand-over'), /QueueStuck|does not drain/), 'resolved');
+  assert.equal(await region(page, 'Open').getByText('mq-1').count(), 0);
+});
+
+scenario('a verdict is taken back by a second press, and marks are the daemon’s', async (page) => {
+  await visit(page, 'feed?source=alerts');
+  const disk = row(page, '96% full on web-4');
+  await sees(disk, /^back$/);
+  await press(disk, 'Misled');
+  await sees(page, 'Recorded that');
+  await visit(page, 'memory/disk-1');
+  await press(region(page, 'What helped'), 'Misled');
+  await sees(page, 'Took back that');
+  assert.equal((await memoryOf('disk-1')).misled, 0);
+});
+
+scenario('times are typed in the zone that they are shown in, and match when things happened', async (page) => {
+  const shown = async (since, until) => {
+    await visit(page, `feed?${new URLSearchParams({ source: 'alerts', since, until })}`);
+    return page.locator('.row').count();
+  };
+  assert.equal(await shown('2026-02-09 13:00', '2026-02-09 14:00'), 1);
+  assert.equal(await shown('2026-02-09 04:00', '2026-02-09 05:00'), 0);
+  assert.equal(await shown('2026-02-15', '2026-02-20'), 0);
 });
 
 scenario('a new event appears by itself, and the keyboard alone records its fix', async (page) => {
@@ -84,7 +137,12 @@ scenario('a new event appears by itself, and the keyboard alone records its fix'
 
   await page.keyboard.press('k');
   await page.keyboard.press('f');
-  await page.keyboard.type('Renewed it with certbot.');
+  await page.keyboard.type('Renewed it');
+  await page.keyboard.press('Escape');
+  await page.getByRole('dialog').waitFor({ state: 'detached' });
+  await page.keyboard.press('f');
+  await page.keyboard.press('End');
+  await page.keyboard.type(' with certbot.');
   await page.keyboard.press('Control+Enter');
   await sees(row(page, 'TLS certificate'), 'Renewed it with certbot.');
   assert.equal((await memoryOf(id)).fixes[0].text, 'Renewed it with certbot.');
@@ -112,26 +170,38 @@ scenario('a hidden tab asks for nothing', async (page) => {
 
 scenario('a search explains its scores, and its link keeps the filters', async (page) => {
   await visit(page, 'search');
-  await page.getByRole('searchbox').fill('out of database connections');
+  await page.getByRole('searchbox').fill('paying is slow');
   await page.getByText('Filters', { exact: true }).click();
   await page.getByLabel('Attribute').fill('severity=critical');
   await press(page, 'Apply');
   await sees(page, 'How close the two are in meaning');
   await page.reload();
-  await sees(page, 'Raised pgbouncer');
-  assert.deepEqual((await page.locator('.headline').allInnerTexts()).sort(), ['Checkout p99 above 2 s', 'Paying at checkout hangs']);
+  await sees(page, 'Checkout p99');
+  assert.deepEqual((await page.locator('.headline').allInnerTexts()).sort(), ['Checkout p99 above 2 s']);
 
   await visit(page, 'search?q=INC-7');
-  await sees(page, 'That is the id of Checkout p99 above 2 s');
+  assert.match(await page.locator('.row').first().innerText(), /has this id[^]*Checkout p99 above 2 s/);
+  await visit(page, 'search?q=stalled+fan');
+  await sees(row(page, 'the fan has stalled'), 'in kiln');
+  await page.locator('#scopes option[value=kiln]').waitFor({ state: 'attached' });
 });
 
 scenario('the feed is filtered, and paged', async (page) => {
   await deja.call('POST', '/v1/events', Array.from({ length: 32 }, (_, at) => ({ source: 'many', scope: `s${at}`, text: 'Ping' })));
   await visit(page, 'feed?source=many&since=1h');
-  assert.equal(await region(page, 'Newest').locator('.row').count(), 30);
+  assert.equal(await region(page, 'Memories').locator('.row').count(), 30);
+  await page.getByRole('link', { name: 'Older' }).scrollIntoViewIfNeeded();
+  const place = await page.evaluate(() => scrollY);
   await page.getByRole('link', { name: 'Older' }).click();
   await sees(page, 'Back to the newest');
-  assert.equal(await region(page, 'Newest').locator('.row').count(), 2);
+  assert.equal(await region(page, 'Memories').locator('.row').count(), 2);
+  await page.goBack();
+  await until('the place in the list', async () => place > 0 && await page.evaluate(() => scrollY) === place);
+
+  await visit(page, 'feed?order=severity&severity=warning');
+  const severities = await page.locator('.row .badge').filter({ hasText: /^(critical|error|warning)$/ }).allInnerTexts();
+  assert.deepEqual([...new Set(severities)], ['critical', 'error', 'warning']);
+  assert.equal(severities.length, await page.locator('.row').count());
 });
 
 scenario('a memory is split, pinned, muted, edited and forgotten', async (page) => {
@@ -159,7 +229,24 @@ scenario('a memory is split, pinned, muted, edited and forgotten', async (page) 
   await sees(page, `${id} is forgotten`);
   assert.equal(await memoryOf(id), null);
   await visit(page, 'mind');
-  await sees(row(region(page, 'Forgotten lately'), id), 'deleted on request');
+  assert.match(await region(page, 'Forgotten lately').innerText(), /event 1 memory from[^]*deleted on request/);
+});
+
+scenario('an open memory updates, and a fix is not said to be saved when it was not', async (page) => {
+  const id = await deja.send({ text: 'The plotter is out of ink' });
+  await visit(page, `memory/${id}`);
+  await deja.call('POST', '/v1/feedback', { about: id, note: 'Refilled it.' });
+  await sees(region(page, 'What helped'), 'Refilled it.');
+  const save = async (before) => {
+    await press(page, 'This is what fixed it…');
+    await page.getByRole('dialog').getByRole('textbox').fill('Refilled it.');
+    await before?.();
+    await press(page, 'Save the fix');
+  };
+  await save();
+  await sees(page, 'That fix was already recorded');
+  await save(() => deja.call('DELETE', `/v1/memories/${id}`));
+  await sees(page.getByRole('dialog'), 'has been forgotten');
 });
 
 scenario('a change that is refused says why, in its dialog', async (page) => {
@@ -210,24 +297,68 @@ scenario('drafts and proposals are decided on', async (page) => {
   assert.deepEqual(standings, ['approved', undefined, 'archived', 'recorded', undefined]);
 });
 
-scenario('an action is approved, and a dead letter is tried again', async (page) => {
-  const actions = [{ name: 'restart', args: { unit: 'postfix' } }, { name: 'page', args: { team: 'mail' } }];
-  await deja.provoke({ id: 'mail', text: 'The mail queue is stuck' }, { actions });
-  await activity('both effects', ({ approvals, dead_letters }) => approvals.length && dead_letters.length);
+scenario('an approval shows what it would do, and a double click or a stale tab decides nothing more', async (page) => {
+  for (const subject of ['web-1', 'db-prod', 'web-2']) {
+    await deja.provoke({ id: `logs-${subject}`, scope: subject, subject, text: 'The log volume is full' }, { actions: [{ name: 'restart', args: { unit: 'log shipper' } }] });
+    await activity('the approval', ({ approvals }) => approvals.some((it) => it.subject === subject));
+  }
   await visit(page, 'review');
-  await press(row(page, 'postfix'), 'Approve');
-  await sees(page, 'No action is waiting');
-  await visit(page, 'feed');
-  await sees(page, 'restart succeeded');
+  assert.match(await row(page, 'db-prod').innerText(), /expires in[^]*echo "log shipper" db-prod[^]*Restarts a unit[^]*the agent medic[^]*log volume is full[^]*Approve/);
+  const approve = row(page, 'web-1').getByRole('button', { name: 'Approve' });
+  await approve.click({ trial: true });
+  const { x, y } = await approve.boundingBox();
+  await page.mouse.click(x + 5, y + 5);
+  await region(page, 'Decided lately').waitFor();
+  await page.mouse.click(x + 5, y + 5, { clickCount: 2 });
+  await sees(row(region(page, 'Decided lately'), 'web-1'), 'succeeded');
+  assert.equal(await page.locator('.row:focus').count() + await page.locator('button:focus').count(), 1);
+  const { approvals } = await deja.get('/v1/activity');
+  assert.deepEqual(approvals.map(({ subject }) => subject), ['db-prod', 'web-2']);
+
+  await assert.rejects(deja.call('POST', `/v1/approvals/${approvals[0].id}`, { approve: true, revision: 'other' }), /has changed/);
+  await press(row(page, 'db-prod'), 'Reject');
+  await sees(row(region(page, 'Decided lately'), 'db-prod'), 'rejected');
+  await page.evaluate(() => Object.defineProperty(document, 'hidden', { value: true }));
+  await deja.call('POST', `/v1/approvals/${approvals[1].id}`, { approve: false });
+  await press(row(page, 'web-2'), 'Approve');
+  await sees(page.getByRole('status'), 'no longer waits for approval: a person rejected it');
+});
+
+scenario('a ruling on a draft that was edited meanwhile is refused', async (page) => {
+  await deja.provoke({ id: 'keys', text: 'A locksmith has been here' }, { remember: ['The spare key is at the front desk.'] });
+  const { id } = await until('the draft', async () => (await deja.get('/v1/memories?review=true')).memories[0]);
+  await visit(page, 'review');
+  await page.evaluate(() => Object.defineProperty(document, 'hidden', { value: true }));
+  await deja.call('PUT', `/v1/memories/${id}`, { title: '', text: 'The spare key is under the mat.' });
+  await press(row(page, 'front desk'), 'Approve');
+  await sees(page.getByRole('status'), 'has changed since it was shown');
+  await sees(page, 'under the mat');
+  await deja.call('DELETE', `/v1/memories/${id}`);
+  await visit(page, `review?after=0_${id}`);
+  await sees(page, 'Nothing is left on this page');
+});
+
+scenario('a failing webhook is seen at once, and a dead letter is tried again', async (page) => {
+  deja.webhook.status = 503;
+  await deja.provoke({ id: 'mail', text: 'The mail queue is stuck' }, { actions: [{ name: 'page', args: { team: 'mail' } }] });
+  await activity('the failure', ({ failing }) => failing.length);
+  await visit(page, 'health');
+  await sees(page, 'not got through');
+  assert.equal(await page.getByText('All is well').count(), 0);
+  await visit(page, 'dead-letters');
+  await sees(region(page, 'Failing'), /127\.0\.0\.1:\d+ answered 503/);
+  deja.webhook.status = 400;
+  await activity('the dead letter', ({ dead_letters }) => dead_letters.length);
+  const calls = deja.webhook.calls;
 
   await visit(page, 'dead-letters');
   deja.webhook.status = 200;
   await press(row(page, 'the channel is archived'), 'Try again');
   await sees(page, 'No dead letters');
-  await until('the second call', () => deja.webhook.calls === 2);
+  await until('the next call', () => deja.webhook.calls === calls + 1);
 });
 
-scenario('a pair of words is added and barred', async (page) => {
+scenario('a pair of words is added, barred and removed', async (page) => {
   await visit(page, 'lexicon');
   await page.getByLabel('Word', { exact: true }).fill('pg');
   await page.getByLabel('Means the same as').fill('postgres');
@@ -235,13 +366,15 @@ scenario('a pair of words is added and barred', async (page) => {
   await press(row(page, 'postgres'), 'Bar');
   await sees(row(page, 'postgres'), 'barred');
   assert.equal((await deja.get('/v1/lexicon')).find(({ words }) => words.includes('pg')).weight, 0);
+  await press(row(page, 'postgres'), 'Remove');
+  await row(page, 'postgres').waitFor({ state: 'detached' });
 });
 
 scenario('markup in any field stays text', async (page) => {
   const marked = (...names) => Object.fromEntries(names.map((name) => [name, `${name}${MARKUP}`]));
   const { id, scope, source, note, reason, goal, what, unit, team, draft, key, value, name, caption } = marked(
     'id', 'scope', 'source', 'note', 'reason', 'goal', 'what', 'unit', 'team', 'draft', 'key', 'value', 'name', 'caption');
-  const event = { ...marked('id', 'scope', 'source', 'subject', 'title', 'text'), attrs: { [key]: value }, media: [{ name, caption, data: PIXEL_PNG }] };
+  const event = { ...marked('id', 'scope', 'source', 'subject', 'title', 'text'), attrs: { [key]: value, severity: 'critical' }, media: [{ name, caption, data: PIXEL_PNG }] };
   const actions = [{ name: 'check', args: { what } }, { name: 'restart', args: { unit } }, { name: 'page', args: { team } }];
   deja.webhook.status = 400;
   const memory = await deja.provoke(event, { goal, actions, remember: [draft] });
@@ -252,6 +385,8 @@ scenario('markup in any field stays text', async (page) => {
 
   const query = (params) => new URLSearchParams(params);
   for (const [path, fields] of [
+    [`incidents?${query({ scope })}`, 'title source subject scope note'],
+    [`incidents/${(await deja.get(`/v1/incidents?${query({ scope })}`)).incidents[0].id}`, 'title source subject scope note'],
     [`feed?${query({ source })}`, 'title source subject scope note'],
     [`search?${query({ q: event.title, scope })}`, 'title source note'],
     [`memory/${encodeURIComponent(id)}`, 'id title text source subject scope key value note reason name caption'],
@@ -284,7 +419,8 @@ scenario('a wrong id, filter or address says what to do', async (page) => {
     ['memory/m999999', /No memory or event has the id "m999999"[^]*search for what it said/],
     ['memory/%E0%A4', /No memory or event has the id/],
     ['memory', /names no memory/],
-    ['nowhere', /There is no page "nowhere"[^]*Go to the feed/],
+    ['incidents/incident-999', /There is no incident-999/],
+    ['nowhere', /There is no page "nowhere"[^]*Go to the incidents/],
     ['feed?since=yesterday', /write how long ago[^]*Clear the filters/],
     ['feed?since=2026-13-45', /2026-13-45[^]*Clear the filters/],
     ['feed?sorce=app', /no filter "sorce"; use source/],
@@ -292,7 +428,7 @@ scenario('a wrong id, filter or address says what to do', async (page) => {
     ['feed?after=x', /Clear the filters/],
     ['feed?source=nobody', /Nothing matches these filters/],
     ['search?q=disk&attr=team', /write key=value/],
-    ['search?q=disk&scope=nobody', /name the scope/],
+    ['search?q=disk&scope=nobody', /the scope nobody[^]*Nothing like that/],
   ]) {
     await visit(page, path);
     assert.match(await page.locator('.body').innerText(), advice);
@@ -306,6 +442,8 @@ scenario('every page fits a phone, and the theme is kept', async (page) => {
     await visit(page, path);
     assert.equal(await page.locator('main [role=alert]').count(), 0, path);
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, path);
+    const heights = await page.locator('button, .button, nav a').filter({ visible: true }).evaluateAll((all) => all.map((it) => it.offsetHeight));
+    assert.ok(Math.min(...heights) >= 44, path);
   }
   const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
   const light = await background();
@@ -320,14 +458,43 @@ test('with a token that may only read, an empty daemon says how to begin, what i
   const guarded = await Daemon.start({ rights: 'read' });
   t.after(() => guarded.stop());
   const page = await browser.newPage({ httpCredentials: { username: 'any', password: guarded.token } });
-  await visit(page, 'feed', guarded);
+  await visit(page, '', guarded);
   assert.match(await page.locator('.body').innerText(), /No events yet[^]*curl /);
   await visit(page, `memory/${await guarded.send({ text: 'The fan has stopped' })}`, guarded);
-  await press(page, 'Pin');
-  await sees(page.getByRole('status'), 'This needs a token with the right review');
+  const pin = page.getByRole('button', { name: 'Pin', disabled: true });
+  assert.equal(await pin.getAttribute('title'), 'This needs a token with the right review');
 
   await visit(page, 'health', guarded);
   await sees(page, 'All is well');
+  await visit(page, 'feed', guarded);
+  await sees(page, 'Live');
+  await page.evaluate(() => getSelection().selectAllChildren(document.querySelector('.row')));
+  await sees(page, 'Held while you read');
+  await page.evaluate(() => getSelection().removeAllRanges());
   await guarded.stop();
   await sees(page.getByRole('alert'), 'deja does not answer');
+  await sees(page, 'No answer');
+  await page.getByRole('link', { name: 'Lexicon' }).click();
+  await page.getByRole('alert').waitFor();
+});
+
+test('with tokens on, a notification’s link shows its own event and takes a fix, and errors are pages', async (t) => {
+  const guarded = await Daemon.start({ rights: 'read,ingest', notify: true });
+  t.after(() => guarded.stop());
+  guarded.webhook.status = 200;
+  const disk = (host) => ({ id: 'disk', subject: host, text: `The disk of ${host} is full` });
+  await guarded.send(disk('web-1'));
+  const memory = await guarded.send(disk('web-2'));
+  await guarded.send({ id: 'disk', scope: 'other', text: 'Another team’s secret' });
+  const link = (await until('the link', () => guarded.webhook.bodies.find(({ subject }) => subject === 'web-2'))).feedback_url;
+
+  const page = await browser.newPage({ httpCredentials: { username: 'any', password: guarded.token } });
+  await page.goto(link);
+  assert.match(await page.locator('blockquote').first().innerText(), /The disk of web-2 is full/);
+  await page.getByRole('textbox').fill('Rotated the logs.');
+  await press(page, 'Send');
+  await sees(page, 'Thank you');
+  assert.equal((await guarded.get(`/v1/memories/${memory}`)).fixes[0].text, 'Rotated the logs.');
+  await page.goto(`${guarded.url}/feedback?about=nothing`);
+  await sees(page.getByRole('alert'), 'has been forgotten, or the link is broken');
 });

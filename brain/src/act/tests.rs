@@ -48,6 +48,21 @@ fn wait(act: &mut Act, seconds: u64) {
 }
 
 #[test]
+fn an_approval_expires_and_its_action_has_not_failed() {
+    let mut act = live(|definitions| definitions.actions.get_mut("chat").unwrap().approval = true);
+    let actions = vec![deja_model::filled!(deja_model::Call { name: "chat".into() })];
+    let answer = deja_model::filled!(deja_model::Answer { actions });
+    let asker = Asker::Rule(&"wipe".into());
+    act.carry_out(&mut attention(), &answer, &Situation::default(), Chain::default(), asker);
+    let waiting = act.activity().approvals.remove(0);
+    act.advance(&mut attention(), waiting.expires.unwrap());
+    assert!(act.approve(waiting.id, true, None).is_err());
+    assert_eq!(act.activity().decided[0].state, Some(deja_model::CallState::Expired));
+    let (_, result) = act.inbox.iter().next().unwrap();
+    assert_eq!(result.input.title, "chat was not approved in time");
+}
+
+#[test]
 fn a_goals_long_timer_wakes_its_agent_even_if_it_is_worded_like_its_cause() {
     let mut act = live(|definitions| definitions.act.agent = "medic".into());
     see(&mut act, &Input::event("Disk full"), None);

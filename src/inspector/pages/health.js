@@ -1,8 +1,8 @@
 // Whether the daemon is well, and what it runs with.
 
-import { get, getStatus } from '../api.js';
+import { get, getActivity, getStatus } from '../api.js';
 import { h } from '../dom.js';
-import { bytes, messageOf, number, sentence } from '../format.js';
+import { bytes, messageOf, number, plural, sentence } from '../format.js';
 import { badge, columns, facts, heading, list, notice, panel, row, spread, when } from '../parts/layout.js';
 
 /** @import { Page, Status } from '../types.js' */
@@ -13,22 +13,24 @@ const PROBES = [
   ['readyz', 'Ready', 'The store, the disk, the index and the bus keep up.'],
 ];
 
-/** This page must work when nothing else does, so a failure is part of its data. @type {Page<{ checks: Check[], status: Status | string }>} */
+/** This page must work when nothing else does, so a failure is part of its data. @type {Page<{ checks: Check[], status: Status | string, undelivered: number }>} */
 export const health = {
   title: 'Health',
   pollMs: 3000,
   head: () => heading('Health', 'The probes that an orchestrator sees, and what this daemon runs with.'),
   async load() {
     const probing = PROBES.map(async ([path, name, meaning]) => ({ name, meaning, problem: await get(path).then(() => null, messageOf) }));
-    const [checks, status] = await Promise.all([Promise.all(probing), getStatus().catch(messageOf)]);
-    return { checks, status };
+    const counting = getActivity().then(({ dead_letters, failing }) => dead_letters.length + failing.length, () => 0);
+    const [checks, status, undelivered] = await Promise.all([Promise.all(probing), getStatus().catch(messageOf), counting]);
+    return { checks, status, undelivered };
   },
-  render({ checks, status }) {
+  render({ checks, status, undelivered }) {
     const probes = panel('Probes', '', list(checks, checkRow));
     if (typeof status === 'string') return [notice('bad', status), probes];
     const isWell = status.problems.length === 0 && checks.every(({ problem }) => !problem);
     return [
-      isWell ? notice('good', 'All is well.') : notice('bad', status.problems.map(sentence).join(' '), ' Run `deja doctor` on its machine.'),
+      undelivered > 0 && notice('bad', h('a', { href: '#/dead-letters' }, plural(undelivered, 'notification or action has', 'notifications or actions have')), ' not got through.'),
+      isWell ? undelivered === 0 && notice('good', 'All is well.') : notice('bad', status.problems.map(sentence).join(' '), ' Run `deja doctor` on its machine.'),
       columns([probes, daemonPanel(status)], [backlogPanel(status), heldPanel(status)]),
     ];
   },

@@ -3,7 +3,7 @@
 import { get, request } from '../api.js';
 import { h, valuesOf } from '../dom.js';
 import { percent, plural } from '../format.js';
-import { action, perform } from '../parts/action.js';
+import { action, perform, ruling } from '../parts/action.js';
 import { meter } from '../parts/charts.js';
 import { field, urlForm } from '../parts/filters.js';
 import { badge, empty, heading, list, meta, panel, row, spread } from '../parts/layout.js';
@@ -14,6 +14,7 @@ import { badge, empty, heading, list, meta, panel, row, spread } from '../parts/
 export const lexicon = {
   title: 'Lexicon',
   params: ['word'],
+  pollMs: 5000,
   head: (route) => [
     heading('Lexicon', 'Words that count as alike in a search, such as pg and postgres.', urlForm(route, h('div', 'buttons',
       h('input', { name: 'word', value: route.params.get('word'), placeholder: 'Find a word', 'aria-label': 'Find a word' }),
@@ -36,7 +37,7 @@ function newPairForm() {
     field('Word', h('input', { name: 'one', required: true, placeholder: 'pg' })),
     field('Means the same as', h('input', { name: 'other', required: true, placeholder: 'postgres' })),
     field('In the scope', h('input', { name: 'scope', placeholder: 'the default one' })),
-    h('div', 'buttons', h('button', 'primary', 'Add the pair')),
+    h('div', 'buttons', h('button', { class: 'primary', 'data-needs': 'review' }, 'Add the pair')),
   );
   form.addEventListener('submit', (event) => {
     event.preventDefault();
@@ -57,6 +58,10 @@ function aliasRow({ words, scope, weight, manual }) {
     [h('strong', '', words[0], h('span', 'muted', ' ⇄ '), words[1]), meta(manual ? 'entered by a person' : 'learned', scope && `in ${scope}`)],
     isBarred ? badge('barred', 'warn') : h('div', 'tally', h('span', 'muted', percent(weight)), meter(weight, 'Weight')),
     action(isBarred ? 'Allow' : 'Bar', () => weigh(words, scope, isBarred ? 1 : 0), { class: 'small' }),
+    ruling('Remove', async () => {
+      await request('DELETE', `v1/lexicon?${new URLSearchParams({ word: words[0], other: words[1], scope })}`);
+      return `The pair of ${words.join(' and ')} is removed.`;
+    }, { class: 'small danger' }),
   ));
 }
 

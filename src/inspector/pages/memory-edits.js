@@ -3,6 +3,7 @@
 import { request } from '../api.js';
 import { h } from '../dom.js';
 import { action } from '../parts/action.js';
+import { isMuted } from '../parts/card.js';
 import { ask } from '../parts/dialog.js';
 import { field } from '../parts/filters.js';
 import { deletionWarning } from '../parts/rulings.js';
@@ -21,15 +22,10 @@ export function editButtons(memory) {
       : action('Pin', () => change('PUT', id, '/pin', 'is pinned, and will not be forgotten'), { 'data-key': 'pin' }),
     kind === 'event' && (isMuted(memory)
       ? action('Unmute', () => change('DELETE', id, '/mute', 'is no longer muted'), { 'data-key': 'mute' })
-      : h('button', { onclick: () => mute(memory), 'data-key': 'mute' }, 'Mute')),
-    h('button', { onclick: () => edit(memory), 'data-key': 'edit' }, 'Edit'),
-    !memory.proposal && h('button', { class: 'danger', onclick: () => forget(memory) }, 'Forget'),
+      : h('button', { onclick: () => mute(memory), 'data-key': 'mute', 'data-needs': 'review' }, 'Mute')),
+    h('button', { onclick: () => edit(memory), 'data-key': 'edit', 'data-needs': 'review' }, 'Edit'),
+    !memory.proposal && h('button', { class: 'danger', 'data-needs': 'admin', onclick: () => forget(memory) }, 'Forget'),
   ];
-}
-
-/** @param {Memory} memory */
-export function isMuted({ muted_until }) {
-  return muted_until !== null && Date.parse(muted_until) > Date.now();
 }
 
 /** @param {string} id @param {string} example */
@@ -40,7 +36,7 @@ export function splitButton(id, example) {
     confirm: 'Split off',
     submit: () => change('POST', id, '/split', 'is split; its history links to the new memory', { example }),
   });
-  return h('button', { class: 'small', onclick }, 'Split off');
+  return h('button', { class: 'small', 'data-needs': 'review', onclick }, 'Split off');
 }
 
 /** @param {string} id @param {Fix} note */
@@ -48,6 +44,7 @@ export function noteButtons(id, note) {
   const path = `/fixes/${note.id}`;
   const reword = () => ask({
     title: 'Edit the note',
+    about: id + path,
     content: field('The fix', h('textarea', { name: 'text', rows: 4, required: true }, note.text)),
     confirm: 'Save',
     submit: (wording) => change('PUT', id, path, 'has its new note', wording),
@@ -59,7 +56,8 @@ export function noteButtons(id, note) {
     isFinal: true,
     submit: () => change('DELETE', id, path, 'no longer has that note'),
   });
-  return [h('button', { class: 'link', onclick: reword }, 'Edit note'), h('button', { class: 'link', onclick: remove }, 'Remove note')];
+  const link = { class: 'link', 'data-needs': 'review' };
+  return [h('button', { ...link, onclick: reword }, 'Edit note'), h('button', { ...link, onclick: remove }, 'Remove note')];
 }
 
 /** @param {Memory} memory */

@@ -3,13 +3,13 @@
 import { getMemory, getStatus, getWhy } from '../api.js';
 import { h } from '../dom.js';
 import { bytes, clip, number, percent, plural } from '../format.js';
-import { badges, fixBox, origin, precedentBox } from '../parts/card.js';
+import { badges, fixBox, isMuted, origin, precedentBox } from '../parts/card.js';
 import { histogram } from '../parts/charts.js';
 import { fixButton, verdictButtons } from '../parts/feedback.js';
 import { attrFacts, badge, columns, empty, facts, heading, headline, list, memoryLink, meta, notice, panel, row, spread, when } from '../parts/layout.js';
 import { rulingButtons, successionButtons } from '../parts/rulings.js';
 import { pageUrl } from '../route.js';
-import { editButtons, isMuted, noteButtons, splitButton } from './memory-edits.js';
+import { editButtons, noteButtons, splitButton } from './memory-edits.js';
 import { changeInWords, historyPanel, retentionPanel, strengthPanel } from './memory-story.js';
 
 /** @import { Link, Media, Memory, Page, Why } from '../types.js' */
@@ -22,8 +22,11 @@ const LINK_LABELS = {
 /** @type {Page<{ why: Why | null, linked: string[], clock: string | null }>} */
 export const memory = {
   title: 'Memory',
+  pollMs: 3000,
   async load({ id }) {
-    const [why, { clock }] = await Promise.all([id ? getWhy(id) : null, getStatus()]);
+    const [why, status] = await Promise.all([id ? getWhy(id) : null, getStatus()]);
+    // To the minute, or the page would be drawn again each time.
+    const clock = status.clock && `${status.clock.slice(0, 16)}:59.999Z`;
     const others = await Promise.all((why?.memory?.links ?? []).map((link) => getMemory(link.memory)));
     return { why, clock, linked: others.map((other) => (other ? titleOf(other) : 'A forgotten memory')) };
   },

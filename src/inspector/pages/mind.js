@@ -6,7 +6,7 @@ import { bytes, compact, number, percent, plural, sentence, signed } from '../fo
 import { action } from '../parts/action.js';
 import { meter } from '../parts/charts.js';
 import { urlForm } from '../parts/filters.js';
-import { attrFacts, badge, columns, empty, facts, figure, heading, headline, list, memoryLink, meta, panel, row, spread, when } from '../parts/layout.js';
+import { attrFacts, badge, columns, empty, facts, figure, heading, headline, list, meta, panel, row, spread, when } from '../parts/layout.js';
 
 /** @import { Activity, Goal, Gone, Learned, Page, Slot, Status } from '../types.js' */
 
@@ -15,6 +15,7 @@ const PHASES = ['perceive', 'recall', 'act', 'consolidate', 'idle'];
 const USES_TO_JUDGE = 20;
 /** Calibration within this of a half counts as chance. */
 const CHANCE_MARGIN = 0.05;
+const FORGOTTEN_COUNTED = '500';
 const FORGOTTEN_ROWS = 10;
 const SOURCE_ROWS = 5;
 
@@ -30,7 +31,7 @@ export const mind = {
     ))),
   load({ params }) {
     const scope = params.get('scope') ?? '';
-    return Promise.all([getStatus(), get('v1/working-memory', { scope }), getActivity(), get('v1/learned'), get('v1/forgotten')]);
+    return Promise.all([getStatus(), get('v1/working-memory', { scope }), getActivity(), get('v1/learned'), get('v1/forgotten', { limit: FORGOTTEN_COUNTED })]);
   },
   render: ([status, slots, activity, learned, gone]) => [
     figures(status),
@@ -75,8 +76,8 @@ function goalRow({ id, title, agent, scope, prompt, steps, steps_left, tokens_le
   return row(`goal ${id}`,
     h('div', '', h('strong', '', title), h('p', 'muted', prompt),
       meta(agent, scope && `in ${scope}`, `${plural(steps_left, 'step')} left`, `${compact(tokens_left)} tokens left`, ['ends ', when(deadline)])),
-    steps.length > 0 && h('ol', 'steps', steps.map(({ action, args, ok, output }) => h('li', '',
-      h('div', 'title', h('code', '', action), ok ? badge('ok', 'good') : badge('failed', 'bad')),
+    steps.length > 0 && h('ol', 'steps', steps.map(({ action, args, ok, declined, output }) => h('li', '',
+      h('div', 'title', h('code', '', action), ok ? badge('ok', 'good') : declined ? badge('not run') : badge('failed', 'bad')),
       attrFacts(args),
       output && h('pre', '', output),
     ))),
@@ -112,9 +113,15 @@ function timersPanel(timers) {
 
 /** @param {Gone[]} gone @param {Status} status */
 function forgottenPanel(gone, { forgotten }) {
+  const groups = [...Map.groupBy(gone, ({ kind, source, why }) => JSON.stringify([kind, source, why]))].sort(([, a], [, b]) => b.length - a.length);
   return panel('Forgotten lately', forgotten > 0 && `${number(forgotten)} in all, for the budget`, list(
-    gone.slice(0, FORGOTTEN_ROWS),
-    ({ memory, time, why }) => row(`gone ${memory}`, h('div', '', sentence(why), meta(memoryLink(memory), when(time)))),
+    groups.slice(0, FORGOTTEN_ROWS),
+    ([key, alike]) => {
+      const { kind, source, why, time } = alike[0];
+      const earliest = alike[alike.length - 1].time;
+      return row(`gone ${key}`, h('div', '', kind && badge(kind), ' ', h('strong', '', plural(alike.length, 'memory', 'memories')),
+        source && ` from ${source}`, meta(sentence(why), earliest !== time && ['from ', when(earliest)], ['last ', when(time)])));
+    },
     empty('Nothing has been forgotten', 'Once the budget is full, what is least likely to be used goes first.'),
   ));
 }

@@ -3,35 +3,40 @@
 import { getActivity, getMemory, listMemories, request } from '../api.js';
 import { h } from '../dom.js';
 import { number } from '../format.js';
-import { action } from '../parts/action.js';
+import { ruling } from '../parts/action.js';
 import { badges, origin } from '../parts/card.js';
-import { attrFacts, empty, heading, headline, list, memoryLink, meta, pager, panel, row, spread, when } from '../parts/layout.js';
+import { badge, empty, facts, heading, headline, list, memoryLink, meta, pager, panel, row, spread, when } from '../parts/layout.js';
 import { rulingButtons } from '../parts/rulings.js';
 
 /** @import { Card, Memory, Page, Waiting } from '../types.js' */
 /** @typedef {{ card: Card, whole?: Memory | null, concerned?: Memory | null }} Item */
 
 const PAGE_ROWS = 10;
+/** @type {Record<string, string>} */
+const STATE_TONES = { running: 'info', succeeded: 'good', failed: 'bad' };
 
-/** @type {Page<{ approvals: Waiting[], items: Item[], next: string | null }>} */
+/** @type {Page<{ approvals: Waiting[], decided: Waiting[], items: Item[], next: string | null }>} */
 export const review = {
   title: 'Review',
   params: ['after'],
-  pollMs: 10_000,
+  pollMs: 3000,
   head: () => heading('Review', 'What agents want to do, remember or forget, and that needs a person’s word.'),
   async load({ params }) {
     const after = params.get('after');
-    const [{ approvals }, { memories, next }] = await Promise.all([
+    const [{ approvals, decided }, { memories, next }] = await Promise.all([
       getActivity(),
       listMemories({ review: 'true', limit: String(PAGE_ROWS), ...(after && { after }) }),
     ]);
-    return { approvals, next, items: await Promise.all(memories.map(withDetail)) };
+    return { approvals, decided, next, items: await Promise.all(memories.map(withDetail)) };
   },
-  render: ({ approvals, items, next }, route) => [
+  render: ({ approvals, decided, items, next }, route) => [
     panel('Actions that await approval', approvals.length > 0 && number(approvals.length), list(approvals, approvalRow,
       empty('No action is waiting', 'An action with approval = true in the settings waits here before it runs.'))),
     panel('Drafts and proposals', '', list(items, itemRow,
-      empty('Nothing to review', 'What an agent writes stays a draft until it is approved here. So does its wish to forget something.')), pager(route, next)),
+      route.params.has('after')
+        ? empty('Nothing is left on this page', 'Newer drafts and proposals may still wait.')
+        : empty('Nothing to review', 'What an agent writes stays a draft until it is approved here. So does its wish to forget something.')), pager(route, next)),
+    decided.length > 0 && panel('Decided lately', '', list(decided.toReversed(), decidedRow)),
   ],
 };
 
@@ -42,18 +47,26 @@ async function withDetail(card) {
 }
 
 /** @param {Waiting} waiting */
-function approvalRow({ id, target, args, about, scope, time }) {
+function approvalRow({ id, target, call, description, about, subject, scope, asked_by, goal, time, expires, revision }) {
   /** @param {boolean} approve */
   const decide = (approve) => async () => {
-    await request('POST', `v1/approvals/${id}`, { approve });
-    return `${target} is ${approve ? 'approved' : 'rejected'}.`;
+    await request('POST', `v1/approvals/${id}`, { approve, revision });
+    return `${target}${subject && ` on ${subject}`} is ${approve ? 'approved' : 'rejected'}.`;
   };
   return row(`approval ${id}`,
-    spread(
-      [h('strong', '', target), h('p', '', about), meta(`#${id}`, scope && `in ${scope}`, when(time))],
-      h('div', 'buttons', action('Approve', decide(true), { class: 'primary' }), action('Reject', decide(false), { class: 'danger' })),
-    ),
-    attrFacts(args),
+    h('div', '', h('strong', '', target, subject && ` on ${subject}`), meta(`#${id}`, scope && `in ${scope}`, ['asked ', when(time)], expires && ['expires ', when(expires)])),
+    h('pre', { tabindex: 0 }, call),
+    facts([['What it does', description], ['Asked by', asked_by], ['For the goal', goal], ['Because of', about]]),
+    h('div', 'buttons', ruling('Approve', decide(true), { class: 'primary' }), ruling('Reject', decide(false), { class: 'danger' })),
+  );
+}
+
+/** @param {Waiting} decided */
+function decidedRow({ id, target, call, subject, time, state, problem }) {
+  return row(`decided ${id}`,
+    h('div', 'title', state && badge(state, STATE_TONES[state]), h('strong', '', target, subject && ` on ${subject}`), meta(`#${id}`, ['asked ', when(time)])),
+    h('code', '', call),
+    problem && h('pre', state === 'failed' ? 'bad' : '', problem),
   );
 }
 

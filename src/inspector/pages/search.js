@@ -1,27 +1,31 @@
 // Search: recall with filters, and each score explained.
 
-import { getWhy, request } from '../api.js';
+import { getWhy, listScopes, request } from '../api.js';
 import { h } from '../dom.js';
-import { clip, plural, signed } from '../format.js';
+import { clip, number, plural, signed } from '../format.js';
 import { fixBox, kindBadges } from '../parts/card.js';
 import { meter } from '../parts/charts.js';
 import { verdictButtons } from '../parts/feedback.js';
 import { filterForm, readFilters } from '../parts/filters.js';
-import { badge, empty, heading, headline, list, memoryLink, meta, notice, panel, row, spread, when } from '../parts/layout.js';
+import { badge, empty, heading, headline, list, memoryLink, meta, panel, row, spread, when } from '../parts/layout.js';
 import { RECALL_SIGNALS, scoreTable } from '../parts/score.js';
 import { pageUrl } from '../route.js';
 
 /** @import { Decision, Page, Recalled, Route, Why } from '../types.js' */
 /** @import { Occasion } from '../parts/feedback.js' */
+/** @typedef {{ results: { query: string, result: Recalled, isKnownFix: boolean }[], searched: number, scopes: number }} Answer */
 
 const FILTERS = ['source', 'subject', 'scope', 'attr', 'since', 'until', 'as_of'];
 const MAX_RESULTS = 25;
+/** One query may name this many scopes. */
+const SCOPES_AT_ONCE = 16;
+const MAX_SCOPES = 64;
 const LOOKS_LIKE_ID = /^\S{1,128}$/;
 
-/** A route is asked once, so that feedback does not reorder the results that it is given on. @type {WeakMap<Route, Decision>} */
+/** A route is asked once, so that feedback does not reorder the results that it is given on. @type {WeakMap<Route, Answer>} */
 const answers = new WeakMap();
 
-/** @type {Page<{ decision: Decision, named: Why | null } | null>} */
+/** @type {Page<{ answer: Answer, named: Why | null } | null>} */
 export const search = {
   title: 'Search',
   params: ['q', ...FILTERS],
@@ -35,34 +39,47 @@ export const search = {
   async load(route) {
     const text = textOf(route);
     if (!text) return null;
-    const [decision, named] = await Promise.all([answers.get(route) ?? recall(route), LOOKS_LIKE_ID.test(text) ? getWhy(text) : null]);
-    answers.set(route, decision);
-    return { decision, named };
+    const [answer, named] = await Promise.all([answers.get(route) ?? recall(route), LOOKS_LIKE_ID.test(text) ? getWhy(text) : null]);
+    answers.set(route, answer);
+    return { answer, named };
   },
   render(found, route) {
     if (!found) return h('div', 'panel', invitation());
-    const { decision: { id, recalled, fix }, named } = found;
-    const query = { id, scope: route.params.get('scope') ?? '' };
-    return [
-      named && notice('good', 'That is the id of ', memoryLink(named.id, clip(named.memory?.title || named.memory?.text || 'a forgotten memory', 200))),
-      (recalled.length > 0 || !named) && panel('Results', plural(recalled.length, 'memory', 'memories'),
-        list(recalled, (result) => resultRow(query, result, result === recalled[0], result.memory === fix?.memory), empty('Nothing like that is remembered',
-          'Try other words, or fewer filters. A search stays inside one scope, so name the scope under Filters if your events have one.'))),
-    ];
+    const { answer: { results, searched, scopes }, named } = found;
+    const others = results.filter(({ result }) => result.memory !== named?.id);
+    const scope = route.params.get('scope') ?? '';
+    const rows = [named && namedRow(named), ...others.map(({ query, result, isKnownFix }, at) => resultRow({ id: query, scope }, result, at === 0, isKnownFix))].filter(Boolean);
+    const reach = searched < scopes ? `the ${searched} largest of ${number(scopes)} scopes; name another under Filters` : plural(searched, 'scope');
+    return panel('Results', `${plural(rows.length, 'memory', 'memories')} from ${scope ? `the scope ${scope}` : reach}`,
+      list(rows, (drawn) => drawn, empty('Nothing like that is remembered', 'Try other words, or fewer filters.')));
   },
 };
+
+/** @param {Why} why */
+function namedRow({ id, memory }) {
+  return row(id, h('div', '', h('div', 'title', badge('has this id', 'good'), headline(id, clip(memory?.title || memory?.text || 'A forgotten memory', 200))),
+    meta(id, memory?.source, memory?.scope && `in ${memory.scope}`)));
+}
 
 /** @param {Route} route */
 function textOf(route) {
   return route.params.get('q')?.trim() ?? '';
 }
 
-/** @param {Route} route @returns {Promise<Decision>} */
-function recall(route) {
+/** @param {Route} route @returns {Promise<Answer>} */
+async function recall(route) {
   const { scope, as_of, attr, ...filter } = readFilters(route, FILTERS);
   const [key, ...value] = attr?.split('=') ?? [];
-  const attrs = attr ? { [key]: value.join('=') } : {};
-  return request('POST', 'v1/recall', { text: textOf(route), scope, as_of, filter: { ...filter, attrs }, explain: true, limit: MAX_RESULTS });
+  const query = { text: textOf(route), as_of, filter: { ...filter, attrs: attr ? { [key]: value.join('=') } : {} }, explain: true, limit: MAX_RESULTS };
+  const all = scope ? [scope] : (await listScopes()).sort((a, b) => b.memories - a.memories).map((held) => held.scope);
+  const searched = all.slice(0, MAX_SCOPES);
+  const groups = Array.from({ length: Math.ceil(searched.length / SCOPES_AT_ONCE) }, (_, at) => searched.slice(at * SCOPES_AT_ONCE, (at + 1) * SCOPES_AT_ONCE));
+  /** @type {Decision[]} */
+  const decisions = await Promise.all(groups.map((scopes) => request('POST', 'v1/recall', { ...query, scope: scopes[0], ...(all.length > 1 && { scopes }) })));
+  const results = decisions.flatMap(({ id, recalled, fix }) => recalled.map((result) => ({ query: id, result, isKnownFix: result.memory === fix?.memory })));
+  // Within one answer the daemon's order stands, which puts a later fact before an earlier one.
+  if (decisions.length > 1) results.sort((a, b) => b.result.score - a.result.score);
+  return { results: results.slice(0, MAX_RESULTS), searched: searched.length, scopes: all.length };
 }
 
 function invitation() {
@@ -71,12 +88,12 @@ function invitation() {
 }
 
 /** @param {Occasion} query @param {Recalled} result @param {boolean} isBest @param {boolean} isKnownFix */
-function resultRow(query, { memory, text, score, kind, standing, source, time, fixes, latest, outdated_by, proposal, explain = [] }, isBest, isKnownFix) {
+function resultRow(query, { memory, text, score, kind, standing, source, scope, time, fixes, latest, outdated_by, proposal, explain = [] }, isBest, isKnownFix) {
   const total = explain.reduce((sum, { value, weight }) => sum + value * weight, 0);
   return row(memory,
     spread(
       [h('div', 'title', kindBadges(kind, standing), proposal && badge('proposed to forget', 'warn'), headline(memory, text)),
-        meta(memory, source, ['last seen ', when(time)], outdated_by && ['may be outdated by ', memoryLink(outdated_by)])],
+        meta(memory, source, scope && `in ${scope}`, ['last seen ', when(time)], outdated_by && ['may be outdated by ', memoryLink(outdated_by)])],
       verdictButtons(query, memory),
       h('div', 'tally', h('strong', '', score.toFixed(2)), meter(score, 'Score')),
     ),

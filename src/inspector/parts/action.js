@@ -8,13 +8,15 @@ import { refresh } from '../view.js';
 
 const TOAST_MS = { good: 4000, bad: 10_000 };
 const MAX_TOASTS = 3;
+/** No one reads a row and decides on it in less time. */
+const READING_MS = 700;
 
 /** @param {string} label @param {() => Promise<string>} change Says what was done. @param {Props} [props] */
 export function action(label, change, props = {}) {
-  const button = h('button', props, label);
+  const button = h('button', { 'data-needs': 'review', ...props }, label);
   // Unlike `disabled`, this keeps the focus on the button.
-  button.addEventListener('click', async () => {
-    if (button.ariaDisabled) return;
+  button.addEventListener('click', async ({ detail: clicks }) => {
+    if (button.ariaDisabled || clicks > 1) return;
     button.ariaDisabled = 'true';
     await perform(change);
     button.ariaDisabled = null;
@@ -22,9 +24,25 @@ export function action(label, change, props = {}) {
   return button;
 }
 
+/**
+ * A button whose row leaves the list once it is pressed. The next row then slides under the pointer,
+ * so one that has only just been drawn takes no press.
+ *
+ * @param {string} label @param {() => Promise<string>} change @param {Props} [props]
+ */
+export function ruling(label, change, props = {}) {
+  const button = action(label, change, props);
+  button.ariaDisabled = 'true';
+  setTimeout(() => (button.ariaDisabled = null), READING_MS);
+  return button;
+}
+
 /** @param {() => Promise<string>} change */
 export function perform(change) {
-  return change().then(report, (error) => toast('bad', messageOf(error)));
+  return change().then(report, (error) => {
+    toast('bad', messageOf(error));
+    return refresh();
+  });
 }
 
 /** Says what was done, and shows its effect. @param {string} done */

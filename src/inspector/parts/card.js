@@ -12,32 +12,58 @@ import { badge, headline, memoryLink, meta, row, spread, when } from './layout.j
 
 /** @type {Record<string, string>} */
 const SEVERITY_TONES = { warning: 'warn', error: 'bad', critical: 'solid' };
-/** The shortest silence after which the daemon, too, says that an event has returned. */
-const QUIET_SECONDS = 6 * 3600;
+/** The daemon's reasons for surfacing a repeat. @type {Record<string, string>} */
+const MARKS = { returned: 'back', relapse: 'relapse', burst: 'burst', unusual: 'unusual', new_value: 'new value', new_subject: 'spreading' };
+/** A mark is shown for this long after what earned it. */
+const MARK_MS = 86_400_000;
 
 /**
  * @param {Card} card
  * @param {string} listName Tells the row from the same memory's in another list.
- * @param {boolean} isRecent Whether it may still be called new, or back.
+ * @param {number} present The time of the latest input, which in an old file is long ago.
  */
-export function cardRow(card, listName, isRecent) {
+export function cardRow(card, listName, present) {
   const isRepeated = card.count > 1;
+  const others = card.subjects.filter((subject) => subject !== card.subject);
+  const unnamed = card.places - 1 - others.length;
   return row(`${listName} ${card.id}`,
     spread(
-      [h('div', 'title', isRecent && noveltyBadge(card), badges(card), headline(card.id, card.text)),
-        meta(...origin(card), card.places > 1 && `and ${card.places - 1} more`, [isRepeated && 'first ', when(card.first)], isRepeated && ['last ', when(card.last)],
+      [h('div', 'title', markOf(card, present), badges(card), headline(card.id, card.message)),
+        meta(...origin(card), others.join(', '), unnamed > 0 && `and ${unnamed} more`, isRepeated ? ['last ', when(card.last)] : when(card.first),
           card.kind === 'event' && fixButton(card, 'link'))],
-      isRepeated && h('div', 'tally', h('strong', { title: plural(card.count, 'time') }, `×${compact(card.count)}`), sparkline(card.sparkline)),
+      isRepeated && tally(card.count, card.sparkline),
     ),
     card.fix && fixBox(card.fix, verdictButtons(card, card.id)),
-    card.precedent && precedentBox(card, card.precedent),
+    card.precedent && (card.precedent.fix || card.severity in SEVERITY_TONES) && precedentBox(card, card.precedent),
   );
 }
 
+/** The time of the latest of these, or now if that is in the future. @param {Card[]} cards */
+export function presentOf(cards) {
+  return Math.min(Date.now(), Math.max(...cards.map((card) => Date.parse(card.last))));
+}
+
+/** @param {number} count @param {Sparkline} spans */
+export function tally(count, spans) {
+  return h('div', 'tally', h('strong', { title: plural(count, 'time') }, `×${compact(count)}`), spans.counts.length > 0 && sparkline(spans));
+}
+
+/** @param {string} severity */
+export function severityBadge(severity) {
+  return severity in SEVERITY_TONES && badge(severity, SEVERITY_TONES[severity]);
+}
+
+/** @param {{ muted_until: string | null }} held */
+export function isMuted({ muted_until }) {
+  return muted_until !== null && Date.parse(muted_until) > Date.now();
+}
+
 /** Whatever sets a memory apart from a plain event. @param {Held} memory */
-export function badges({ severity, kind, standing, pinned, always, resolved, superseded_by, outdated_by }) {
+export function badges(memory) {
+  const { severity, kind, standing, pinned, always, resolved, superseded_by, outdated_by } = memory;
   return [
-    severity in SEVERITY_TONES && badge(severity, SEVERITY_TONES[severity]),
+    severityBadge(severity),
+    isMuted(memory) && badge('muted'),
     kindBadges(kind, standing),
     resolved && badge('resolved'),
     pinned && badge('pinned'),
@@ -74,15 +100,10 @@ export function precedentBox(occasion, { memory, text, time, fix, standing, is_k
   ));
 }
 
-/** Whether its latest inputs follow a silence of most of its life. @param {Sparkline} sparkline */
-export function isBack({ seconds, counts }) {
-  const silentSpans = counts.length - 2 - counts.slice(0, -1).findLastIndex((count) => count > 0);
-  return silentSpans > counts.length / 2 && silentSpans * seconds >= QUIET_SECONDS;
-}
-
-/** @param {Card} card */
-function noveltyBadge({ kind, count, precedent, sparkline }) {
-  if (kind !== 'event') return null;
-  if (count > 1) return isBack(sparkline) && badge('is back', 'warn');
-  return precedent ? badge('related', 'info') : badge('new', 'accent');
+/** What the daemon lately found to be news in it. @param {Card} card @param {number} present */
+export function markOf({ kind, first, reason, reason_time }, present) {
+  /** @param {string} time */
+  const isRecent = (time) => present - Date.parse(time) < MARK_MS;
+  if (reason && reason_time && isRecent(reason_time)) return badge(MARKS[reason] ?? reason, 'warn');
+  return kind === 'event' && isRecent(first) && badge('new', 'accent');
 }

@@ -7,22 +7,34 @@ import { report } from './action.js';
 
 /** @import { Child } from '../types.js' */
 
+/** What was typed in the last dialog that Esc closed, for when it is opened again. */
+let unsent = { topic: '', values: /** @type {Record<string, string>} */ ({}) };
+
 /**
  * Asks before a change. If the daemon refuses it, the dialog stays, with what was typed.
  *
  * @param {object} question
  * @param {string} question.title
+ * @param {string} [question.about] Tells it from others with the same title.
  * @param {Child} question.content
  * @param {string} question.confirm The label of its button.
  * @param {boolean} [question.isFinal] Whether the change cannot be undone.
  * @param {(values: Record<string, string>) => Promise<string>} question.submit Says what was done.
  */
-export function ask({ title, content, confirm, isFinal, submit }) {
+export function ask({ title, about = '', content, confirm, isFinal, submit }) {
   const problem = h('div');
   const button = h('button', isFinal ? 'primary danger' : 'primary', confirm);
   const cancel = h('button', { type: 'button', onclick: () => dialog.close() }, 'Cancel');
   const form = h('form', 'stack', content, problem, h('div', 'buttons end', cancel, button));
   const dialog = open(title, form);
+  const topic = JSON.stringify([title, about]);
+  if (unsent.topic === topic) {
+    for (const field of /** @type {HTMLInputElement[]} */ ([...form.querySelectorAll('input:not([type]), textarea')])) field.value = unsent.values[field.name];
+    unsent.topic = '';
+  }
+  dialog.addEventListener('cancel', () => (unsent = { topic, values: valuesOf(form) }));
+  // The second click of a double click on what opened the dialog must not confirm it.
+  button.addEventListener('click', (event) => event.detail > 1 && event.preventDefault());
   form.addEventListener('keydown', (event) => {
     if (event.key === 'Enter' && (event.ctrlKey || event.metaKey)) button.click();
   });

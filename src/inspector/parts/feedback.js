@@ -1,6 +1,6 @@
 // Telling deja what helped, what misled, and what fixed something.
 
-import { Problem, getWhy, request } from '../api.js';
+import { Problem, getMemory, getWhy, request } from '../api.js';
 import { h } from '../dom.js';
 import { clip } from '../format.js';
 import { action } from './action.js';
@@ -29,7 +29,7 @@ export function verdictButtons(occasion, memory) {
     markPressed();
     if (isUndo) return `Took back that ${memory} ${verdict}.`;
     return receipt.credited + receipt.forgotten > 0 ? `Recorded that ${memory} ${verdict}.` : 'That was already recorded.';
-  }, { class: `small ${verdict}`, 'data-shortcut': verdict }));
+  }, { class: `small ${verdict}`, 'data-shortcut': verdict, 'data-needs': 'ingest' }));
   const markPressed = () => buttons.forEach((button) => (button.ariaPressed = String(said.get(key) === button.dataset.shortcut)));
   markPressed();
   return h('div', 'buttons', buttons);
@@ -39,6 +39,7 @@ export function verdictButtons(occasion, memory) {
 export function fixButton({ id, scope, text }, look) {
   const onclick = () => ask({
     title: 'What fixed it?',
+    about: id,
     content: [
       h('p', 'muted', clip(text, 200)),
       field('The fix, for whoever sees this next', h('textarea', { name: 'note', rows: 4, required: true })),
@@ -46,11 +47,14 @@ export function fixButton({ id, scope, text }, look) {
     confirm: 'Save the fix',
     submit: async ({ note }) => {
       if (!note) throw new Problem('write what fixed it, or cancel');
-      await send({ about: id, scope, note });
-      return 'The fix is saved.';
+      const memory = await getMemory(id);
+      if (!memory) throw new Problem(`${id} has been forgotten, so there is nothing to keep the fix on`);
+      const receipt = await send({ about: id, scope, note });
+      if (receipt.note !== memory.id) return `The fix is kept apart, as ${receipt.note}.`;
+      return memory.fixes.some((fix) => fix.text === note) ? 'That fix was already recorded.' : 'The fix is saved.';
     },
   });
-  return h('button', { class: look, 'data-shortcut': 'fixed', onclick }, 'This is what fixed it…');
+  return h('button', { class: look, 'data-shortcut': 'fixed', 'data-needs': 'ingest', onclick }, 'This is what fixed it…');
 }
 
 /**

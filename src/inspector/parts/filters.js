@@ -1,7 +1,7 @@
 // The filter form, whose fields are the URL's parameters.
 
-import { Problem } from '../api.js';
-import { h, valuesOf } from '../dom.js';
+import { Problem, listScopes } from '../api.js';
+import { fill, h, valuesOf } from '../dom.js';
 import { pageUrl } from '../route.js';
 
 /** @import { Child, Route } from '../types.js' */
@@ -10,12 +10,14 @@ import { pageUrl } from '../route.js';
 const FIELDS = {
   source: ['Source', 'any'],
   subject: ['Subject', 'any'],
-  scope: ['Scope', ''],
+  scope: ['Scope', 'all'],
   attr: ['Attribute', 'key=value'],
   since: ['Since', '2h, or 2026-03-01'],
   until: ['Until', '7d, or 2026-03-01'],
   as_of: ['As known at', 'now'],
   kind: ['Kind', ['event', 'fact', 'fix', 'episode', 'summary']],
+  severity: ['At least', ['warning', 'error', 'critical']],
+  order: ['Sort by', ['latest', 'severity']],
   pinned: ['Pinned', ['true']],
 };
 const TIMES = ['since', 'until', 'as_of'];
@@ -68,16 +70,24 @@ function readFilter(name, value) {
   if (!TIMES.includes(name)) return value;
   const [, count, unit] = /^(\d{1,4}) ?([smhdw])$/.exec(value) ?? [];
   if (unit) return new Date(Date.now() - Number(count) * UNIT_MS[unit]).toISOString();
-  if (!/^\d{4}/.test(value)) throw wrong('write how long ago, as 15m, 2h or 7d, or a time in UTC, as 2026-03-01 14:00');
-  return value;
+  // A date alone would be read as UTC, and times are shown in the browser's zone.
+  const timeOfDay = /^\d{4}-\d\d-\d\d$/.test(value) ? (name === 'since' ? 'T00:00' : 'T23:59:59.999') : '';
+  const time = /^\d{4}-\d\d-\d\d/.test(value) ? Date.parse(value.replace(' ', 'T') + timeOfDay) : NaN;
+  if (Number.isNaN(time)) throw wrong('write how long ago, as 15m, 2h or 7d, or a time, as 2026-03-01 14:00');
+  return new Date(time).toISOString();
 }
 
 /** @param {string} name @param {string} value */
 function filterField(name, value) {
   const [label, hint] = FIELDS[name];
+  if (name === 'scope') {
+    const known = h('datalist', { id: 'scopes' });
+    listScopes().then((scopes) => fill(known, scopes.map(({ scope }) => scope && h('option', { value: scope }))), () => {});
+    return field(label, [h('input', { name, value, placeholder: 'all', autocapitalize: 'off', list: known.id }), known]);
+  }
   if (!Array.isArray(hint)) return field(label, h('input', { name, value, placeholder: hint, autocapitalize: 'off' }));
   return field(label, h('select', { name },
-    h('option', { value: '' }, 'any'),
+    h('option', { value: '' }, name === 'order' ? 'newest' : 'any'),
     hint.map((choice) => h('option', { value: choice, selected: choice === value }, choice === 'true' ? 'yes' : choice)),
   ));
 }

@@ -57,6 +57,12 @@ export function pager(route, next) {
   );
 }
 
+/** Pauses and resumes a page. The view writes its label. @param {Route} route */
+export function liveSwitch(route) {
+  const isPaused = route.params.has('paused');
+  return h('a', { id: 'liveness', class: 'button', href: changedUrl(route, { paused: isPaused ? '' : 'true' }), title: isPaused ? 'Resume' : 'Pause' });
+}
+
 /** @param {Child} main @param {Child[]} ends */
 export function spread(main, ...ends) {
   return h('div', 'spread', h('div', 'grow', main), ends);

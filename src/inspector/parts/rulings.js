@@ -3,38 +3,40 @@
 import { request } from '../api.js';
 import { h } from '../dom.js';
 import { clip } from '../format.js';
-import { action } from './action.js';
+import { ruling } from './action.js';
 import { ask } from './dialog.js';
 
 /** @import { Held } from '../types.js' */
 
-/** @param {string} id @param {string} ruling @param {string} done */
-function rule(id, ruling, done) {
+/** The daemon refuses it if the memory is no longer as it was shown. @param {Held} memory @param {string} ruling @param {string} done */
+function rule({ id, revision }, ruling, done) {
   return async () => {
-    await request('POST', `v1/memories/${id}/review`, { ruling });
+    await request('POST', `v1/memories/${id}/review`, { ruling, revision });
     return `${id} is ${done}.`;
   };
 }
 
 /** For a fact that a later one replaced, or seems to have. @param {Held} memory */
-export function successionButtons({ id, outdated_by }) {
+export function successionButtons(memory) {
   return h('div', 'buttons',
-    outdated_by && action('It is outdated', rule(id, 'confirm', 'replaced')),
-    action('It still holds', rule(id, 'restore', 'current')),
+    memory.outdated_by && ruling('It is outdated', rule(memory, 'confirm', 'replaced')),
+    ruling('It still holds', rule(memory, 'restore', 'current')),
   );
 }
 
 /** @param {Held} memory */
-export function rulingButtons({ id, text, standing, proposal }) {
+export function rulingButtons(memory) {
+  const { id, text, standing, proposal } = memory;
   /** @param {string} label @param {() => Promise<string>} submit */
   const final = (label, submit) => h('button', {
     class: 'danger',
+    'data-needs': 'review',
     onclick: () => ask({ title: `${label} ${id}?`, content: deletionWarning(text), confirm: label, isFinal: true, submit }),
   }, label);
   return h('div', 'buttons',
-    standing === 'draft' && [action('Approve', rule(id, 'approve', 'approved'), { class: 'primary' }), final('Reject', rule(id, 'reject', 'rejected'))],
-    proposal && [action('Keep', rule(id, 'keep', 'kept')), final('Forget', rule(id, 'forget', 'forgotten'))],
-    action('Archive', rule(id, 'archive', 'archived'), { title: 'Keep it for the record, and never recall it' }),
+    standing === 'draft' && [ruling('Approve', rule(memory, 'approve', 'approved'), { class: 'primary' }), final('Reject', rule(memory, 'reject', 'rejected'))],
+    proposal && [ruling('Keep', rule(memory, 'keep', 'kept')), final('Forget', rule(memory, 'forget', 'forgotten'))],
+    ruling('Archive', rule(memory, 'archive', 'archived'), { title: 'Keep it for the record, and never recall it' }),
   );
 }
 
