@@ -12,6 +12,7 @@ mod run;
 mod screen;
 mod tail;
 mod views;
+mod wheel;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -47,7 +48,9 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(cli: Cli) -> Result<ExitCode> {
-    let (settings, screen) = (cli.settings()?, Screen::new());
+    let mut settings = cli.settings()?;
+    wheel::use_its_runtime(&mut settings.embedder);
+    let screen = Screen::new();
     let log_screen = screen.clone();
     crate::telemetry::start_logging(&settings.log, move || log_screen.clone());
     deja_embed::setup::choose_tls_provider();
