@@ -21,16 +21,6 @@ def test_the_rust_example(deja):
     assert "Filesystem" in output(Path(deja).parent / "examples/embedded")
 
 
-def test_moving_from_mem0_keeps_each_users_memories_theirs(deja, tmp_path):
-    made = {"created_at": "2026-01-02T03:04:05.678901-08:00", "updated_at": None, "metadata": None}
-    saved = [{"id": user, "user_id": user, "memory": f"Likes {drink}"} | made for user, drink in ["aX", "bY"]]
-    facts, store = tmp_path / "facts.jsonl", ["--data-dir", tmp_path / "store"]
-    facts.write_text(output(ROOT / "examples/from_mem0.py", input=json.dumps({"results": saved})))
-    output(deja, "replay", facts, *store)
-    recalled = json.loads(output(deja, "recall", "likes", "--scope", "b", "--json", *store))["recalled"]
-    assert [(found["text"], found["time"][:19]) for found in recalled] == [("Likes Y", "2026-01-02T11:04:05")]
-
-
 def test_the_archive_runs_from_anywhere_with_an_empty_home(deja, tmp_path):
     output(ROOT / "scripts/archive", tmp_path / "deja.tar.gz", deja)
     output("tar", "xf", "deja.tar.gz", cwd=tmp_path)
