@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 
 use deja_model::decode_text;
+use serde::de::DeserializeOwned;
 
+/// A larger file is not read as text.
+pub(crate) const MAX_FILE_BYTES: u64 = 1 << 20;
 /// git takes a file for binary if it has a zero among this many bytes.
 const SNIFFED_BYTES: usize = 8000;
 
@@ -18,7 +21,7 @@ macro_rules! regex {
 pub(crate) use regex;
 
 /// A file's text with plain line ends, whichever way it was saved. None if it is binary.
-pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+pub(crate) fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     let is_utf_16 = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
     if !is_utf_16 && bytes[..bytes.len().min(SNIFFED_BYTES)].contains(&0) {
         return None;
@@ -37,6 +40,12 @@ pub(crate) fn plain_log(text: &str) -> String {
     regex!(r"(?m)^\[?[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+Z\]? ?").replace_all(&text, "").into_owned()
 }
 
+/// A value as it is spelled in JSON.
+pub(crate) fn from_json_string<T: DeserializeOwned>(name: &str) -> Result<T, String> {
+    serde_json::from_value(name.into())
+        .map_err(|error| error.to_string().replace("variant", "value"))
+}
+
 /// The last `max_bytes` of `text` at most.
 pub(crate) fn tail(text: &str, max_bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
@@ -44,7 +53,8 @@ pub(crate) fn tail(text: &str, max_bytes: usize) -> &str {
 
 /// The same, from the start of a line if it holds one.
 pub(crate) fn last_lines(text: &str, max_bytes: usize) -> &str {
-    let (text, end) = (text.trim(), tail(text.trim(), max_bytes));
+    let text = text.trim();
+    let end = tail(text, max_bytes);
     end.split_once('\n').filter(|_| end.len() < text.len()).map_or(end, |(_, lines)| lines)
 }
 

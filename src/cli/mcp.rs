@@ -11,7 +11,6 @@ use super::args::Daemon;
 use super::run::stop_on_signal;
 use crate::Settings;
 use crate::client::Client;
-use crate::code::Codebase;
 use crate::mcp::{self, Backend, SharedStore};
 use deja_service::SharedEmbedder;
 use deja_service::access::{AGENT_HEADER, DRAFTS_HEADER};
@@ -22,6 +21,7 @@ pub(super) async fn serve(
     agent: &str,
     wants_drafts: bool,
     checkout: Option<PathBuf>,
+    all_tools: bool,
 ) -> Result<ExitCode> {
     let mut headers = HeaderMap::new();
     headers.insert(AGENT_HEADER, agent.parse().context("--agent must be plain ASCII")?);
@@ -32,8 +32,9 @@ pub(super) async fn serve(
     let embedder = SharedEmbedder::default();
     let mut code = None;
     if let Some(checkout) = checkout {
-        let codebase = Codebase::open(&settings, &checkout, embedder.clone()).await?;
-        code = Some(mcp::CodeTools::new(codebase, settings.act.author(&agent.into())));
+        code = Some(
+            mcp::CodeTools::open(&settings, &checkout, embedder.clone(), agent, all_tools).await?,
+        );
     }
     if let Some(url) = daemon.url {
         let mut client = Client::remote(&settings, &url)?;

@@ -2,14 +2,19 @@
 
 mod args;
 mod ask;
+#[cfg(feature = "code")]
 mod code;
+mod comparison;
 mod data;
 mod doctor;
+mod incidents;
 mod ingest;
+mod learn;
 mod mcp;
 mod report;
 mod run;
 mod screen;
+mod suspects;
 mod tail;
 mod views;
 mod wheel;
@@ -77,15 +82,17 @@ async fn dispatch(cli: Cli, settings: Settings, screen: Screen) -> Result<ExitCo
             own().map(|_| run::run(settings.clone(), tenant, files, screen, cli.json))?.await
         }
         Command::Tail { all, daemon } => tail::tail(&for_asking(), daemon, all, cli.json).await,
-        Command::Mcp { agent, drafts, repo, daemon } => {
-            mcp::serve(for_asking(), daemon, &agent, drafts, repo).await
+        Command::Mcp { agent, drafts, repo, all_tools, daemon } => {
+            mcp::serve(for_asking(), daemon, &agent, drafts, repo, all_tools).await
         }
+        #[cfg(feature = "code")]
         Command::Code { repo, agent, request } => {
             code::code(own()?, &repo, agent.map(Into::into), request, screen, cli.json).await
         }
         Command::Replay { files, baseline } => {
             run::replay(own()?, files, baseline, screen, cli.json, cli.data_dir.is_none()).await
         }
+        Command::Learn(past) => learn::learn(&for_asking(), past, screen, cli.json).await,
         Command::Ask(question) => ask::ask(for_asking(), question, cli.json).await,
         Command::Data(command) => Ok(done(data::execute(&for_asking(), command).await?)?),
         Command::Doctor { repair: true, .. } => Ok(done(data::repair(&for_asking())?)?),

@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::arguments::{
-    Changes, Feedback, MemoryKind, Named, Observe, Proposal, Recall, Remember, Retraction, Scopes,
-    Task,
+    Changes, Feedback, HandOver, MemoryKind, Named, Observe, Proposal, Recall, Remember,
+    Retraction, Scopes, Task,
 };
 use super::{Backend, CodeTools};
 use crate::client::with_query;
@@ -32,6 +32,8 @@ const INSTRUCTIONS: &str = "deja is a long-term memory. Call `context` when you 
 pub(super) struct Tools {
     backend: Backend,
     router: ToolRouter<Self>,
+    /// The tools that are listed. The others can still be called.
+    listed: ToolRouter<Self>,
 }
 
 /// A failure is for the model to read and act on, so it is a result and not an error of the protocol.
@@ -79,7 +81,9 @@ impl Tools {
     pub(super) fn new(backend: Backend, code: Option<&CodeTools>) -> Self {
         let mut router = Self::tool_router();
         code.into_iter().flat_map(CodeTools::routes).for_each(|route| router.add_route(route));
-        Self { backend, router }
+        let mut listed = router.clone();
+        listed.map.retain(|_, route| code.is_none_or(|code| code.lists(&route.attr)));
+        Self { backend, router, listed }
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -207,6 +211,19 @@ impl Tools {
         reply(self.list_changes(asked).await)
     }
 
+    /// The hand-over for a period: which incidents are open, new, back or without a fix, and what has gone silent.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn brief(
+        &self,
+        Parameters(HandOver { since, scope }): Parameters<HandOver>,
+    ) -> CallToolResult {
+        let given = [("since", since.as_deref()), ("scope", scope.as_deref())];
+        let path =
+            with_query("/v1/brief", given.into_iter().filter_map(|(key, it)| Some((key, it?))));
+        let text = |brief| format!("{PREFACE}{}", deja_service::brief::lines(&brief).join("\n"));
+        reply(self.get(&path).await.map(text))
+    }
+
     /// List the scopes, such as users and projects, that hold memories.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn scopes(&self, Parameters(Scopes { after }): Parameters<Scopes>) -> CallToolResult {
@@ -327,8 +344,22 @@ impl Tools {
     }
 }
 
-#[tool_handler(router = self.router)]
+#[tool_handler(router = self.listed)]
 impl ServerHandler for Tools {
+    async fn call_tool(
+        &self,
+        request: rmcp::model::CallToolRequestParams,
+        context: rmcp::service::RequestContext<rmcp::RoleServer>,
+    ) -> Result<rmcp::model::CallToolResponse, rmcp::ErrorData> {
+        self.router
+            .call(rmcp::handler::server::tool::ToolCallContext::new(self, request, context))
+            .await
+    }
+
+    fn get_tool(&self, name: &str) -> Option<rmcp::model::Tool> {
+        self.router.get(name).cloned()
+    }
+
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("deja", env!("CARGO_PKG_VERSION")))

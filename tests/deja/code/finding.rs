@@ -42,9 +42,9 @@ fn the_graph_leads_from_a_test_to_its_code_and_feedback_strengthens_the_way() {
     let repo = Repo::shop();
     repo.commit("Add a test", &[("tests/test_zebra.py", "from shop import mail, tax\n\ndef test_zebra_crossing():\n    mail.send_receipt(tax.levy())\n")]);
     let ask = || repo.ask(&["find", "zebra crossing", "--off=meaning"]);
-    let (before, way) = (ask(), |found: &Value, path| {
-        evidence(found, path, "graph").unwrap()["score"].as_f64().unwrap()
-    });
+    let before = ask();
+    let way =
+        |found: &Value, path| evidence(found, path, "graph").unwrap()["score"].as_f64().unwrap();
     assert!(
         evidence(&before, "shop/tax.py", "graph").unwrap()["chain"][0]
             .as_str()
@@ -84,5 +84,17 @@ fn the_context_has_notes_and_code_within_its_budget() {
                     && context.contains("return amount * RATES")),
             "{context}"
         );
+    }
+}
+
+#[test]
+fn the_context_leads_with_the_first_file() {
+    let repo = Repo::shop();
+    repo.commit("Add settings", &[("shop/warehouse.py", "A = 1\n")]);
+    repo.ask(&["note", "Duty is rounded down.", "--on", "levy"]);
+    for report in ["levy gives the wrong duty", "shop/warehouse.py", "total in shop/mail.py"] {
+        let found = repo.ask(&["find", report]);
+        let heading = found["context"].as_str().unwrap().lines().nth(2).unwrap();
+        assert!(heading.starts_with(each(&found["files"], "path")[0]), "{found:#}");
     }
 }

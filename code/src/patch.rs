@@ -40,8 +40,8 @@ impl Patch {
 
     /// From a unified diff, with or without git's headers.
     pub(crate) fn from_diff(diff: &str, read: Read) -> Result<Self, String> {
-        let (mut patch, is_git) =
-            (Self::default(), diff.lines().any(|line| line.starts_with("diff --git ")));
+        let mut patch = Self::default();
+        let is_git = diff.lines().any(|line| line.starts_with("diff --git "));
         for file in PatchSet::parse(
             diff,
             if is_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() },
@@ -78,6 +78,14 @@ impl Patch {
     pub(crate) fn make_executable(&mut self, path: &str) {
         let is_new = self.files.get(path).is_some_and(|file| file.before.is_none());
         self.executables.extend(is_new.then(|| path.to_owned()));
+    }
+
+    /// The same for two patches that differ only in blank lines and in spaces at the ends of lines.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        deja_model::stable_hash(self.files.iter().flat_map(|(path, file)| {
+            let lines = file.after.iter().flat_map(|text| text.lines()).map(str::trim_end);
+            std::iter::once(&**path).chain(lines.filter(|line| !line.is_empty()))
+        }))
     }
 
     /// As `git apply` takes it.
