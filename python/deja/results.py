@@ -191,8 +191,16 @@ class Incident:
     id: str
     title: str
     state: Literal["open", "closed"]
+    scope: str
     sources: list[str]
+    subjects: list[str]
+    severity: Severity
+    count: int
     opened: datetime
+    last: datetime
+    closed: datetime | None = None
+    fix: KnownFix | None = None
+    note: str | None = None
 
 
 _hints = functools.cache(typing.get_type_hints)
