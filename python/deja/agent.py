@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NotRequired, Self, TypedDict
 
 from .connection import encode
-from .results import Decision, Recalled, Severity, parse
+from .results import Decision, Incident, Recalled, Severity, parse
 
 log = logging.getLogger("deja")
 
@@ -55,6 +55,7 @@ class Step:
     args: dict[str, Any]
     ok: bool
     output: str
+    declined: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +85,7 @@ class Situation:
 
     input: Observation
     decision: Decision
+    incident: Incident | None = None
     working_memory: list[Slot] = field(default_factory=list)
     goal: Goal | None = None
     result: Step | None = None

@@ -27,6 +27,7 @@ def test_a_function_is_asked_acts_and_sees_the_result_after_one_failure(tmp_path
             first, second = asked.get(timeout=60), asked.get(timeout=60)
     assert (first.input.text, first.decision.verdict, first.actions[0].name) == ("The shop is down", "new", "restart")
     assert (second.goal.title, second.result.output.strip()) == ("Get the shop up", "restarted, at last")
+    assert (first.incident.state, second.result.declined) == ("open", False)
 
 
 @pytest.mark.parametrize(("headers", "status"), [({"Origin": "https://example.com"}, 403), ({}, 400)])
