@@ -28,7 +28,7 @@ type Result<T> = std::result::Result<T, ServiceError>;
 
 /// The way to one tenant's partitions.
 pub struct Gateway {
-    shared: Arc<OnceLock<Arc<Nats>>>,
+    nats: Arc<OnceLock<Arc<Nats>>>,
     layout: Layout,
     masker: Masker,
     room: Semaphore,
@@ -39,17 +39,17 @@ fn unavailable(error: impl std::fmt::Display) -> ServiceError {
 }
 
 impl Gateway {
-    pub(crate) fn new(shared: Arc<OnceLock<Arc<Nats>>>, tenant: &Settings) -> Self {
+    pub(crate) fn new(nats: Arc<OnceLock<Arc<Nats>>>, tenant: &Settings) -> Self {
         Self {
-            shared,
+            nats,
             layout: Layout::of(tenant),
             masker: Masker::new(&tenant.masking.kinds),
             room: Semaphore::new(REQUESTS_AT_ONCE),
         }
     }
 
-    fn shared(&self) -> Result<&Nats> {
-        self.shared
+    fn nats(&self) -> Result<&Nats> {
+        self.nats
             .get()
             .map(Arc::as_ref)
             .ok_or_else(|| unavailable("this worker is still connecting"))
@@ -61,23 +61,21 @@ impl Gateway {
         partition: &Partition,
         change: Payload<Packed>,
     ) -> Result<impl Future<Output = Result<T>> + use<T>> {
-        let shared = self.shared()?;
-        let (address, inbox) = shared.inbox().await.map_err(unavailable)?;
-        shared.append_request(partition, &address, change).await.map_err(unavailable)?;
+        let nats = self.nats()?;
+        let (address, inbox) = nats.inbox().await.map_err(unavailable)?;
+        nats.append_request(partition, &address, change).await.map_err(unavailable)?;
         Ok(async move { inbox.receive(ANSWER_PATIENCE).await.ok_or(ServiceError::Pending) })
     }
 
     /// Takes in inputs in order, and returns what became of each.
     pub async fn observe(&self, mut inputs: Vec<Input>) -> Result<Vec<Outcome>> {
-        let (_room, max_bytes) = (
-            self.room.try_acquire().map_err(|_| ServiceError::Overloaded)?,
-            self.shared()?.max_payload(),
-        );
+        let _room = self.room.try_acquire().map_err(|_| ServiceError::Overloaded)?;
+        let max_bytes = self.nats()?.max_payload();
         inputs.iter_mut().for_each(deja_service::service::strip_colours);
         self.masker.mask_inputs(&mut inputs);
         let split = SplitQueries::split(&mut inputs);
-        let (mut by_partition, mut outcomes) =
-            (BTreeMap::<Partition, Vec<_>>::new(), BTreeMap::new());
+        let mut by_partition = BTreeMap::<Partition, Vec<_>>::new();
+        let mut outcomes = BTreeMap::new();
         for (index, input) in inputs.into_iter().enumerate() {
             by_partition.entry(self.layout.of_input(&input)).or_default().push((index, input));
         }
@@ -114,15 +112,13 @@ impl Gateway {
     }
 
     async fn ask(&self, partition: &Partition, request: &Read) -> Result<ReadReply> {
-        let (shared, started) = (self.shared()?, tokio::time::Instant::now());
-        let (subject, payload) = (
-            shared.channel(format!("ask.{partition}")),
-            serde_json::to_vec(request).map_err(unavailable)?,
-        );
+        let nats = self.nats()?;
+        let started = tokio::time::Instant::now();
+        let subject = nats.channel(format!("ask.{partition}"));
+        let payload = serde_json::to_vec(request).map_err(unavailable)?;
         while started.elapsed() < ANSWER_PATIENCE {
-            let (address, inbox) = shared.inbox().await.map_err(unavailable)?;
-            shared
-                .client
+            let (address, inbox) = nats.inbox().await.map_err(unavailable)?;
+            nats.client
                 .publish_with_reply(subject.clone(), address, payload.clone().into())
                 .await
                 .map_err(unavailable)?;

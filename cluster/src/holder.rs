@@ -26,7 +26,7 @@ const READS_AT_ONCE: usize = 32;
 
 /// Starts the partition's runtime from its last snapshot.
 pub(crate) async fn recover(
-    shared: &Nats,
+    nats: &Nats,
     partition: &Partition,
     lease: &Arc<Lease>,
     settings: &Settings,
@@ -37,7 +37,7 @@ pub(crate) async fn recover(
         tokio::fs::remove_dir_all(&folder).await?;
     }
     if let Some(snapshot) = lease.record().await.snapshot {
-        snapshots::fetch(shared, partition, snapshot, &folder).await?;
+        snapshots::fetch(nats, partition, snapshot, &folder).await?;
     }
     let lease = Arc::clone(lease);
     let fence = move || {
@@ -48,7 +48,7 @@ pub(crate) async fn recover(
 }
 
 pub(crate) struct Holder<'a> {
-    shared: &'a Nats,
+    nats: &'a Nats,
     partition: &'a Partition,
     lease: &'a Lease,
     settings: &'a Settings,
@@ -60,7 +60,7 @@ pub(crate) struct Holder<'a> {
 
 impl<'a> Holder<'a> {
     pub(crate) async fn new(
-        shared: &'a Nats,
+        nats: &'a Nats,
         partition: &'a Partition,
         lease: &'a Lease,
         settings: &'a Settings,
@@ -70,7 +70,7 @@ impl<'a> Holder<'a> {
             lease.record().await.snapshot.map(|snapshot| snapshot.progress).unwrap_or_default(),
         );
         Self {
-            shared,
+            nats,
             partition,
             lease,
             settings,
@@ -95,14 +95,15 @@ impl<'a> Holder<'a> {
 
     async fn follow_log(&self) -> Result<(), Error> {
         let mut wake_ups = self
-            .shared
+            .nats
             .client
-            .subscribe(self.shared.wake_channel(self.partition))
+            .subscribe(self.nats.wake_channel(self.partition))
             .await?
             .ready_chunks(1024);
-        let (mut sequence, mut problem) = (self.progress.lock().await.sequence, None);
+        let mut sequence = self.progress.lock().await.sequence;
+        let mut problem = None;
         loop {
-            match self.shared.next_entry(self.partition, sequence).await {
+            match self.nats.next_entry(self.partition, sequence).await {
                 Ok(Some(stored)) => {
                     sequence = stored.sequence;
                     self.apply(stored).await?;
@@ -130,14 +131,14 @@ impl<'a> Holder<'a> {
         self.lease.valid().await;
         match (entry.change, entry.origin) {
             (Payload::Inputs(inputs), Origin::Request(address)) => {
-                self.shared
+                self.nats
                     .answer(&address, &self.take_in(inputs, time, &mut progress).await?)
                     .await?
             }
             (Payload::Inputs(inputs), Origin::Bus(_)) => {
                 self.publish(self.take_in(inputs, time, &mut progress).await?).await?
             }
-            // An effect has another number when it is made again, so an old yes might be for another.
+            // Replay renumbers effects, so an old approval or retry might name another effect.
             (Payload::Change(change), _)
                 if matches!(*change, Change::Approve { .. } | Change::ClearDeadLetter { .. })
                     && !self.caught_up.is_cancelled() => {}
@@ -147,7 +148,7 @@ impl<'a> Holder<'a> {
                     reply @ (Ok(_) | Err(ServiceError::NotFound(_) | ServiceError::Refused(_))),
                     Origin::Request(address),
                 ) => {
-                    self.shared.answer(&address, &reply).await?;
+                    self.nats.answer(&address, &reply).await?;
                 }
                 (Err(error), _) => {
                     return Err(format!("cannot apply entry {sequence} of the log: {error}").into());
@@ -177,8 +178,8 @@ impl<'a> Holder<'a> {
     }
 
     async fn publish(&self, outcomes: Vec<Outcome>) -> Result<(), Error> {
-        let (prefix, mut decisions) =
-            (&self.settings.nats.prefix, Vec::with_capacity(outcomes.len()));
+        let prefix = &self.settings.nats.prefix;
+        let mut decisions = Vec::with_capacity(outcomes.len());
         for outcome in outcomes {
             match outcome {
                 Outcome::Decided(decision) => decisions.push(decision),
@@ -186,29 +187,29 @@ impl<'a> Holder<'a> {
                 Outcome::Refused(detail) => {
                     metrics::counter!("deja_refused_total", "via" => "nats").increment(1);
                     let letter = serde_json::json!({"detail": detail, "refused": 1}).to_string();
-                    self.shared
+                    self.nats
                         .client
                         .publish(format!("{prefix}.dead.{}", self.partition), letter.into())
                         .await?;
                 }
             }
         }
-        source::nats::publish_decisions(prefix, &self.shared.client, decisions).await
+        source::nats::publish_decisions(prefix, &self.nats.client, decisions).await
     }
 
     async fn answer_reads(&self) -> Result<(), Error> {
         self.caught_up.cancelled().await;
         let reads = self
-            .shared
+            .nats
             .client
-            .subscribe(self.shared.channel(format!("ask.{}", self.partition)))
+            .subscribe(self.nats.channel(format!("ask.{}", self.partition)))
             .await?;
         let answer = async |message: async_nats::Message| {
             let read = serde_json::from_slice::<Read>(&message.payload);
             if let (Ok(read), Some(address)) = (read, message.reply) {
                 let reply = self.service.read(read).await;
                 self.lease.valid().await;
-                drop(self.shared.answer(&address, &reply).await);
+                drop(self.nats.answer(&address, &reply).await);
             }
         };
         reads.for_each_concurrent(READS_AT_ONCE, |message| answer(message).boxed()).await;
@@ -226,12 +227,10 @@ impl<'a> Holder<'a> {
             let state =
                 Some((*progress, self.service.intake().ask(memory::read::Vitals).await?.committed));
             if state != saved {
-                let (id, snapshot) = (
-                    SnapshotId { serial: (self.lease.fence, number), progress: *progress },
-                    self.service.snapshot().await?,
-                );
+                let id = SnapshotId { serial: (self.lease.fence, number), progress: *progress };
+                let snapshot = self.service.snapshot().await?;
                 drop(progress);
-                match snapshots::save(self.shared, self.partition, self.lease, id, snapshot).await {
+                match snapshots::save(self.nats, self.partition, self.lease, id, snapshot).await {
                     Ok(()) => saved = state,
                     Err(error) => {
                         tracing::warn!(partition = %self.partition, %error, "cannot save a snapshot; the log still holds everything")

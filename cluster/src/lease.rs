@@ -30,8 +30,8 @@ pub(crate) struct Record {
 }
 
 /// A lease as anyone may read it. The revision 0 says that there is none yet.
-pub(crate) async fn read(shared: &Nats, key: &str) -> Result<(u64, Record), Error> {
-    let Some(entry) = shared.leases.entry(key).await? else { return Ok(Default::default()) };
+pub(crate) async fn read(nats: &Nats, key: &str) -> Result<(u64, Record), Error> {
+    let Some(entry) = nats.leases.entry(key).await? else { return Ok(Default::default()) };
     let record = serde_json::from_slice::<Record>(&entry.value)
         .ok()
         .filter(|record| record.version <= VERSION);
@@ -45,7 +45,7 @@ pub(crate) async fn read(shared: &Nats, key: &str) -> Result<(u64, Record), Erro
 
 /// A lease that this worker has.
 pub(crate) struct Lease {
-    shared: Arc<Nats>,
+    nats: Arc<Nats>,
     key: String,
     worker: String,
     length: Duration,
@@ -58,7 +58,7 @@ pub(crate) struct Lease {
 impl Lease {
     /// Takes it, if it still stands as it was seen.
     pub(crate) async fn claim(
-        shared: &Arc<Nats>,
+        nats: &Arc<Nats>,
         key: &str,
         seen: (u64, Record),
         worker: &str,
@@ -69,7 +69,7 @@ impl Lease {
             Record { version: VERSION, holder: Some(worker.to_owned()), ..seen.1 },
         ));
         let mut lease = Self {
-            shared: Arc::clone(shared),
+            nats: Arc::clone(nats),
             key: key.to_owned(),
             worker: worker.to_owned(),
             length,
@@ -95,10 +95,11 @@ impl Lease {
     pub(crate) async fn write(&self, change: impl FnOnce(&mut Record)) -> Result<(), Error> {
         let (revision, record) = &mut *self.state.lock().await;
         change(record);
-        let (sent, pause) = (Instant::now(), self.length / RENEWALS_PER_LEASE);
+        let sent = Instant::now();
+        let pause = self.length / RENEWALS_PER_LEASE;
         *revision = tokio::time::timeout(
             pause,
-            self.shared.leases.update(&self.key, serde_json::to_vec(record)?.into(), *revision),
+            self.nats.leases.update(&self.key, serde_json::to_vec(record)?.into(), *revision),
         )
         .await??;
         self.valid_until.send_replace(sent + self.length - pause);
@@ -114,7 +115,7 @@ impl Lease {
                 continue;
             }
             let state = &mut *self.state.lock().await;
-            match tokio::time::timeout(pause, read(&self.shared, &self.key)).await {
+            match tokio::time::timeout(pause, read(&self.nats, &self.key)).await {
                 // A write whose answer was lost has gone through.
                 Ok(Ok((revision, record)))
                     if revision > state.0 && record.holder.as_ref() == Some(&self.worker) =>

@@ -51,7 +51,8 @@ impl Partition {
 
     /// The settings of its runtime: its share of its tenant's.
     fn settings(&self, all: &Settings) -> Result<Settings, deja_service::SettingsError> {
-        let (mut own, partitions) = (all.of_tenant(&self.tenant)?, all.cluster.partitions);
+        let mut own = all.of_tenant(&self.tenant)?;
+        let partitions = all.cluster.partitions;
         let layout = Layout::of(&own);
         own.data_dir = own.data_dir()?.join("partitions").join(self.index.to_string());
         own.memory.max_items = (own.memory.max_items / partitions as usize).max(1);

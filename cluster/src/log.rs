@@ -72,7 +72,8 @@ pub(crate) fn pack<T>(
     max_bytes: usize,
     mut refuse: impl FnMut(T, Outcome),
 ) -> Vec<Vec<(T, Packed)>> {
-    let (mut groups, mut room) = (Vec::<Vec<_>>::new(), 0);
+    let mut groups = Vec::<Vec<_>>::new();
+    let mut room = 0;
     for (tag, input) in inputs {
         let packed = serde_json::value::to_raw_value(&input).expect("inputs are plain data");
         let bytes = packed.get().len() + 1;
@@ -158,10 +159,8 @@ impl Nats {
             origin: Origin::Request(address.to_owned()),
             change,
         })?;
-        let (message, started) = (
-            PublishMessage::build().payload(entry.into()).message_id(address),
-            tokio::time::Instant::now(),
-        );
+        let message = PublishMessage::build().payload(entry.into()).message_id(address);
+        let started = tokio::time::Instant::now();
         loop {
             match self.append(partition, "http", message.clone()).await {
                 Err(_) if started.elapsed() < APPEND_PATIENCE => {

@@ -36,8 +36,9 @@ impl Nats {
             .connection_timeout(REQUEST_TIMEOUT);
         let client = source::nats::connect(&settings.nats, options).await?;
         let mut jetstream = jetstream::new(client.clone());
-        let (name, prefix, num_replicas) =
-            (&settings.nats.stream, settings.nats.prefix.clone(), settings.cluster.replicas);
+        let name = &settings.nats.stream;
+        let prefix = settings.nats.prefix.clone();
+        let num_replicas = settings.cluster.replicas;
         for tenant in settings.tenant_names() {
             jetstream
                 .get_or_create_stream(stream::Config {

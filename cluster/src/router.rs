@@ -18,7 +18,7 @@ use crate::{Layout, Partition};
 use deja_service::Rate;
 
 pub(crate) struct Router {
-    pub(crate) shared: Arc<Nats>,
+    pub(crate) nats: Arc<Nats>,
     pub(crate) lease: Arc<Lease>,
     pub(crate) layout: Layout,
     pub(crate) masker: Masker,
@@ -31,14 +31,14 @@ type Tag = (usize, Position);
 impl Router {
     /// Appends those of the inputs that the partition's log does not have yet.
     async fn append(&self, partition: &Partition, group: &[(Tag, Packed)]) -> Result<(), Error> {
-        let last = self.shared.last_routed(partition).await?;
+        let last = self.nats.last_routed(partition).await?;
         let after = last.as_ref().map_or(0, |last| last.sequence);
         // An input stream that was made anew counts from 1 again, with later times.
         let is_routed = |position: &Position| matches!(last.as_ref().map(|last| &last.entry.origin), Some(Origin::Bus(routed)) if position.offset <= routed.offset && position.mark <= routed.mark);
         let fresh: Vec<_> =
             group.iter().filter(|((_, position), _)| !is_routed(position)).collect();
         let Some(((_, reach), _)) = fresh.last() else { return Ok(()) };
-        self.shared
+        self.nats
             .append_routed(
                 partition,
                 after,
@@ -56,7 +56,7 @@ impl Router {
         inputs: Vec<(Tag, Input)>,
     ) -> Vec<(usize, Outcome)> {
         let mut refused = Vec::new();
-        for group in pack(inputs, self.shared.max_payload(), |(index, _), outcome| {
+        for group in pack(inputs, self.nats.max_payload(), |(index, _), outcome| {
             refused.push((index, outcome))
         }) {
             let mut has_warned = false;

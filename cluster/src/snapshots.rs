@@ -23,14 +23,14 @@ const SILENCE: Duration = Duration::from_secs(4);
 /// How far into its log a partition has got.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Progress {
-    /// Of the last entry.
+    /// The sequence number of the last entry applied.
     pub(crate) sequence: u64,
     pub(crate) inputs: u64,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct SnapshotId {
-    /// That of the lease that it was taken under, and its number among that lease's.
+    /// The fence of the lease that it was taken under, and its number within that lease.
     pub(crate) serial: (u64, u64),
     pub(crate) progress: Progress,
 }
@@ -41,26 +41,26 @@ fn object_name(partition: &Partition, (fence, number): (u64, u64)) -> String {
 
 /// Stores a snapshot, makes it the partition's if the lease still holds, and drops what it replaces.
 pub(crate) async fn save(
-    shared: &Nats,
+    nats: &Nats,
     partition: &Partition,
     lease: &Lease,
     id: SnapshotId,
     snapshot: Snapshot,
 ) -> Result<(), Error> {
-    let (name, (writer, mut reader)) =
-        (object_name(partition, id.serial), tokio::io::duplex(PIPE_BYTES));
+    let name = object_name(partition, id.serial);
+    let (writer, mut reader) = tokio::io::duplex(PIPE_BYTES);
     let writer = BufWriter::with_capacity(PIPE_BYTES, SyncIoBridge::new(writer));
     let written = tokio::task::spawn_blocking(move || snapshot.write_backup(writer));
-    shared.snapshots.put(&*name, &mut reader).await?;
+    nats.snapshots.put(&*name, &mut reader).await?;
     written.await??;
     lease.write(|record| record.snapshot = Some(id)).await?;
 
-    shared.trim(partition, id.progress.sequence).await?;
-    let mut objects = shared.snapshots.list().await?;
+    nats.trim(partition, id.progress.sequence).await?;
+    let mut objects = nats.snapshots.list().await?;
     while let Some(object) = tokio::time::timeout(SILENCE, objects.next()).await? {
         let other = object?.name;
         if other.starts_with(&format!("{partition}-")) && other < name {
-            shared.snapshots.delete(other).await?;
+            nats.snapshots.delete(other).await?;
         }
     }
     Ok(())
@@ -68,15 +68,15 @@ pub(crate) async fn save(
 
 /// Makes the partition's store in `folder`, which must hold none.
 pub(crate) async fn fetch(
-    shared: &Nats,
+    nats: &Nats,
     partition: &Partition,
     id: SnapshotId,
     folder: &Path,
 ) -> Result<(), Error> {
     let name = object_name(partition, id.serial);
-    let mut object = shared.snapshots.get(&name).await?;
-    let (disk, (mut writer, reader)) =
-        (Arc::new(Directory::lock(folder)?), tokio::io::duplex(PIPE_BYTES));
+    let mut object = nats.snapshots.get(&name).await?;
+    let disk = Arc::new(Directory::lock(folder)?);
+    let (mut writer, reader) = tokio::io::duplex(PIPE_BYTES);
     let reader = BufReader::with_capacity(PIPE_BYTES, SyncIoBridge::new(reader));
     let restored = tokio::task::spawn_blocking(move || deja_store::restore(disk, &name, reader));
     let copy = async move {

@@ -52,14 +52,14 @@ impl Duty {
 
 /// This process, as a member of the cluster.
 pub struct Worker {
-    /// New at every start, so that a worker never takes its last life's lease for its own.
+    /// New at every start, so that a worker never mistakes an earlier run's lease for its own.
     id: String,
     settings: Settings,
     duties: Vec<Duty>,
     embedder: SharedEmbedder,
-    shared: Arc<OnceLock<Arc<Nats>>>,
+    nats: Arc<OnceLock<Arc<Nats>>>,
     link: Link,
-    /// Of the input streams that it routes.
+    /// The connection state of each input stream that it routes.
     inputs: Mutex<BTreeMap<Name, Link>>,
     runtimes: Mutex<BTreeMap<Partition, Runtime>>,
     _locks: Vec<Directory>,
@@ -79,7 +79,9 @@ struct Membership {
 impl Worker {
     /// Locks the tenants' data directories, and connects to nothing yet.
     pub fn new(settings: &Settings, embedder: SharedEmbedder) -> Result<Arc<Self>, RuntimeError> {
-        let (mut duties, mut locks, mut random) = (Vec::new(), Vec::new(), [0; 8]);
+        let mut duties = Vec::new();
+        let mut locks = Vec::new();
+        let mut random = [0; 8];
         for tenant in settings.tenant_names() {
             let own = settings.of_tenant(tenant)?;
             Runtime::check(&Layout::of(&own).nth(0).settings(settings)?)?;
@@ -88,13 +90,14 @@ impl Worker {
                 .extend(Layout::of(&own).all().map(Duty::Hold).chain([Duty::Route(tenant.into())]));
         }
         getrandom::fill(&mut random).map_err(RuntimeError::failed)?;
-        let (id, link) = (hex::encode(random), Link::new("nats"));
+        let id = hex::encode(random);
+        let link = Link::new("nats");
         Ok(Arc::new(Self {
             id,
             settings: settings.clone(),
             duties,
             embedder,
-            shared: Arc::default(),
+            nats: Arc::default(),
             link,
             inputs: Mutex::default(),
             runtimes: Mutex::default(),
@@ -104,14 +107,14 @@ impl Worker {
 
     /// The way to one tenant's partitions, wherever they are.
     pub fn gateway(&self, tenant: &Settings) -> Gateway {
-        Gateway::new(Arc::clone(&self.shared), tenant)
+        Gateway::new(Arc::clone(&self.nats), tenant)
     }
 
     fn runtimes(&self) -> MutexGuard<'_, BTreeMap<Partition, Runtime>> {
         self.runtimes.lock()
     }
 
-    /// Those of the partitions that it holds.
+    /// The services of the partitions that it holds.
     pub fn services(&self) -> Vec<Service> {
         self.runtimes().values().map(Runtime::service).collect()
     }
@@ -137,8 +140,8 @@ impl Worker {
         let work = async {
             // The model is loaded before any lease is taken, so that no takeover waits for it.
             self.embedder.get(&self.settings.embedder).await?;
-            let shared = self.connect().await?;
-            self.share_out(&shared, &mut membership).await.map_err(RuntimeError::failed)
+            let nats = self.connect().await?;
+            self.share_out(&nats, &mut membership).await.map_err(RuntimeError::failed)
         };
         let result = stop.run_until_cancelled(work).await.unwrap_or(Ok(()));
         let left = membership.own.into_values().map(|(leave, task)| {
@@ -150,17 +153,15 @@ impl Worker {
     }
 
     async fn connect(&self) -> Result<Arc<Nats>, RuntimeError> {
-        let (mut backoff, own) = (
-            Backoff::new(Duration::from_millis(100), Duration::from_secs(2)),
-            self.settings.cluster.partitions,
-        );
+        let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
+        let own = self.settings.cluster.partitions;
         loop {
             let open = async {
-                let shared = Nats::open(&self.settings).await?;
-                Ok::<_, Error>((shared.partitions(own).await?, shared))
+                let nats = Nats::open(&self.settings).await?;
+                Ok::<_, Error>((nats.partitions(own).await?, nats))
             };
             match open.await {
-                Ok((partitions, shared)) if partitions == own => return Ok(Arc::clone(self.shared.get_or_init(|| shared.into()))),
+                Ok((partitions, nats)) if partitions == own => return Ok(Arc::clone(self.nats.get_or_init(|| nats.into()))),
                 Ok((partitions, _)) => return Err(SettingsError(format!("cluster.partitions is {own} here, but this cluster has {partitions}, and that cannot change")).into()),
                 Err(error) if self.link.problem() == Some(error.to_string()) => {}
                 Err(error) => {
@@ -174,14 +175,14 @@ impl Worker {
 
     async fn share_out(
         self: &Arc<Self>,
-        shared: &Arc<Nats>,
+        nats: &Arc<Nats>,
         membership: &mut Membership,
     ) -> Result<(), Error> {
-        let mut hellos = shared.client.subscribe(shared.channel("hello")).await?;
+        let mut hellos = nats.client.subscribe(nats.channel("hello")).await?;
         loop {
-            let is_connected = shared.client.connection_state() == State::Connected;
+            let is_connected = nats.client.connection_state() == State::Connected;
             self.link.set((!is_connected).then(|| "the connection was lost".to_owned()));
-            shared.client.publish(shared.channel("hello"), self.id.clone().into()).await?;
+            nats.client.publish(nats.channel("hello"), self.id.clone().into()).await?;
             tokio::time::sleep(TICK).await;
             while let Some(Some(hello)) = hellos.next().now_or_never() {
                 membership.workers.insert(hello.payload.to_vec(), Instant::now());
@@ -193,7 +194,7 @@ impl Worker {
             if let Some((leave, _)) = membership.own.values().nth(share) {
                 leave.cancel();
             }
-            self.take_up(shared, membership, share).await;
+            self.take_up(nats, membership, share).await;
             metrics::gauge!("deja_cluster_partitions").set(self.runtimes().len() as f64);
         }
     }
@@ -201,15 +202,15 @@ impl Worker {
     /// Claims leases that are free or have run out.
     async fn take_up(
         self: &Arc<Self>,
-        shared: &Arc<Nats>,
+        nats: &Arc<Nats>,
         membership: &mut Membership,
         share: usize,
     ) {
         let others: Vec<&Duty> =
             self.duties.iter().filter(|duty| !membership.own.contains_key(duty)).collect();
-        let read = others.iter().map(|duty| async {
-            tokio::time::timeout(TICK, lease::read(shared, &duty.key())).await
-        });
+        let read = others
+            .iter()
+            .map(|duty| async { tokio::time::timeout(TICK, lease::read(nats, &duty.key())).await });
         let length = self.settings.cluster.lease.0;
         for (&duty, found) in others.iter().zip(futures_util::future::join_all(read).await) {
             // While the leases cannot be read they cannot be renewed either, which is no one's fault.
@@ -228,11 +229,11 @@ impl Worker {
             });
             if free_for.is_some_and(|time| membership.own.len() < share || time >= NEGLECT)
                 && let Ok(lease) =
-                    Lease::claim(shared, &duty.key(), (revision, record), &self.id, length).await
+                    Lease::claim(nats, &duty.key(), (revision, record), &self.id, length).await
             {
                 let leave = CancellationToken::new();
                 let task = tokio::spawn(Arc::clone(self).serve(
-                    Arc::clone(shared),
+                    Arc::clone(nats),
                     duty.clone(),
                     lease.into(),
                     leave.clone(),
@@ -244,7 +245,7 @@ impl Worker {
 
     async fn serve(
         self: Arc<Self>,
-        shared: Arc<Nats>,
+        nats: Arc<Nats>,
         duty: Duty,
         lease: Arc<Lease>,
         leave: CancellationToken,
@@ -255,8 +256,8 @@ impl Worker {
         let mut kept = tokio::spawn(async move { renewing.keep().await });
         let work = async {
             match &duty {
-                Duty::Hold(partition) => self.hold(&shared, partition, &lease, &leave).await,
-                Duty::Route(tenant) => self.route(&shared, tenant, &lease, &leave).await,
+                Duty::Hold(partition) => self.hold(&nats, partition, &lease, &leave).await,
+                Duty::Route(tenant) => self.route(&nats, tenant, &lease, &leave).await,
             }
         };
         let result = tokio::select! {
@@ -281,7 +282,7 @@ impl Worker {
 
     async fn hold(
         &self,
-        shared: &Nats,
+        nats: &Nats,
         partition: &Partition,
         lease: &Arc<Lease>,
         leave: &CancellationToken,
@@ -289,14 +290,14 @@ impl Worker {
         metrics::counter!("deja_cluster_takeovers_total").increment(1);
         let settings = partition.settings(&self.settings)?;
         let runtime =
-            holder::recover(shared, partition, lease, &settings, self.embedder.clone()).await?;
+            holder::recover(nats, partition, lease, &settings, self.embedder.clone()).await?;
         let service = runtime.service();
         self.runtimes().insert(partition.clone(), runtime);
         service
             .health()
             .wait_until(|phase| matches!(phase, deja_service::health::Phase::Running))
             .await?;
-        Holder::new(shared, partition, lease, &settings, service).await.serve(leave).await
+        Holder::new(nats, partition, lease, &settings, service).await.serve(leave).await
     }
 
     /// Stops the partition's runtime and removes its files, which the next holder has no use for.
@@ -314,7 +315,7 @@ impl Worker {
 
     async fn route(
         &self,
-        shared: &Arc<Nats>,
+        nats: &Arc<Nats>,
         tenant: &str,
         lease: &Arc<Lease>,
         leave: &CancellationToken,
@@ -322,7 +323,7 @@ impl Worker {
         let own = self.settings.of_tenant(tenant)?;
         let masker = Masker::new(&own.masking.kinds);
         let inlet = Router {
-            shared: Arc::clone(shared),
+            nats: Arc::clone(nats),
             lease: Arc::clone(lease),
             layout: Layout::of(&own),
             masker: masker.clone(),

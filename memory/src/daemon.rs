@@ -20,13 +20,13 @@ pub enum DaemonMessage {
     Recover(Sender<Recovered>),
     /// Takes in inputs: perceives, and recalls for those that are new.
     Observe(Observe, Sender<Observed>),
-    /// Records that so many inputs of a batch need never be read again.
+    /// Moves the stream's position past this many inputs of a batch, to skip one that crashes.
     Skip(Arc<Batch>, usize, Sender<()>),
     /// Answers a question.
     Read(Read, Sender<ReadReply>),
     /// Makes a change, as part of the next commit.
     Change(Change, Sender<(ChangeReply, Erased)>),
-    /// Stores these episodes and does the upkeep that is due, at the wall clock's time if that rules.
+    /// Stores these episodes and does the upkeep that is due. The time is the wall clock's, if used.
     Consolidate(Option<Timestamp>, Vec<Episode>, Sender<()>),
     /// Says that the brain has nothing to do.
     Idle(Sender<Upkeep>),

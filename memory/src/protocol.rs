@@ -17,7 +17,7 @@ protocol! {
     pub enum Read in read -> ReadReply {
         /// A memory, or the one that it was merged into.
         Memory { id: MemoryId } -> Option<MemoryView>;
-        /// What stands for each of these memories in a list.
+        /// The headline of each of these memories.
         Headlines { ids: Vec<MemoryId> } -> Vec<Option<Arc<str>>>;
         /// What became of an input or a memory, and why.
         Why { reference: Reference } -> Option<Why>;
@@ -55,7 +55,7 @@ protocol! {
         Forget { selection: Selection, from: usize, is_dry: bool } -> (usize, Option<usize>);
         /// Records how far a stream has been read.
         Seek { stream: StreamId, position: Position } -> ();
-        /// Goes on with the ids that belong to this place in a shared log.
+        /// Numbers new memories from this input's place in a cluster's log.
         NumberFrom { input: u64 } -> ();
     }
 }

@@ -95,7 +95,7 @@ pub const INLINE_BYTES: usize = 64 << 10;
 
 type Result<T> = std::result::Result<T, ServiceError>;
 
-/// Colour codes cling to levels, outcomes and secrets, and would hide all three.
+/// Removes ANSI colour codes, which would hide levels, outcomes and secrets from the patterns.
 pub fn strip_colours(input: &mut Input) {
     for text in [&mut input.title, &mut input.text] {
         if text.contains('\x1b') {
@@ -226,7 +226,8 @@ impl Service {
     /// Deletes the selected memories a slice at a time, or with `is_dry` only counts them.
     #[doc(hidden)]
     pub async fn forget(&self, selection: Selection, is_dry: bool) -> Result<usize> {
-        let (mut total, mut next) = (0, Some(0));
+        let mut total = 0;
+        let mut next = Some(0);
         while let Some(from) = next {
             let selection = selection.clone();
             let (found, after) =

@@ -9,7 +9,7 @@ use crate::pending::Job;
 use crate::records::Writes;
 
 impl Cycle {
-    /// `now` is the wall clock's time, if things come due by it.
+    /// Whether anything waits for a commit. `now` is none unless timers run on the wall clock.
     pub(super) fn is_commit_awaited(&self, now: Option<Timestamp>) -> bool {
         let is_due = now.zip(self.act.next_due()).is_some_and(|(now, due)| due <= now);
         (is_due && !self.pending.has_own_job())

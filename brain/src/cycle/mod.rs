@@ -26,7 +26,7 @@ use crate::{BrainParts, Stage, TimeSource};
 
 /// With nothing to do for this long, the brain consolidates.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
-/// What one batch gets before the next lane's: a few milliseconds either way.
+/// The most inputs, and recalls, in one lane's slice. Either limit takes a few milliseconds.
 const SLICE_INPUTS: usize = 2048;
 const SLICE_RECALLS: usize = 4;
 

@@ -1,6 +1,6 @@
-//! Someone is waiting for each lone query, so the other lanes stand back until it is answered.
+//! Someone is waiting for each lone query, so the other lanes pause until it is answered.
 //!
-//! Standing back matters as much as going first: it leaves the query's embedding a core.
+//! The pause also leaves a core free to embed the query.
 
 use deja_memory::Gone;
 use tokio::time::Instant;

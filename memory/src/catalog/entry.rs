@@ -53,7 +53,7 @@ pub(crate) struct Entry {
     pub(crate) is_outdated: bool,
     pub(crate) is_rule: bool,
     pub(crate) is_gist: bool,
-    /// Whether its evaluation is.
+    /// Whether its evaluation is pending.
     pub(crate) is_pending: bool,
     /// Whether it ends in a question, so that the next turn is likely an answer.
     pub(crate) asks: bool,

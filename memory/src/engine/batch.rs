@@ -16,7 +16,7 @@ use crate::seen::{Identity, name_hash};
 pub struct Batch {
     pub(super) inputs: Vec<Input>,
     pub(super) prepared: Vec<Prepared>,
-    /// Those of all its events.
+    /// The values read from all its events.
     pub(super) values: Vec<Value>,
     /// The stream that they came from, and the position after each.
     pub stream: Option<(StreamId, Vec<Position>)>,
@@ -99,7 +99,7 @@ pub struct Observe {
     pub prefetched: usize,
     /// The working memory of the first input's scope.
     pub context: Vec<Cue>,
-    /// The wall clock's time; none to live by the input's clock.
+    /// The wall clock's time; none when the input's clock is used.
     pub now: Option<Timestamp>,
     /// Whether nothing can be committed, so that only queries are taken.
     pub is_read_only: bool,

@@ -1,4 +1,4 @@
-//! The one commit point. The brain's records ride in it too.
+//! The one commit point. The brain's records are part of the same commit.
 
 use std::collections::BTreeMap;
 

@@ -70,7 +70,8 @@ impl Memory {
         other: Slot,
         credit: Credit,
     ) -> Result<(), StoreError> {
-        let (id, now) = (self.catalog[other].id, self.moment().age);
+        let id = self.catalog[other].id;
+        let now = self.moment().age;
         let may_link = about != other && self.catalog[about].scope == self.catalog[other].scope;
         self.catalog.edit(&self.store, about, |state| {
             let (kind, opposite) = match credit {
@@ -112,7 +113,9 @@ impl Memory {
 
     /// Expires up to `most` evaluations that have waited out the window in silence.
     pub(super) fn expire_evaluations(&mut self, most: usize) -> Result<(), StoreError> {
-        let (now, time, window) = (self.moment(), self.now(), self.settings.evaluation_window.0);
+        let now = self.moment();
+        let time = self.now();
+        let window = self.settings.evaluation_window.0;
         for _ in 0..most {
             let Some((id, _)) =
                 self.catalog.pending.pop_front_if(|(_, born)| now.age.since(*born) >= window)

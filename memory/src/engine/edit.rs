@@ -162,8 +162,8 @@ impl Memory {
     }
 
     fn pin(&mut self, slot: Slot, pinned: bool) -> Result<(), EditError> {
-        let (entry, pins) =
-            (&self.catalog[slot], self.catalog.usage.by_class[Class::Pinned as usize]);
+        let entry = &self.catalog[slot];
+        let pins = self.catalog.usage.by_class[Class::Pinned as usize];
         if pinned == (entry.class == Class::Pinned) {
             return Ok(());
         }
@@ -177,7 +177,8 @@ impl Memory {
                 pins.items
             )));
         }
-        let (time, now) = (self.now(), self.moment());
+        let time = self.now();
+        let now = self.moment();
         Ok(self.catalog.edit(&self.store, slot, |state| {
             state.pinned = pinned;
             state.review.iter_mut().for_each(|review| review.pin_name = None);
@@ -204,7 +205,9 @@ impl Memory {
             &format!("{title}{text}"),
             DiskBudget(self.settings.max_bytes.0).group(),
         )?;
-        let (id, time, now) = (self.catalog[slot].id, self.now(), self.moment());
+        let id = self.catalog[slot].id;
+        let time = self.now();
+        let now = self.moment();
         let slot = self.catalog.replace(&mut self.store, slot, |body, state| {
             // New text may be a redaction, which the other wordings must not undo.
             if text != body.text && !(body.text.is_empty() && text == body.title) {
@@ -229,7 +232,8 @@ impl Memory {
     }
 
     fn split(&mut self, slot: Slot, example: &str) -> Result<(), EditError> {
-        let (id, held) = (self.catalog[slot].id, self.catalog.body(&self.store, slot)?);
+        let id = self.catalog[slot].id;
+        let held = self.catalog.body(&self.store, slot)?;
         let found = self
             .catalog
             .open(&self.store, slot)?
@@ -244,7 +248,9 @@ impl Memory {
         if !held.can_split_off(shape) {
             return Err(EditError::Refused("the two differ only in variable parts, such as numbers and ids, so they would join again; give them different scopes or attrs.status, or send them as facts".to_owned()));
         }
-        let (time, now, new) = (self.now(), self.moment(), self.next_id());
+        let time = self.now();
+        let now = self.moment();
+        let new = self.next_id();
         let mut from = (held.source.clone(), held.subject.clone());
         let last = self.catalog.edit(&self.store, slot, |state| {
             state.provenance.forget_notable();
@@ -278,7 +284,8 @@ impl Memory {
             is_gist: false,
             ..held
         };
-        let (mut state, bag) = (self.new_state(&body, last), Bag::of("", example));
+        let mut state = self.new_state(&body, last);
+        let bag = Bag::of("", example);
         state.is_open = body.kind == Kind::Event;
         self.store_memory(body, state, &bag, None);
         Ok(())

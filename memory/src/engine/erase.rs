@@ -49,7 +49,7 @@ impl Erased {
         self.scopes.iter().any(|erased| erased.as_ref().is_none_or(|erased| erased == scope))
     }
 
-    /// Whether nothing was.
+    /// Whether nothing was deleted.
     pub fn is_empty(&self) -> bool {
         self.memories.is_empty() && self.changed.is_empty() && self.scopes.is_empty()
     }
@@ -76,16 +76,20 @@ impl Memory {
     ) -> Result<(usize, Option<usize>), StoreError> {
         let mut input = Input::default();
         input.scope = selection.scope.clone().unwrap_or_default();
-        let (time, everything) = (self.now(), MemoryId(u64::MAX));
+        let time = self.now();
+        let everything = MemoryId(u64::MAX);
         let probe = Probe {
             filter: Some(&selection.filter),
             ..Probe::of(&input, Mode::Question, None, time, everything)
         };
-        let (matches, end) = (probe.filtering(), self.catalog.entries.len());
+        let matches = probe.filtering();
+        let end = self.catalog.entries.len();
 
-        let (mut found, mut next) = (0, from);
+        let mut found = 0;
+        let mut next = from;
         while next < end.min(from + SLICE_SLOTS) && (is_dry || found < SLICE_MEMORIES) {
-            let (slot, entry) = (Slot::new(next), &self.catalog.entries[next]);
+            let slot = Slot::new(next);
+            let entry = &self.catalog.entries[next];
             next += 1;
             let is_in_scope = selection.scope.is_none() || entry.scope == probe.scope;
             if entry.is_held()

@@ -110,7 +110,8 @@ impl Memory {
         let is_in_scope =
             |&from: &Slot| from != slot && self.catalog[from].scope == self.catalog[slot].scope;
         let Some(from) = self.catalog.slot(cause).filter(is_in_scope) else { return Ok(()) };
-        let (to, now) = (self.catalog[slot].id, self.moment().age);
+        let to = self.catalog[slot].id;
+        let now = self.moment().age;
         let is_success = input.label == labels::EPISODE
             && input.attrs.text("outcome").is_some_and(|outcome| outcome == "done");
         let (kind, share) =
@@ -132,7 +133,8 @@ impl Memory {
         kind: Kind,
         vector: Option<Vector>,
     ) -> Result<(Slot, Sighting), Halt> {
-        let (input, id) = (incoming.input, self.next_id());
+        let input = incoming.input;
+        let id = self.next_id();
         let probe = Probe {
             context: incoming.context()?,
             ..Probe::of(

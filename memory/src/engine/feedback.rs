@@ -277,8 +277,8 @@ impl Memory {
         let (input, mode, vector, time, before) = match about {
             _ if judged.is_empty() => return Ok(()),
             &Named::Held(slot) => {
-                let (input, entry) =
-                    (self.catalog.body(&self.store, slot)?.to_input(), &self.catalog[slot]);
+                let input = self.catalog.body(&self.store, slot)?.to_input();
+                let entry = &self.catalog[slot];
                 (
                     input,
                     Mode::Precedent,
@@ -320,14 +320,13 @@ impl Memory {
             text: note.to_owned(),
             ..Body::of(incoming.input, Kind::Fix, incoming.input.id.clone().unwrap_or_default())
         };
-        let (state, bag) = (
-            self.new_state(&body, incoming.time).written_by(incoming.input),
-            Bag::of(&body.title, ""),
-        );
+        let state = self.new_state(&body, incoming.time).written_by(incoming.input);
+        let bag = Bag::of(&body.title, "");
         let slot = self.store_memory(body, state, &bag, Some(vector));
         if let &Named::Held(about) = about {
-            let (draft, event, now) =
-                (self.catalog[slot].id, self.catalog[about].id, self.moment().age);
+            let draft = self.catalog[slot].id;
+            let event = self.catalog[about].id;
+            let now = self.moment().age;
             self.edit_review(slot, |review| review.concerns = Some(event))?;
             self.catalog.edit(&self.store, about, |state| {
                 state.links.strengthen(LinkKind::Helped, draft, 0.3, now)

@@ -37,7 +37,7 @@ impl Memory {
         }
         let problem = Problem::of(input);
         if is_related && input.title.is_empty() {
-            // A 502 is very like a 200, and learns nothing from it.
+            // A 502 line resembles a 200 line, but the success is no precedent for the failure.
             decision.recalled.retain(|memory| {
                 let is_plain = self
                     .catalog

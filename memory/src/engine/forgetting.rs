@@ -45,7 +45,8 @@ impl Memory {
             return Ok(false);
         }
         let vector = self.catalog.vector(&self.store, slot)?;
-        let (time, now) = (self.now(), self.moment());
+        let time = self.now();
+        let now = self.moment();
         let slot = self.catalog.replace(&mut self.store, slot, |body, state| {
             [&mut body.title, &mut body.text]
                 .into_iter()
@@ -65,12 +66,10 @@ impl Memory {
 
     /// Takes a memory out of everything, and leaves its ghost.
     pub(super) fn forget(&mut self, slot: Slot, end: Change) -> Result<(), StoreError> {
-        let (Entry { id, source, active, strength, .. }, profile) =
-            (self.catalog[slot].clone(), population!(self).profile(slot));
-        let (traits, bits) = (
-            profile.traits,
-            if end == Change::Deleted { Vec::new() } else { profile.bits.to_vec() },
-        );
+        let Entry { id, source, active, strength, .. } = self.catalog[slot].clone();
+        let profile = population!(self).profile(slot);
+        let traits = profile.traits;
+        let bits = if end == Change::Deleted { Vec::new() } else { profile.bits.to_vec() };
         // What is dropped for room was not withdrawn, so what it replaced stays replaced.
         self.hand_over_predecessors(slot, end == Change::Deleted)?;
         let (body, _) = self.catalog.remove(&mut self.store, slot)?;

@@ -29,15 +29,14 @@ impl Memory {
     }
 
     pub(super) fn view_of(&mut self, slot: Slot) -> Result<MemoryView, StoreError> {
-        let (body, now) = (self.catalog.body(&self.store, slot)?, self.moment());
+        let body = self.catalog.body(&self.store, slot)?;
+        let now = self.moment();
         let state = self.catalog.open(&self.store, slot)?.state.clone();
         let mut seen_on: Vec<_> =
             state.provenance.by_recency().into_iter().map(Part::view).collect();
         seen_on.iter_mut().for_each(|part| part.resolved &= body.kind == Kind::Event);
-        let (card, review) = (
-            self.card(self.catalog[slot].id)?.unwrap_or_default(),
-            state.review.clone().unwrap_or_default(),
-        );
+        let card = self.card(self.catalog[slot].id)?.unwrap_or_default();
+        let review = state.review.clone().unwrap_or_default();
         let link = |kind, memory, weight| filled!(LinkView { kind, memory, weight });
         let links = state.links.alive(now.age).filter(|link| self.catalog.slot(link.to).is_some());
         let links = links.map(|held| link(held.kind, held.to, held.weight(now.age)));
@@ -102,7 +101,8 @@ impl Memory {
             Named::Query(_) | Named::Unknown => return Ok(None),
         };
         let mut history = self.catalog.open(&self.store, slot)?.state.history.clone();
-        let (held, asked) = (self.catalog[slot].id, reference.id.parse().ok());
+        let held = self.catalog[slot].id;
+        let asked = reference.id.parse().ok();
         for trace in
             history.iter_mut().filter(|trace| Some(trace.change) == asked.map(Change::Absorbed))
         {
@@ -168,9 +168,12 @@ impl Memory {
             event_ranking: ranking(&source.learned(Mode::Precedent)),
             query_ranking: ranking(&source.learned(Mode::Question)),
         });
-        let (hazard, mut sources) = (self.evaluator.hazard(), sources.collect::<Vec<_>>());
+        let hazard = self.evaluator.hazard();
+        let mut sources = sources.collect::<Vec<_>>();
         sources.sort_by(|a, b| a.source.cmp(&b.source));
-        let (uses, regrets, calibration) = (hazard.uses, hazard.regrets, hazard.calibration);
+        let uses = hazard.uses;
+        let regrets = hazard.regrets;
+        let calibration = hazard.calibration;
         Learned { uses, regrets, calibration, retention: table(hazard.weights()), sources }
     }
 }

@@ -74,7 +74,7 @@ impl Listing {
         (rank, id)
     }
 
-    /// One page from those of several memories, whose ids do not collide.
+    /// One page from the pages of several partitions, whose ids do not collide.
     pub fn merge(&self, pages: Vec<Page>) -> Page {
         let place = |card: &Card| self.place_of(card.severity, card.last, card.id);
         // Past the end of one page there may be memories that were not sent.
@@ -89,7 +89,7 @@ impl Listing {
 }
 
 impl Memory {
-    /// One page, the newest first.
+    /// One page, in the listing's order.
     pub(super) fn list(&mut self, listing: &Listing) -> Result<Page, StoreError> {
         let Listing { selection: Selection { scope, filter }, limit, .. } = listing;
         let mut input = Input::default();
@@ -110,7 +110,8 @@ impl Memory {
         };
 
         // New memories mostly lie at the end, so from there few rows get past the bar.
-        let (mut best, mut bar) = (Vec::new(), (i64::MIN, MemoryId(0)));
+        let mut best = Vec::new();
+        let mut bar = (i64::MIN, MemoryId(0));
         let keep_best = |best: &mut Vec<((i64, MemoryId), Slot)>| {
             best.sort_unstable_by(|a, b| b.cmp(a));
             best.truncate(limit + 1);

@@ -40,7 +40,8 @@ impl Memory {
         self.catalog.start_provenance(&self.store, kept)?;
         self.catalog.start_provenance(&self.store, merged)?;
         let (_, other) = self.catalog.remove(&mut self.store, merged)?;
-        let (now, time) = (self.moment(), self.now());
+        let now = self.moment();
+        let time = self.now();
         self.catalog.edit(&self.store, kept, |state| {
             state.absorb(&other, now);
             state.absorbed.push((newer, b.shape));

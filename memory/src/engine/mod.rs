@@ -78,7 +78,7 @@ use crate::strength::{Moment, Strength};
 
 /// Past this percentage of the budget, pins leave a store no room to work in.
 const MAX_PINNED_PERCENT: i64 = 90;
-/// A second or two of embedding: what a person at a terminal will wait.
+/// The backlog memories that a one-off command embeds before it answers: a second or two.
 const VISIT_PATIENCE: usize = 32;
 const SETTINGS: Key = Table::Ledger.key(1);
 
@@ -200,8 +200,9 @@ impl Memory {
         let current = (self.embedder.name().to_owned(), self.embedder.fingerprint());
         if self.ledger.embedder.1 != current.1 {
             if self.catalog.len() > 0 {
-                let (from, to, memories) =
-                    (&self.ledger.embedder.0, &current.0, self.catalog.len());
+                let from = &self.ledger.embedder.0;
+                let to = &current.0;
+                let memories = self.catalog.len();
                 tracing::info!(
                     from,
                     to,

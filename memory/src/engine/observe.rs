@@ -57,7 +57,9 @@ impl Memory {
     /// in its call, so that it sees the same working memory however inputs are grouped.
     pub fn observe(&mut self, request: &Observe) -> Result<Observed, StoreError> {
         request.now.inspect(|&now| self.ledger.clock.show(now));
-        let (batch, mut perceptions, mut pause) = (&*request.batch, Vec::new(), None);
+        let batch = &*request.batch;
+        let mut perceptions = Vec::new();
+        let mut pause = None;
         for index in request.range.clone() {
             let input = &batch.inputs[index];
             let Prepared { identity, shape, origin, labels, values } =
@@ -112,7 +114,7 @@ impl Memory {
     }
 
     fn perceive(&mut self, incoming: &Incoming, is_redelivery: bool) -> Result<Perception, Halt> {
-        // A live query changes next to nothing, so it need not wait for either.
+        // A live query changes next to nothing, so it need not wait for a commit or a tick.
         let may_wait = !(incoming.is_live && matches!(incoming.input.intent, Intent::Query(_)));
         if may_wait && self.is_commit_due() {
             return Err(Halt::Pause(Pause::Commit));
@@ -120,7 +122,8 @@ impl Memory {
             return Err(Halt::Pause(Pause::Tick));
         }
         incoming.input.check().map_err(Halt::Refuse)?;
-        let (size, limit) = (incoming.input.size(), DiskBudget(self.settings.max_bytes.0).group());
+        let size = incoming.input.size();
+        let limit = DiskBudget(self.settings.max_bytes.0).group();
         if size > limit {
             return Err(Halt::Refuse(format!(
                 "the input has {size} bytes; at this memory.max_bytes the limit is {limit}"
@@ -177,7 +180,7 @@ impl Memory {
         }
     }
 
-    /// Counts an event or fact that now stands in `slot`, and settles what it says of others.
+    /// Counts an event or fact stored in `slot`, and applies its credit, links and resolution.
     pub(super) fn finish(
         &mut self,
         incoming: &Incoming,

@@ -38,7 +38,8 @@ impl Memory {
         })
     }
 
-    /// Makes a change, as part of the next commit. Also returns what the change has deleted, for whoever else may quote it.
+    /// Makes a change, as part of the next commit. Also returns what it deleted, so that the brain
+    /// can erase its own copies.
     pub fn change(&mut self, change: Change) -> Result<(ChangeReply, Erased), StoreError> {
         use ChangeReply as Reply;
         self.require_commit();

@@ -55,7 +55,8 @@ impl Memory {
 
     /// Writes a summary if the memory in `seed` is old, and several other old ones are like it.
     pub(super) fn summarise_around(&mut self, seed: Slot) -> Result<(), StoreError> {
-        let (catalog, time) = (&self.catalog, self.now());
+        let catalog = &self.catalog;
+        let time = self.now();
         let is_old = |entry: &Entry| {
             entry.is_held()
                 && entry.kind == Kind::Event
@@ -119,7 +120,8 @@ impl Memory {
         evidence: &[Slot],
         [first, last]: [Timestamp; 2],
     ) -> Result<(), StoreError> {
-        let (now, newest) = (self.moment(), self.newest_id());
+        let now = self.moment();
+        let newest = self.newest_id();
         let ids = evidence.iter().map(|&slot| self.catalog[slot].id);
         // An episode that ended another way is another episode.
         let ending = if kind == Kind::Episode { text.lines().next_back() } else { None };
