@@ -6,15 +6,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use deja_embed::Embedder;
 use deja_memory::Batch;
-use deja_model::{Message, Outcome};
+use deja_model::Message;
 use deja_store::Snapshot;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::Instant;
 
-use crate::Feed;
 use crate::pending::{Job, PendingBatches, is_lone_query};
 use crate::requests::{ReplyTo, Request, Routed};
+use crate::{Feed, Lane, Ticket, Unavailable};
 
 /// The bytes of input that may wait.
 const WAITING_BYTES: usize = 64 << 20;
@@ -22,53 +22,11 @@ const WAITING_BYTES: usize = 64 << 20;
 const INPUT_OVERHEAD_BYTES: usize = 512;
 /// What a request counts for at least: no more than 2,048 wait.
 const REQUEST_BYTES: usize = WAITING_BYTES / 2048;
+/// Further room for small batches with a critical event, so that a flood does not shut them out.
+const RESERVED_BYTES: usize = 4 << 20;
+const MAX_RESERVED_BATCH: usize = RESERVED_BYTES / 16;
 /// Reads have their own room, so that a flood of input does not shut them out.
 const WAITING_READS: usize = 256;
-
-/// Why work was not done.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Unavailable {
-    /// Too much is waiting already.
-    #[error("deja has more input waiting than it may hold; try again shortly")]
-    Overloaded,
-    /// The brain restarted while it was on this request.
-    #[error("deja is recovering from a failure; try again shortly")]
-    Interrupted,
-    /// Nothing can be written.
-    #[error(
-        "the disk is full, so deja only answers queries; it goes on by itself when there is room"
-    )]
-    DiskFull,
-    /// The runtime is shutting down, or has.
-    #[error("deja has stopped")]
-    Stopped,
-}
-
-/// Batches in one lane are taken in order. Lanes take turns.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Lane(u64);
-
-/// A batch that is durable, with what became of each input.
-#[derive(Debug)]
-pub struct Handled {
-    /// The batch.
-    pub batch: Arc<Batch>,
-    /// One for each of its inputs.
-    pub outcomes: Vec<Outcome>,
-    /// Whether all of it was refused because the disk is full.
-    pub was_turned_away: bool,
-}
-
-/// The promise of a [`Handled`]. Dropping it does not cancel the work.
-#[derive(Debug)]
-pub struct Ticket(oneshot::Receiver<Handled>);
-
-impl Ticket {
-    /// Waits until the batch is durable.
-    pub async fn wait(self) -> Result<Handled, Unavailable> {
-        self.0.await.map_err(|_| Unavailable::Stopped)
-    }
-}
 
 /// The stage of its cycle in which the brain is mostly to be found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -126,6 +84,7 @@ pub(crate) struct Shared {
     stage: Mutex<Option<(Stage, Instant)>>,
     closed: watch::Sender<bool>,
     bytes: Arc<Semaphore>,
+    reserved: Arc<Semaphore>,
     reads: Arc<Semaphore>,
     lanes: AtomicU64,
 }
@@ -146,6 +105,7 @@ impl Default for Intake {
             stage: Mutex::default(),
             closed: watch::Sender::new(false),
             bytes: Arc::new(Semaphore::new(WAITING_BYTES)),
+            reserved: Arc::new(Semaphore::new(RESERVED_BYTES)),
             reads: Arc::new(Semaphore::new(WAITING_READS)),
             lanes: AtomicU64::new(0),
         }))
@@ -165,7 +125,12 @@ impl Intake {
         }
         let bytes: usize =
             batch.inputs().iter().map(|input| input.size() + INPUT_OVERHEAD_BYTES).sum();
-        (Arc::clone(&self.0.bytes), bytes.clamp(REQUEST_BYTES, WAITING_BYTES / 2) as u32)
+        let bytes = bytes.clamp(REQUEST_BYTES, WAITING_BYTES / 2);
+        let Shared { bytes: usual, reserved, .. } = &*self.0;
+        let takes_reserve = usual.available_permits() < bytes
+            && bytes <= MAX_RESERVED_BATCH.min(reserved.available_permits())
+            && batch.has_critical();
+        (Arc::clone(if takes_reserve { reserved } else { usual }), bytes as u32)
     }
 
     /// Hands over a batch, waiting for room if there is none. Without a lane it follows no other.
@@ -261,6 +226,7 @@ impl Intake {
         let _waiting = self.0.waiting.lock();
         self.0.closed.send_replace(true);
         self.0.bytes.close();
+        self.0.reserved.close();
         self.0.reads.close();
         self.0.arrived.notify_one();
     }

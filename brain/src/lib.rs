@@ -12,11 +12,13 @@ mod cycle;
 mod feed;
 mod incidents;
 mod intake;
+mod parts;
 mod pending;
 pub mod protocol;
 mod records;
 mod requests;
 mod settings;
+mod ticket;
 mod triage;
 mod working_memory;
 
@@ -24,13 +26,15 @@ pub use act::{
     ActConfig, ActSettings, ActionSettings, AgentSettings, Attempted, Definitions, DescribeCall,
     Dispatch, Failure, Rules, RulesError, ScheduleSettings, SharedRules, Work,
 };
-pub use actor::{Brain, BrainParts, Continue, TimeSource};
+pub use actor::{Brain, Continue};
 pub use cycle::Cycle;
 pub use feed::{Feed, FeedPage};
 pub use incidents::IncidentQuery;
-pub use intake::{Handled, Intake, Lane, Load, Stage, Ticket, Unavailable};
+pub use intake::{Intake, Load, Stage};
+pub use parts::{BrainParts, TimeSource};
 pub use requests::Routed;
 pub use settings::BrainSettings;
+pub use ticket::{Handled, Lane, Ticket, Unavailable};
 pub use working_memory::{Item, Occurrence, PinsFull};
 
 pub(crate) fn tune(name: &str, default: f32) -> f32 {

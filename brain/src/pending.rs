@@ -32,6 +32,8 @@ pub(crate) struct Job {
     durable: usize,
     /// How far into the batch the embedder has been given work.
     pub(crate) prefetched: usize,
+    /// Whether the memory has found it to have too much new text for the model.
+    pub(crate) is_flood: bool,
     /// Whether it is a query whose answer need not wait for a commit.
     pub(crate) shows_only_durable: bool,
     /// Crashes since its last durable input.
@@ -56,6 +58,7 @@ impl Job {
             outcomes,
             durable: 0,
             prefetched: 0,
+            is_flood: false,
             shows_only_durable: false,
             strikes: 0,
             is_suspect: false,

@@ -7,15 +7,16 @@ use deja_brain::protocol as brain;
 use deja_bus::source::{self, Error};
 use deja_memory::{IDS_PER_INPUT, Logged, protocol as memory};
 use deja_model::{Input, Intent, Outcome, Timestamp};
-use deja_service::protocol::{Change, Read};
+use deja_service::health::Phase;
+use deja_service::protocol::{Change, ChangeReply, Read};
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::lease::Lease;
-use crate::log::{LoggedEntry, Origin, Payload, RETRY_PAUSE};
+use crate::lease::{Lease, LogPosition, SnapshotId};
+use crate::log::{LoggedEntry, Origin, Payload, RETRY_PAUSE, Unreadable};
 use crate::nats::Nats;
-use crate::snapshots::{self, Progress, SnapshotId};
+use crate::snapshots;
 use crate::{Partition, assigned_id};
 use deja_service::SharedEmbedder;
 use deja_service::{Runtime, Service, ServiceError, Settings};
@@ -23,6 +24,7 @@ use deja_service::{Runtime, Service, ServiceError, Settings};
 /// How often the log is looked at when no wake-up has come.
 const POLL_PERIOD: Duration = Duration::from_secs(1);
 const READS_AT_ONCE: usize = 32;
+const MAX_CRASHES: usize = 3;
 
 /// Starts the partition's runtime from its last snapshot.
 pub(crate) async fn recover(
@@ -54,7 +56,7 @@ pub(crate) struct Holder<'a> {
     settings: &'a Settings,
     service: Service,
     /// Locked while an entry is applied, so that a snapshot falls between two.
-    progress: Mutex<Progress>,
+    progress: Mutex<LogPosition>,
     caught_up: CancellationToken,
 }
 
@@ -100,71 +102,113 @@ impl<'a> Holder<'a> {
             .subscribe(self.nats.wake_channel(self.partition))
             .await?
             .ready_chunks(1024);
-        let mut sequence = self.progress.lock().await.sequence;
-        let mut problem = None;
+        let link = self.service.health().link("log");
+        link.set(None);
         loop {
-            match self.nats.next_entry(self.partition, sequence).await {
-                Ok(Some(stored)) => {
-                    sequence = stored.sequence;
-                    self.apply(stored).await?;
-                }
+            let sequence = self.progress.lock().await.sequence;
+            let problem = match self.nats.next_entry(self.partition, sequence).await {
+                Ok(Some(LoggedEntry {
+                    sequence,
+                    entry: Err(reason @ (Unreadable::Older | Unreadable::Newer)),
+                    ..
+                })) => Some(format!("entry {sequence} of partition {} {reason}", self.partition)),
+                Ok(Some(stored)) => self.apply(stored).await.map(|()| None)?,
                 Ok(None) => {
                     if !self.caught_up.is_cancelled() {
                         tracing::info!(partition = %self.partition, sequence, "serving a partition");
                     }
                     self.caught_up.cancel();
+                    link.set(None);
                     drop(tokio::time::timeout(POLL_PERIOD, wake_ups.next()).await);
+                    None
                 }
-                Err(error) => {
-                    if problem.replace(error.to_string()) != problem {
-                        tracing::warn!(partition = %self.partition, %error, "cannot read the log; trying again");
-                    }
-                    tokio::time::sleep(RETRY_PAUSE).await;
+                Err(error) => Some(format!("it cannot be read: {error}")),
+            };
+            if let Some(problem) = &problem {
+                if link.problem().as_ref() != Some(problem) {
+                    tracing::warn!(partition = %self.partition, problem, "the log is held up");
                 }
+                tokio::time::sleep(RETRY_PAUSE).await;
             }
+            link.set(problem);
         }
     }
 
-    async fn apply(&self, LoggedEntry { sequence, time, entry }: LoggedEntry) -> Result<(), Error> {
+    async fn apply(&self, logged: LoggedEntry) -> Result<(), Error> {
+        let LoggedEntry { sequence, time, entry, payload } = logged;
         let mut progress = self.progress.lock().await;
         // A worker that has been replaced might have skipped what its successor has trimmed away.
         self.lease.valid().await;
-        match (entry.change, entry.origin) {
-            (Payload::Inputs(inputs), Origin::Request(address)) => {
-                self.nats
-                    .answer(&address, &self.take_in(inputs, time, &mut progress).await?)
-                    .await?
+        match entry.map(|entry| (entry.change, entry.origin)) {
+            Err(reason) => self.set_aside(sequence, &reason.to_string(), payload).await?,
+            Ok((Payload::Inputs(inputs), origin)) => {
+                let outcomes = self.take_in(inputs, time, &mut progress).await?;
+                match origin {
+                    Origin::Request(address) => self.nats.answer(&address, &outcomes).await?,
+                    Origin::Bus(_) => self.publish(outcomes).await?,
+                }
             }
-            (Payload::Inputs(inputs), Origin::Bus(_)) => {
-                self.publish(self.take_in(inputs, time, &mut progress).await?).await?
-            }
-            // Replay renumbers effects, so an old approval or retry might name another effect.
-            (Payload::Change(change), _)
-                if matches!(*change, Change::Approve { .. } | Change::ClearDeadLetter { .. })
-                    && !self.caught_up.is_cancelled() => {}
-            (Payload::Change(change), origin) => match (self.service.change(*change).await, origin)
-            {
-                (
-                    reply @ (Ok(_) | Err(ServiceError::NotFound(_) | ServiceError::Refused(_))),
-                    Origin::Request(address),
-                ) => {
+            Ok((Payload::Change(change), origin)) => {
+                let reply = match self.make(*change).await? {
+                    Some(reply) => reply,
+                    None => {
+                        let reason = "crashed deja each time that it was applied";
+                        self.set_aside(sequence, reason, payload).await?;
+                        Err(ServiceError::Refused(format!("this change {reason}")))
+                    }
+                };
+                if let Origin::Request(address) = origin {
                     self.nats.answer(&address, &reply).await?;
                 }
-                (Err(error), _) => {
-                    return Err(format!("cannot apply entry {sequence} of the log: {error}").into());
-                }
-                (Ok(_), Origin::Bus(_)) => {}
-            },
+            }
         }
         progress.sequence = sequence;
         Ok(())
+    }
+
+    /// The answer to a change, or none if it keeps crashing the actors.
+    async fn make(
+        &self,
+        change: Change,
+    ) -> Result<Option<Result<ChangeReply, ServiceError>>, Error> {
+        // An effect has another number when it is made again, so an old yes might be for another.
+        if matches!(change, Change::Approve { .. } | Change::ClearDeadLetter { .. })
+            && !self.caught_up.is_cancelled()
+        {
+            let reason =
+                "another worker took over meanwhile; look at `deja activity`, and decide again";
+            return Ok(Some(Err(ServiceError::Refused(reason.to_owned()))));
+        }
+        for _ in 0..MAX_CRASHES {
+            let is_up = |phase: &Phase| matches!(phase, Phase::Running | Phase::DiskFull);
+            self.service.health().wait_until(is_up).await?;
+            match self.service.change(change.clone()).await {
+                Err(ServiceError::Unavailable(_)) => tokio::time::sleep(RETRY_PAUSE).await,
+                // The fault is this machine's, so another is to try.
+                Err(error @ ServiceError::DiskFull) => return Err(error.into()),
+                reply => return Ok(Some(reply)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Publishes an entry that no worker can apply as a dead letter, so that the rest can go on.
+    async fn set_aside(&self, sequence: u64, reason: &str, payload: Vec<u8>) -> Result<(), Error> {
+        let detail = format!("entry {sequence} of the log {reason}");
+        tracing::error!(partition = %self.partition, "{detail}; it is set aside as a dead letter");
+        metrics::counter!("deja_dead_letters_total").increment(1);
+        let mut headers = async_nats::HeaderMap::new();
+        headers.insert("Deja-Detail", detail);
+        let subject = format!("{}.dead.{}", self.settings.nats.prefix, self.partition);
+        let start = payload[..payload.len().min(self.nats.max_payload())].to_vec();
+        Ok(self.nats.client.publish_with_headers(subject, headers, start.into()).await?)
     }
 
     async fn take_in(
         &self,
         mut inputs: Vec<Input>,
         time: Timestamp,
-        progress: &mut Progress,
+        progress: &mut LogPosition,
     ) -> Result<Vec<Outcome>, Error> {
         let first = self.partition.first_number() + progress.inputs;
         for (number, input) in (first..)

@@ -14,10 +14,24 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 
 use crate::nats::Nats;
-use crate::snapshots::SnapshotId;
 
 const VERSION: u32 = 2;
 const RENEWALS_PER_LEASE: u32 = 5;
+
+/// How far into its log a partition has got.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LogPosition {
+    /// The sequence number of the last entry applied.
+    pub(crate) sequence: u64,
+    pub(crate) inputs: u64,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct SnapshotId {
+    /// The fence of the lease that it was taken under, and its number within that lease.
+    pub(crate) serial: (u64, u64),
+    pub(crate) progress: LogPosition,
+}
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Record {

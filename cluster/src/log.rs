@@ -42,8 +42,23 @@ pub(crate) enum Payload<I> {
     Change(Box<Change>),
 }
 
+/// Why an entry cannot be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error(
+        "is a request that only the release before this one can apply; run one worker of that \
+         release until it serves every partition, stop it with SIGTERM, and start this release again"
+    )]
+    Older,
+    #[error("was written by a newer deja; upgrade this worker")]
+    Newer,
+    /// No version could apply it.
+    #[error("is no entry that deja wrote")]
+    Broken,
+}
+
 impl Entry {
-    fn read(payload: &[u8]) -> Result<Self, &'static str> {
+    fn read(payload: &[u8]) -> Result<Self, Unreadable> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
@@ -51,12 +66,9 @@ impl Entry {
         let entry = serde_json::from_slice::<Self>(payload).ok();
         entry.filter(|entry| entry.version <= VERSION).ok_or_else(|| {
             match serde_json::from_slice(payload) {
-                Ok(Versioned { version: 1 }) => {
-                    "is a request that only the release before this one can apply; run one worker \
-                     of that release until it serves every partition, stop it with SIGTERM, and \
-                     start this release again"
-                }
-                _ => "is not one that this deja reads; upgrade it",
+                Ok(Versioned { version: 1 }) => Unreadable::Older,
+                Ok(Versioned { version }) if version > VERSION => Unreadable::Newer,
+                _ => Unreadable::Broken,
             }
         })
     }
@@ -99,7 +111,8 @@ pub(crate) fn pack<T>(
 pub(crate) struct LoggedEntry {
     pub(crate) sequence: u64,
     pub(crate) time: Timestamp,
-    pub(crate) entry: Entry,
+    pub(crate) entry: Result<Entry, Unreadable>,
+    pub(crate) payload: Vec<u8>,
 }
 
 impl LoggedEntry {
@@ -112,12 +125,11 @@ impl LoggedEntry {
             }
             found => found?,
         };
-        let entry = Entry::read(&message.payload)
-            .map_err(|problem| format!("entry {} of the log {problem}", message.sequence))?;
         Ok(Some(Self {
             sequence: message.sequence,
             time: Timestamp::from_millis((message.time.unix_timestamp_nanos() / 1_000_000) as i64),
-            entry,
+            entry: Entry::read(&message.payload),
+            payload: message.payload.into(),
         }))
     }
 }
@@ -220,13 +232,12 @@ impl Nats {
         let Some(last) = self.last_routed(partition).await? else { return Ok(()) };
         // The last one from the bus says how far that has been routed, so it stays; but with no text.
         let kept = match last.entry {
-            Entry { origin: Origin::Bus(position), change: Payload::Inputs(inputs), .. }
-                if last.sequence <= through && !inputs.is_empty() =>
-            {
-                self.append_routed(partition, last.sequence, position, Vec::new())
-                    .await
-                    .unwrap_or(last.sequence)
-            }
+            Ok(Entry {
+                origin: Origin::Bus(position), change: Payload::Inputs(inputs), ..
+            }) if last.sequence <= through && !inputs.is_empty() => self
+                .append_routed(partition, last.sequence, position, Vec::new())
+                .await
+                .unwrap_or(last.sequence),
             _ => last.sequence,
         };
         self.log
@@ -247,11 +258,12 @@ mod tests {
         let read = |version: u32, change: &str| {
             let entry =
                 format!(r#"{{"version":{version},"origin":{{"http":"a"}},"change":{change}}}"#);
-            Entry::read(entry.as_bytes()).err().unwrap_or_default()
+            Entry::read(entry.as_bytes()).err()
         };
-        assert_eq!(read(1, r#"{"inputs":[]}"#), "");
+        assert_eq!(read(1, r#"{"inputs":[]}"#), None);
         let request = r#"{"request":{"method":"DELETE","uri":"/v1/learned","body":""}}"#;
-        assert!(read(1, request).contains("stop it with SIGTERM"));
-        assert!(read(VERSION + 1, r#"{"inputs":[]}"#).contains("upgrade it"));
+        assert_eq!(read(1, request), Some(Unreadable::Older));
+        assert_eq!(read(VERSION, request), Some(Unreadable::Broken));
+        assert_eq!(read(VERSION + 1, r#"{"inputs":[]}"#), Some(Unreadable::Newer));
     }
 }

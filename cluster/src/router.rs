@@ -33,8 +33,14 @@ impl Router {
     async fn append(&self, partition: &Partition, group: &[(Tag, Packed)]) -> Result<(), Error> {
         let last = self.nats.last_routed(partition).await?;
         let after = last.as_ref().map_or(0, |last| last.sequence);
+        let routed = match last.map(|last| last.entry).transpose()?.map(|entry| entry.origin) {
+            Some(Origin::Bus(position)) => Some(position),
+            _ => None,
+        };
         // An input stream that was made anew counts from 1 again, with later times.
-        let is_routed = |position: &Position| matches!(last.as_ref().map(|last| &last.entry.origin), Some(Origin::Bus(routed)) if position.offset <= routed.offset && position.mark <= routed.mark);
+        let is_routed = |position: &Position| {
+            routed.is_some_and(|it| position.offset <= it.offset && position.mark <= it.mark)
+        };
         let fresh: Vec<_> =
             group.iter().filter(|((_, position), _)| !is_routed(position)).collect();
         let Some(((_, reach), _)) = fresh.last() else { return Ok(()) };
@@ -99,6 +105,7 @@ impl Inlet for Router {
         // Decisions are for the partitions' holders to publish.
         let mut outcomes = vec![Outcome::Accepted(Receipt::default()); inputs.len()];
         self.rate.wait(inputs.len() - redelivered).await;
+        inputs.iter_mut().for_each(deja_service::service::strip_colours);
         self.masker.mask_inputs(&mut inputs);
 
         let mut by_partition = BTreeMap::<Partition, Vec<_>>::new();

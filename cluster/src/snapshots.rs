@@ -8,32 +8,16 @@ use std::time::Duration;
 use deja_bus::source::Error;
 use deja_store::{Directory, Snapshot};
 use futures_util::StreamExt;
-use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::io::SyncIoBridge;
 
 use crate::Partition;
-use crate::lease::Lease;
+use crate::lease::{Lease, SnapshotId};
 use crate::nats::Nats;
 
 const PIPE_BYTES: usize = 256 << 10;
 /// How long the object store may say nothing.
 const SILENCE: Duration = Duration::from_secs(4);
-
-/// How far into its log a partition has got.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Progress {
-    /// The sequence number of the last entry applied.
-    pub(crate) sequence: u64,
-    pub(crate) inputs: u64,
-}
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct SnapshotId {
-    /// The fence of the lease that it was taken under, and its number within that lease.
-    pub(crate) serial: (u64, u64),
-    pub(crate) progress: Progress,
-}
 
 fn object_name(partition: &Partition, (fence, number): (u64, u64)) -> String {
     format!("{partition}-{fence:020}-{number:020}")

@@ -29,7 +29,7 @@ const TICK: Duration = Duration::from_secs(1);
 /// A worker that has not said hello for this long gets no share.
 const SILENCE: Duration = Duration::from_secs(3);
 /// What has been free for this long is taken, whatever the shares.
-const NEGLECT: Duration = Duration::from_secs(2);
+const CLAIM_AFTER: Duration = Duration::from_secs(2);
 /// For the last snapshot, on stopping.
 const LEAVE_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -227,7 +227,7 @@ impl Worker {
             } else {
                 Duration::ZERO
             });
-            if free_for.is_some_and(|time| membership.own.len() < share || time >= NEGLECT)
+            if free_for.is_some_and(|time| membership.own.len() < share || time >= CLAIM_AFTER)
                 && let Ok(lease) =
                     Lease::claim(nats, &duty.key(), (revision, record), &self.id, length).await
             {
@@ -275,7 +275,7 @@ impl Worker {
             Err(error) => {
                 tracing::warn!(lease = duty.key(), %error, "lost a lease");
                 // Another worker may do better, and gets the first try.
-                leave.run_until_cancelled(tokio::time::sleep(NEGLECT)).await;
+                leave.run_until_cancelled(tokio::time::sleep(CLAIM_AFTER)).await;
             }
         }
     }

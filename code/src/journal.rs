@@ -300,6 +300,7 @@ impl Journal {
             batch: Arc::new(Batch::new(vec![input])),
             range: 0..1,
             prefetched: 0,
+            is_flood: false,
             context: Vec::new(),
             now: Some(self.now),
             is_read_only: false,

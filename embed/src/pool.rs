@@ -4,7 +4,7 @@
 //! asks again after [`Embedder::progress`]. Recent results are kept, so it can work ahead.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::Poll;
 use std::thread::{self, JoinHandle};
@@ -59,6 +59,7 @@ pub(crate) struct Shared {
     /// While queries are coming, the first thread takes nothing else, so that each finds it free.
     pub(crate) is_reserved: AtomicBool,
     pub(crate) is_stopping: AtomicBool,
+    shares: AtomicU64,
 }
 
 /// Waits for the threads when the last handle goes. A process that exits while one is inside ONNX
@@ -84,6 +85,8 @@ pub struct Embedder {
     progress: Arc<Notify>,
     name: Arc<str>,
     fingerprint: u32,
+    /// Keeps its results from those of other shares, whose speed would tell what they were sent.
+    key_seed: u64,
     profile: Arc<Profile>,
 }
 
@@ -107,6 +110,7 @@ impl Embedder {
             listeners: Mutex::new(vec![Arc::downgrade(&progress)]),
             is_reserved: false.into(),
             is_stopping: false.into(),
+            shares: 0.into(),
         });
         let mut running = Threads(Vec::new(), Arc::clone(&shared));
         let channels = [(); 3].map(|()| bounded(QUEUE_TEXTS));
@@ -143,6 +147,7 @@ impl Embedder {
             progress,
             name: name.into(),
             fingerprint,
+            key_seed: 0,
             profile: profile.into(),
         })
     }
@@ -152,12 +157,13 @@ impl Embedder {
     pub fn share(&self) -> Self {
         let progress = Arc::new(Notify::new());
         self.shared.listeners.lock().push(Arc::downgrade(&progress));
-        Self { progress, ..self.clone() }
+        let key_seed = self.shared.shares.fetch_add(1, Ordering::Relaxed) + 1;
+        Self { progress, key_seed, ..self.clone() }
     }
 
     /// The vector of `text`, if it is ready. If not, it is asked for.
     pub fn poll(&self, text: &str, priority: Priority) -> Poll<Embedded> {
-        let key = xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), self.fingerprint.into());
+        let key = xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), self.key_seed);
         let mut results = self.shared.results.lock();
         match results.by_key.get(&key) {
             Some(Some(result)) => return Poll::Ready(result.clone()),

@@ -87,7 +87,7 @@ impl Actor for Daemon {
 /// The daemon failed before it answered. Its supervisor has been told why.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
 #[error("the memory daemon stopped")]
-pub struct Gone;
+pub struct DaemonStopped;
 
 /// The address of a [`Daemon`].
 #[derive(Clone)]
@@ -99,9 +99,9 @@ impl DaemonHandle {
     pub async fn call<T>(
         &self,
         message: impl FnOnce(Sender<T>) -> DaemonMessage,
-    ) -> Result<T, Gone> {
+    ) -> Result<T, DaemonStopped> {
         let (to, answer) = oneshot::channel();
-        self.0.send_message(message(to)).map_err(|_| Gone)?;
-        answer.await.map_err(|_| Gone)
+        self.0.send_message(message(to)).map_err(|_| DaemonStopped)?;
+        answer.await.map_err(|_| DaemonStopped)
     }
 }

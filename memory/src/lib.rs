@@ -25,6 +25,7 @@ mod novelty;
 mod positions;
 pub mod protocol;
 mod provenance;
+mod ranking;
 mod recall;
 mod record;
 mod repair;
@@ -40,7 +41,7 @@ use std::num::NonZeroUsize;
 use deja_store::{Disk, Keys, Snapshot, StoreError};
 
 pub use catalog::media::image_type;
-pub use daemon::{Daemon, DaemonHandle, DaemonMessage, Gone};
+pub use daemon::{Daemon, DaemonHandle, DaemonMessage, DaemonStopped};
 pub use engine::{
     Batch, BrainRecords, Edit, Episode, Erased, Heard, Listing, Logged, Memory, Observe, Observed,
     Order, Pause, Perception, Profile, Recovered, Rejection, Selection, Sighting, Upkeep,

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::novelty::Header;
-use crate::recall::{Mode, Signals};
+use crate::ranking::{Mode, Signals};
 use deja_store::{Store, StoreError, Table};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

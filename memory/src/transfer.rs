@@ -27,6 +27,8 @@ enum Line {
         table: Table,
         id: u64,
         value: Box<RawValue>,
+        /// Format 1 had none.
+        checksum: Option<String>,
     },
     /// How many records there were.
     End(u64),
@@ -98,6 +100,10 @@ impl<'de> Deserialize<'de> for Binary {
     }
 }
 
+fn checksum_of(table: Table, id: u64, value: &RawValue) -> String {
+    format!("{:016x}", deja_model::stable_hash([&*format!("{} {id}", table as u8), value.get()]))
+}
+
 /// Writes every record as JSON Lines, in the clear.
 pub fn export(snapshot: &Snapshot, mut out: impl Write) -> io::Result<()> {
     let mut write = |line: Line| {
@@ -110,11 +116,8 @@ pub fn export(snapshot: &Snapshot, mut out: impl Write) -> io::Result<()> {
         let unknown = || io::Error::other(format!("{key} is of no known table"));
         let (table, id) = key.parts().ok_or_else(unknown)?;
         records += 1;
-        write(Line::Record {
-            table,
-            id,
-            value: (Form::of(table, id).export)(snapshot, key, bytes)?,
-        })
+        let value = (Form::of(table, id).export)(snapshot, key, bytes)?;
+        write(Line::Record { table, id, checksum: Some(checksum_of(table, id, &value)), value })
     })?;
     write(Line::End(records))?;
     out.flush()
@@ -153,8 +156,8 @@ pub fn import(
             }
         }
     };
-    match next()? {
-        (_, Line::DejaExport(..=FORMAT_VERSION)) => {}
+    let has_checksums = match next()? {
+        (_, Line::DejaExport(version @ ..=FORMAT_VERSION)) => version > 1,
         (_, Line::DejaExport(found)) => {
             return Err(StoreError::Newer { path: name.into(), found, known: FORMAT_VERSION });
         }
@@ -165,7 +168,11 @@ pub fn import(
     let (mut filling, mut records) = (Filling::start(disk, keys)?, 0);
     loop {
         match next()? {
-            (number, Line::Record { table, id, value }) => {
+            (number, Line::Record { table, id, value, checksum }) => {
+                if has_checksums && checksum != Some(checksum_of(table, id, &value)) {
+                    let problem = "this record has been altered since it was exported";
+                    return Err(damaged(number, problem.to_owned()));
+                }
                 (Form::of(table, id).import)(&mut filling.0, table.key(id), &value)
                     .map_err(|error| damaged(number, error.to_string()))?;
                 filling.keep_up()?;

@@ -131,6 +131,10 @@ impl Health {
             problems.push(format!("memory: no answer within {} s", PROBE_TIMEOUT.as_secs()));
             return problems;
         };
+        let held = &vitals.status;
+        if held.items > held.max_items || held.disk_bytes > held.max_bytes {
+            problems.push("compaction: the store is still above its budget".to_owned());
+        }
         let lag = vitals.status.embedding_backlog;
         if lag > self.settings.max_index_lag {
             problems.push(format!("index lag: {lag} memories wait for their vectors"));

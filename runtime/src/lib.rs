@@ -10,12 +10,14 @@ pub mod brief;
 pub mod context;
 #[doc(hidden)]
 pub mod effects;
+mod error;
 mod gauges;
 #[doc(hidden)]
 pub mod health;
 mod inlet;
 pub mod protocol;
 mod rate;
+mod routing;
 mod runtime;
 #[doc(hidden)]
 pub mod service;
@@ -23,9 +25,10 @@ pub mod service;
 pub mod settings;
 
 pub use effects::{Agent, AgentError};
+pub use error::RuntimeError;
 pub use gauges::refresh_gauges;
 pub use inlet::SourceInlet;
 pub use rate::Rate;
-pub use runtime::{Builder, Runtime, RuntimeError, SharedEmbedder};
+pub use runtime::{Builder, Runtime, SharedEmbedder};
 pub use service::{Service, ServiceError, Status};
 pub use settings::{Settings, SettingsError};

@@ -108,6 +108,15 @@ pub fn strip_colours(input: &mut Input) {
     }
 }
 
+pub(crate) fn mask_edit(edit: &mut Edit, masker: &Masker) {
+    match edit {
+        Edit::Rewrite { title, text, .. } => _ = masker.mask(title) | masker.mask(text),
+        Edit::Note(_, _, Some(text)) => _ = masker.mask(text),
+        Edit::Propose(_, proposal) => _ = masker.mask(&mut proposal.reason),
+        _ => {}
+    }
+}
+
 impl Service {
     pub(crate) fn new(intake: Intake, health: Health, masker: Masker) -> Self {
         Self { intake, health, masker }
@@ -219,7 +228,7 @@ impl Service {
 
     /// Deletes, pins, mutes, edits or reviews a memory, or changes what was learned.
     pub async fn edit(&self, mut edit: Edit) -> Result<()> {
-        crate::protocol::mask_edit(&mut edit, &self.masker);
+        mask_edit(&mut edit, &self.masker);
         Ok(self.intake.ask(change::Apply { edit }).await??)
     }
 

@@ -1,7 +1,7 @@
 //! Reads request bodies within a size, a time, and a cap on all that a tenant has in hand at once.
 
 use std::io::Read;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::body::HttpBody;
@@ -17,6 +17,10 @@ use crate::node::Tenant;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// For each further piece of it.
 const PIECE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A small body may be a critical alert, and so has room in reserve when large ones have taken the rest.
+const SMALL_BYTES: u64 = 64 << 10;
+static RESERVED_ROOM: LazyLock<Arc<Semaphore>> = LazyLock::new(|| Semaphore::new(4 << 20).into());
 
 /// A body of at most `LIMIT` bytes, before unpacking and after.
 pub(super) struct Limited<const LIMIT: usize> {
@@ -126,7 +130,9 @@ impl<const LIMIT: usize, S: Sync> FromRequest<S> for Limited<LIMIT> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         let tenant = request.extensions().get::<Arc<Tenant>>().expect("the guard names the tenant");
-        let room = Arc::clone(&tenant.body_room);
+        let is_small = request.body().size_hint().upper().is_some_and(|size| size <= SMALL_BYTES);
+        let is_full = (tenant.body_room.available_permits() as u64) < SMALL_BYTES;
+        let room = Arc::clone(if is_small && is_full { &RESERVED_ROOM } else { &tenant.body_room });
         Self::read(request, &room).await
     }
 }

@@ -59,7 +59,10 @@ async fn take_batch<const LIMIT: usize>(
     body: Limited<LIMIT>,
     read: impl FnOnce(&[u8]) -> Result<Items, Problem> + Send + 'static,
 ) -> Result<(Answer, usize), Problem> {
-    tenant.check_room()?;
+    // A small body is read even when deja is busy, since there is room in reserve if it is critical.
+    if body.bytes.len() >= INLINE_BYTES {
+        tenant.check_room()?;
+    }
     let may_read = caller.is_some_and(|caller| caller.may(Right::Read));
     let (items, _body) = match body.bytes.len() {
         ..INLINE_BYTES => (read(&body.bytes)?, body),

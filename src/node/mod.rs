@@ -95,12 +95,14 @@ impl Node {
 
     /// Each thing that is not ready. A worker can route requests whatever state its partitions are in.
     pub(crate) async fn problems(&self) -> Vec<String> {
-        if let Some(worker) = &self.worker {
-            return worker.problems();
-        }
-        let services = self.services();
+        let mut services = self.services();
+        // In a cluster, a partition that is moving in or out is in order.
+        services.retain(|it| {
+            self.worker.is_none() || (it.check_running().is_ok() && !it.intake().is_closed())
+        });
         let each = services.iter().map(|service| service.health().problems(service.intake()));
         let mut problems = futures_util::future::join_all(each).await.concat();
+        problems.extend(self.worker.iter().flat_map(|worker| worker.problems()));
         problems.dedup();
         problems
     }

@@ -1,6 +1,6 @@
 //! The one commit point, and all that waits for it.
 
-use deja_memory::{DaemonMessage, Gone};
+use deja_memory::{DaemonMessage, DaemonStopped};
 use deja_model::Timestamp;
 
 use super::{Cycle, Progress};
@@ -21,7 +21,7 @@ impl Cycle {
     /// Nothing is acknowledged, answered or acted on before this.
     ///
     /// It has made progress if inputs of deja's own have come due.
-    pub(super) async fn commit(&mut self) -> Result<Progress, Gone> {
+    pub(super) async fn commit(&mut self) -> Result<Progress, DaemonStopped> {
         self.make_durable().await?;
         self.pending.answer(self.parts.intake.feed());
         for to in std::mem::take(&mut self.snapshots) {
@@ -46,7 +46,7 @@ impl Cycle {
     }
 
     /// Commits, and leaves the answering for later.
-    pub(super) async fn make_durable(&mut self) -> Result<(), Gone> {
+    pub(super) async fn make_durable(&mut self) -> Result<(), DaemonStopped> {
         if self.parts.is_read_only {
             // What queries change is not worth keeping, and goes when there is room again.
             return Ok(());
@@ -62,7 +62,7 @@ impl Cycle {
         Ok(())
     }
 
-    pub(super) async fn close(&mut self) -> Result<(), Gone> {
+    pub(super) async fn close(&mut self) -> Result<(), DaemonStopped> {
         self.commit().await?;
         if self.parts.checkpoints_at_end && !self.parts.is_read_only {
             self.parts.daemon.call(DaemonMessage::Close).await?;

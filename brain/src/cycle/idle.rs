@@ -1,6 +1,6 @@
 //! Consolidation, and what else the brain does when no one is waiting.
 
-use deja_memory::{DaemonMessage, Gone, Upkeep};
+use deja_memory::{DaemonMessage, DaemonStopped, Upkeep};
 use tokio::time::Instant;
 
 use super::{Cycle, IDLE_AFTER};
@@ -8,7 +8,7 @@ use crate::Stage;
 
 impl Cycle {
     /// Hands the incidents that are over to the memory, which also does the upkeep that is due.
-    pub(super) async fn consolidate(&mut self) -> Result<(), Gone> {
+    pub(super) async fn consolidate(&mut self) -> Result<(), DaemonStopped> {
         let now = self.parts.clock.now();
         self.attention.expire(self.act.now);
         let episodes = self.incidents.take_episodes(self.act.now);
@@ -19,7 +19,7 @@ impl Cycle {
     }
 
     /// Uses idle time, then waits for work or for the embedder.
-    pub(super) async fn rest(&mut self) -> Result<(), Gone> {
+    pub(super) async fn rest(&mut self) -> Result<(), DaemonStopped> {
         let is_idle = self.pending.is_empty() && self.is_live();
         if is_idle && self.idle_at <= Instant::now() {
             self.idle_at = Instant::now() + IDLE_AFTER;

@@ -9,7 +9,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deja_memory::{DaemonMessage, Gone, Observe, Observed, Pause, Perception, timed};
+use deja_memory::{DaemonMessage, DaemonStopped, Observe, Observed, Pause, Perception, timed};
 use deja_model::{Intent, Outcome};
 use deja_store::Snapshot;
 use ractor::ActorProcessingErr;
@@ -60,7 +60,7 @@ pub struct Cycle {
 
 impl Cycle {
     /// Gives each lane a slice, with the queries in between, then commits or rests.
-    pub(crate) async fn run_once(&mut self) -> Result<ControlFlow<()>, Gone> {
+    pub(crate) async fn run_once(&mut self) -> Result<ControlFlow<()>, DaemonStopped> {
         // Read first: whatever arrived before the close is then surely taken in this time.
         let is_closing = self.parts.intake.is_closed();
         let now = self.parts.clock.now().filter(|_| self.is_live());
@@ -93,7 +93,7 @@ impl Cycle {
     }
 
     /// Perceives, recalls and acts on a batch's next inputs.
-    async fn take_slice(&mut self, job: JobId) -> Result<Progress, Gone> {
+    async fn take_slice(&mut self, job: JobId) -> Result<Progress, DaemonStopped> {
         let mut progress = Progress::None;
         for _ in 0..self.pace.shorten(SLICE_RECALLS) {
             self.pending.set_current(Some(job));
@@ -115,7 +115,7 @@ impl Cycle {
     }
 
     /// Sends the memory a slice, with working memory as its context.
-    async fn perceive_and_recall(&mut self, id: JobId) -> Result<Observed, Gone> {
+    async fn perceive_and_recall(&mut self, id: JobId) -> Result<Observed, DaemonStopped> {
         let job = &mut self.pending[id];
         let batch = Arc::clone(&job.batch);
         let range = job.next_slice(self.pace.shorten(SLICE_INPUTS));
@@ -123,7 +123,7 @@ impl Cycle {
             self.parts.daemon.call(|to| DaemonMessage::Skip(batch, range.start + 1, to)).await?;
             let reason = "this input crashed deja three times; please report it".to_owned();
             let perceptions = vec![Perception::Refused(reason)];
-            return Ok(Observed { perceptions, pause: None, prefetched: 0 });
+            return Ok(Observed { perceptions, pause: None, prefetched: 0, is_flood: false });
         }
         let next = batch.inputs().get(range.start);
         let request = Observe {
@@ -133,11 +133,13 @@ impl Cycle {
             batch,
             range,
             prefetched: job.prefetched,
+            is_flood: job.is_flood,
             now: self.parts.clock.now(),
             is_read_only: self.parts.is_read_only,
         };
         let observed = self.parts.daemon.call(|to| DaemonMessage::Observe(request, to)).await?;
         job.prefetched = observed.prefetched;
+        job.is_flood = observed.is_flood;
         job.shows_only_durable =
             matches!(&observed.perceptions[..], [Perception::Seen(seen)] if seen.is_durable);
         let is_recalling = matches!(observed.pause, Some(Pause::Context | Pause::Vector));

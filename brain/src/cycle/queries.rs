@@ -2,7 +2,7 @@
 //!
 //! The pause also leaves a core free to embed the query.
 
-use deja_memory::Gone;
+use deja_memory::DaemonStopped;
 use tokio::time::Instant;
 
 use super::{Cycle, IDLE_AFTER, Progress};
@@ -28,13 +28,13 @@ impl Pace {
 }
 
 impl Cycle {
-    pub(super) async fn serve_queries_if_due(&mut self) -> Result<Progress, Gone> {
+    pub(super) async fn serve_queries_if_due(&mut self) -> Result<Progress, DaemonStopped> {
         let is_due = self.pace.others_until.is_none_or(|until| until <= Instant::now());
         if is_due { self.serve_queries().await } else { Ok(Progress::None) }
     }
 
     /// Answers the queries that have come. The other jobs keep their places.
-    pub(super) async fn serve_queries(&mut self) -> Result<Progress, Gone> {
+    pub(super) async fn serve_queries(&mut self) -> Result<Progress, DaemonStopped> {
         let queries = self.parts.intake.take_queries();
         let count = queries.len();
         if count == 0 {

@@ -1,6 +1,6 @@
 //! Takes what has arrived from the intake, and answers the requests among it.
 
-use deja_memory::{DaemonMessage, Gone};
+use deja_memory::{DaemonMessage, DaemonStopped};
 use tokio::time::Instant;
 
 use super::{Cycle, IDLE_AFTER, Progress};
@@ -9,7 +9,7 @@ use crate::protocol::{Change, ChangeReply, Read, ReadReply};
 use crate::requests::Request;
 
 impl Cycle {
-    pub(super) async fn admit(&mut self) -> Result<Progress, Gone> {
+    pub(super) async fn admit(&mut self) -> Result<Progress, DaemonStopped> {
         let (jobs, requests) = self.parts.intake.take_arrivals();
         let is_quiet = jobs.is_empty() && requests.is_empty();
         if !jobs.is_empty() {
@@ -26,7 +26,7 @@ impl Cycle {
         Ok(if is_quiet { Progress::None } else { Progress::Made })
     }
 
-    async fn serve(&mut self, request: Request) -> Result<(), Gone> {
+    async fn serve(&mut self, request: Request) -> Result<(), DaemonStopped> {
         let daemon = &self.parts.daemon;
         let reply = match request {
             Request::MemoryChange(..) | Request::BrainChange(..) if self.parts.is_read_only => {

@@ -476,7 +476,7 @@ impl Catalog {
             Some(Vectors { lead, later: later @ Some(_), .. }) => {
                 self.set_vectors(store, slot, lead, later)
             }
-            _ => self.backlog.push_back(self[slot].id),
+            _ => self.defer(self[slot].id, self[slot].severity),
         }
         Ok(slot)
     }

@@ -1,11 +1,22 @@
 //! A memory's vectors: one for its start, and one for each later passage.
 
+use deja_model::{MemoryId, Severity};
+
 use super::{Catalog, Entry, Slot};
 use crate::record::Vectors;
 use deja_embed::Vector;
 use deja_store::{Store, StoreError, Table, stored_cost};
 
 impl Catalog {
+    /// Has a memory's missing vectors made later, those of errors before the rest.
+    pub(crate) fn defer(&mut self, id: MemoryId, severity: Severity) {
+        if severity >= Severity::Error {
+            self.backlog.push_front(id);
+        } else {
+            self.backlog.push_back(id);
+        }
+    }
+
     pub(super) fn index_vectors(&mut self, slot: Slot, vectors: &Vectors) {
         self.vectors.set(slot.index(), Some(&vectors.lead));
         let Entry { id, scope, .. } = self[slot];

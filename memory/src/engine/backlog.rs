@@ -3,14 +3,19 @@
 
 use std::task::Poll;
 
-use deja_model::MemoryId;
+use deja_model::{Input, Intent, MemoryId, Severity};
+use foldhash::HashSet;
 
-use super::{Halt, Incoming, Pause};
+use super::{Batch, Halt, Incoming, Pause};
 use crate::{Mechanism, Memory, StoreError};
 use deja_embed::{Priority, Vector, passages};
 
 /// How many memories beyond the next the embedder is given to work ahead on.
 const AHEAD: usize = 8;
+/// A batch with more kinds of new text than this would hold up what follows it for a noticeable time.
+const FLOOD_SHAPES: usize = 64;
+/// With this many memories waiting for their vectors, a flood waits for the model too.
+const MAX_FLOOD_BACKLOG: usize = 200_000;
 
 impl Memory {
     /// Completes up to `most` memories of the backlog, and says what it must wait for, if anything.
@@ -31,7 +36,7 @@ impl Memory {
                 return Ok(Some(Pause::Vector));
             }
             self.catalog.backlog.pop_front();
-            self.patience = self.patience.saturating_sub(1);
+            self.backlog_limit = self.backlog_limit.saturating_sub(1);
             self.hold_budget()?;
         }
         Ok(None)
@@ -43,16 +48,36 @@ impl Memory {
         &mut self,
         incoming: &Incoming,
     ) -> Result<Option<Vector>, Halt> {
+        let Input { title, text, .. } = incoming.input;
+        let is_critical = incoming.shape.severity == Severity::Critical;
         if !self.defers() {
-            return self
-                .vector(&incoming.input.title, &incoming.input.text, Priority::Bulk)
-                .map(Some);
+            if incoming.is_in_flood && !is_critical && self.has_room_for_flood() {
+                return Ok(None);
+            }
+            let is_urgent = is_critical && incoming.is_live;
+            let priority = if is_urgent { Priority::Query } else { Priority::Bulk };
+            return self.vector(title, text, priority).map(Some);
         }
         let excess = (self.catalog.backlog.len() + 1).saturating_sub(self.settings.max_deferred);
         self.embed_backlog(excess.min(AHEAD))?.map_or(Ok(None), |pause| Err(Halt::Pause(pause)))
     }
 
-    /// Whether new events go without their vectors, which leaves the embedder to the backlog.
+    /// Whether the batch's events from `start` on are too many and too new to wait for the model.
+    pub(super) fn is_flood(&self, batch: &Batch, start: usize) -> bool {
+        let shapes = batch.inputs.iter().zip(&batch.prepared).skip(start);
+        let events = shapes.filter(|(input, _)| input.intent == Intent::Event && !input.is_turn);
+        let mut new = HashSet::default();
+        let keys = events.map(|(_, prepared)| prepared.shape.key);
+        let mut unknown =
+            keys.filter(|&key| self.catalog.templates.known(key).is_none() && new.insert(key));
+        unknown.nth(FLOOD_SHAPES).is_some()
+    }
+
+    pub(super) fn has_room_for_flood(&self) -> bool {
+        self.catalog.backlog.len() < MAX_FLOOD_BACKLOG
+    }
+
+    /// Whether all new events go without their vectors, which leaves the embedder to the backlog.
     pub(super) fn defers(&self) -> bool {
         self.settings.max_deferred > 0
     }

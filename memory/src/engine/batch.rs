@@ -82,6 +82,11 @@ impl Batch {
         Some((*stream, *positions.get(index)?))
     }
 
+    /// Whether one of its events is critical.
+    pub fn has_critical(&self) -> bool {
+        self.prepared.iter().any(|it| it.shape.severity == Severity::Critical)
+    }
+
     /// The inputs.
     pub fn inputs(&self) -> &[Input] {
         &self.inputs
@@ -97,6 +102,8 @@ pub struct Observe {
     pub range: std::ops::Range<usize>,
     /// How far into the batch the embedder has already been given work.
     pub prefetched: usize,
+    /// Whether the batch has more new text than the model can keep up with.
+    pub is_flood: bool,
     /// The working memory of the first input's scope.
     pub context: Vec<Cue>,
     /// The wall clock's time; none when the input's clock is used.
@@ -114,6 +121,8 @@ pub struct Observed {
     pub pause: Option<Pause>,
     /// For the next request on this batch.
     pub prefetched: usize,
+    /// For that too.
+    pub is_flood: bool,
 }
 
 /// What the next input is waiting for.

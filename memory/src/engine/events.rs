@@ -15,6 +15,10 @@ use deja_embed::{Priority, Vector};
 /// Two events this close are looked at for merging.
 const NEAR_DUPLICATE: f32 = 0.9;
 
+/// How much a link grows: to the episode of a goal that was reached, and to any other consequence.
+const SUCCESS_LINK: f32 = 0.7;
+const SEQUEL_LINK: f32 = 0.2;
+
 /// The latest failures of one build that its next green run closes.
 const RESOLVED_AT_ONCE: usize = 100;
 
@@ -114,8 +118,11 @@ impl Memory {
         let now = self.moment().age;
         let is_success = input.label == labels::EPISODE
             && input.attrs.text("outcome").is_some_and(|outcome| outcome == "done");
-        let (kind, share) =
-            if is_success { (LinkKind::Helped, 0.7) } else { (LinkKind::Followed, 0.2) };
+        let (kind, share) = if is_success {
+            (LinkKind::Helped, SUCCESS_LINK)
+        } else {
+            (LinkKind::Followed, SEQUEL_LINK)
+        };
         if input.label == labels::EPISODE {
             // It quotes its cause, and so goes if that is deleted.
             self.catalog.edit(&self.store, slot, |state| {

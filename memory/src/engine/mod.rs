@@ -79,7 +79,7 @@ use crate::strength::{Moment, Strength};
 /// Past this percentage of the budget, pins leave a store no room to work in.
 const MAX_PINNED_PERCENT: i64 = 90;
 /// The backlog memories that a one-off command embeds before it answers: a second or two.
-const VISIT_PATIENCE: usize = 32;
+const ONE_OFF_BACKLOG: usize = 32;
 const SETTINGS: Key = Table::Ledger.key(1);
 
 /// Everything that deja remembers, over one data directory.
@@ -108,7 +108,7 @@ pub struct Memory {
     /// Whether a message has come that changes more than queries do.
     is_commit_required: bool,
     /// How many more memories of the backlog a query on the input's clock will wait for.
-    patience: usize,
+    backlog_limit: usize,
 }
 
 impl Memory {
@@ -141,7 +141,7 @@ impl Memory {
 
     /// Opens a stopped daemon's memory under the settings that it last ran with, so that a look at
     /// it forgets nothing. If it ran with another embedder, the inner error names that one.
-    pub fn visit(
+    pub fn open_as_last_run(
         disk: Arc<dyn Disk>,
         keys: &Keys,
         embedder: Embedder,
@@ -150,7 +150,8 @@ impl Memory {
         let recorded = store.get::<String>(SETTINGS)?;
         let settings = recorded.and_then(|json| migration::settings(&json)).unwrap_or_default();
         store.set_budget(DiskBudget(settings.max_bytes.0));
-        let memory = Self { patience: VISIT_PATIENCE, ..Self::load(store, settings, embedder)? };
+        let memory =
+            Self { backlog_limit: ONE_OFF_BACKLOG, ..Self::load(store, settings, embedder)? };
         let (name, fingerprint) = memory.ledger.embedder.clone();
         Ok(if name.is_empty() || fingerprint == memory.embedder.fingerprint() {
             Ok(memory)
@@ -188,7 +189,7 @@ impl Memory {
             near_duplicates: Vec::new(),
             conversations: Conversations::default(),
             is_commit_required: false,
-            patience: usize::MAX,
+            backlog_limit: usize::MAX,
             settings,
             store,
             embedder,
@@ -283,7 +284,7 @@ impl Memory {
         self.ledger.newest = id;
         let has_later = !body.kind.is_derived() && passages::has_later(&body.title, &body.text);
         if has_later || vector.is_none() {
-            self.catalog.backlog.push_back(id);
+            self.catalog.defer(id, body.severity);
         }
         if !body.kind.is_derived() {
             for text in [&body.title, &body.text] {

@@ -42,6 +42,7 @@ pub(super) struct Incoming<'a> {
     /// Its number in a shared log.
     number: Option<u64>,
     pub(super) is_live: bool,
+    pub(super) is_in_flood: bool,
     /// Missing when earlier inputs of the request may have changed working memory.
     context: Option<&'a [Cue]>,
 }
@@ -81,6 +82,7 @@ impl Memory {
                 time,
                 number: batch.logged.map(|logged| logged.first + index as u64),
                 is_live: request.now.is_some(),
+                is_in_flood: request.is_flood,
                 context,
             };
             match self.perceive(&incoming, index < batch.redelivered) {
@@ -97,11 +99,16 @@ impl Memory {
         if !perceptions.is_empty() {
             self.advance_stream(batch, next);
         }
-        let prefetched = match pause {
-            Some(Pause::Vector) => self.prefetch(batch, request.prefetched.max(next + 1)),
-            _ => request.prefetched,
-        };
-        Ok(Observed { perceptions, pause, prefetched })
+        let Observe { mut prefetched, mut is_flood, .. } = *request;
+        // A batch is judged once, when it first waits for the model. On the input's clock nothing is urgent.
+        if pause == Some(Pause::Vector) && prefetched == 0 && request.now.is_some() && !is_flood {
+            is_flood = self.is_flood(batch, next);
+            pause = if is_flood { Some(Pause::Context) } else { pause };
+        }
+        if pause == Some(Pause::Vector) && !(is_flood && self.has_room_for_flood()) {
+            prefetched = self.prefetch(batch, prefetched.max(next + 1));
+        }
+        Ok(Observed { perceptions, pause, prefetched, is_flood })
     }
 
     /// Records that the first `done` inputs of the batch need never be read again.

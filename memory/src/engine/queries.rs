@@ -29,7 +29,7 @@ impl Memory {
         })?;
         // With no idle time in a replay, this is the last moment for the rest of long texts.
         if !incoming.is_live
-            && let Some(pause) = self.embed_backlog(self.patience)?
+            && let Some(pause) = self.embed_backlog(self.backlog_limit)?
         {
             return Err(Halt::Pause(pause));
         }

@@ -35,8 +35,15 @@ impl Rig {
     fn try_once(&mut self, input: &Input) -> Observed {
         let batch = Arc::new(Batch::new(vec![input.clone()]));
         let context = Vec::new();
-        let request =
-            Observe { batch, range: 0..1, prefetched: 0, context, now: None, is_read_only: false };
+        let request = Observe {
+            batch,
+            range: 0..1,
+            prefetched: 0,
+            is_flood: false,
+            context,
+            now: None,
+            is_read_only: false,
+        };
         self.memory.observe(&request).unwrap()
     }
 

@@ -3,15 +3,14 @@
 mod candidates;
 mod centre;
 mod latest;
-mod ranking;
 mod selection;
 
 use deja_embed::{Embedder, Vector};
 use deja_model::{Filter, Input, MemoryId, Timestamp};
 use deja_store::Store;
 
+pub(crate) use crate::ranking::{Mode, Signal, Signals};
 pub(crate) use centre::Centre;
-pub(crate) use ranking::{Mode, Signal, Signals};
 
 use crate::MemorySettings;
 use crate::catalog::{Catalog, ScopeId, Slot, bits_of};

@@ -12,51 +12,16 @@ use std::time::SystemTime;
 use deja_brain::{ActConfig, AgentSettings, Intake, SharedRules, TimeSource};
 use deja_bus::masking::Masker;
 use deja_embed::Embedder;
-use deja_store::{Directory, Disk, StoreError};
+use deja_store::{Directory, Disk};
 use tempfile::TempDir;
 use tokio::sync::{oneshot, watch};
 
 use crate::effects::{Agent, Agents, Dispatcher, Fence};
 use crate::health::{Health, Phase};
 use crate::settings::EmbedderSettings;
-use crate::{Service, Settings, SettingsError};
+use crate::{RuntimeError, Service, Settings, SettingsError};
 use deja_embed::setup;
 use supervisor::Plan;
-
-/// Why the runtime could not start, or could not go on.
-#[derive(Debug, Clone, thiserror::Error)]
-#[non_exhaustive]
-pub enum RuntimeError {
-    /// A setting is wrong.
-    #[error(transparent)]
-    Settings(#[from] SettingsError),
-    /// Another process has the data directory.
-    #[error("{0}")]
-    InUse(String),
-    /// The model, the store or an actor failed.
-    #[error("{0}")]
-    Failed(String),
-}
-
-#[doc(hidden)]
-impl From<StoreError> for RuntimeError {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Damaged { .. } => {
-                Self::Failed(format!("{error}; `deja doctor --repair` saves what can be saved"))
-            }
-            StoreError::Locked { .. } => Self::InUse(error.to_string()),
-            _ => Self::Failed(error.to_string()),
-        }
-    }
-}
-
-impl RuntimeError {
-    #[doc(hidden)]
-    pub fn failed(error: impl std::fmt::Display) -> Self {
-        Self::Failed(format!("{error:#}"))
-    }
-}
 
 /// What a runtime is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use deja_brain::{ActConfig, Brain, BrainParts, Dispatch, Intake, TimeSource};
 use deja_bus::Backoff;
 use deja_embed::Embedder;
-use deja_memory::{Daemon, DaemonHandle, Gone, Memory};
+use deja_memory::{Daemon, DaemonHandle, DaemonStopped, Memory};
 use deja_store::{Disk, Frozen, Keys, StoreError, is_store_file};
 use ractor::concurrency::JoinHandle;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -171,7 +171,7 @@ impl Actor for Supervisor {
         };
         match event {
             // A brain that lost its daemon is not the cause; the daemon's own report is.
-            SupervisionEvent::ActorFailed(cell, error) if !error.is::<Gone>() => {
+            SupervisionEvent::ActorFailed(cell, error) if !error.is::<DaemonStopped>() => {
                 if let Some(part) = part_of(&cell) {
                     state.fail(&myself, part, error).await;
                 }
@@ -213,7 +213,7 @@ impl State {
             Arc::clone(disk)
         };
         let memory = match purpose {
-            Purpose::Visit | Purpose::Call if *purpose == Purpose::Visit || disk.list()?.iter().any(|name| is_store_file(name)) => Memory::visit(disk, keys, embedder)?.map_err(|model| {
+            Purpose::Visit | Purpose::Call if *purpose == Purpose::Visit || disk.list()?.iter().any(|name| is_store_file(name)) => Memory::open_as_last_run(disk, keys, embedder)?.map_err(|model| {
                 format!(
                     "this store was made with another embedder; add --set embedder.model={model}"
                 )
