@@ -36,7 +36,3 @@ pub use requests::Routed;
 pub use settings::BrainSettings;
 pub use ticket::{Handled, Lane, Ticket, Unavailable};
 pub use working_memory::{Item, Occurrence, PinsFull};
-
-pub(crate) fn tune(name: &str, default: f32) -> f32 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
-}

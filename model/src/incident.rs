@@ -112,9 +112,9 @@ impl fmt::Display for Ending {
 pub enum IncidentUpdate {
     /// It has begun.
     Opened,
-    /// It has a new kind of critical event, or one in more places.
+    /// It has a new kind of critical event or, some time after the last message, more trouble of any kind.
     Worse,
-    /// A fix has been found that fits it.
+    /// A fix has been found that fits it, or the one that was offered no longer does.
     Fix,
     /// It had closed, and is back.
     Reopened,

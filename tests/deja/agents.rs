@@ -241,7 +241,10 @@ async fn repeats_share_one_goal_which_hides_nothing_critical_and_goes_with_its_m
     let told = hook.bodies(2).await;
     assert!(
         told[0]["headline"] == "Disk full"
-            && told[1]["headline"].as_str().unwrap().starts_with("echo word=\"now\" waits"),
+            && told[1]["headline"]
+                .as_str()
+                .unwrap()
+                .contains("asked by the agent a; for the goal Fix it"),
         "{told:?}"
     );
     assert_eq!((daemon.activity("goals", 1).await.len(), agent.bodies(0).await.len()), (1, 1));

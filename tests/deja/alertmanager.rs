@@ -92,7 +92,9 @@ async fn a_note_on_one_alert_reaches_the_webhook_when_a_like_one_fires_on_anothe
     .await;
 
     send("beta", 96, false).await;
-    let second = &hook.bodies(2).await[1];
+    let is_second = |body: &Value| body["subject"] == "beta";
+    let second = async || hook.bodies(2).await.into_iter().find(is_second);
+    let second = eventually("the other host is told of", second).await;
     assert_eq!((&second["subject"], &second["fix"]), (&json!("beta"), &json!("Rotated the logs.")));
     send("alpha", 93, false).await;
     eventually("firing again counts again", async || (memory().await["count"] == 3).then_some(()))

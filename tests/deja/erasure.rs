@@ -48,6 +48,7 @@ fn story(word: &str, scope: &str) -> Vec<Value> {
     let mut inputs = vec![
         json!({"id": format!("{}-1", word.len()), "source": format!("billing-{}", word.len()), "text": text(1), "attrs": {"severity": "critical", "customer": word}, "media": [{"name": word, "data": base64::Engine::encode(&base64::prelude::BASE64_STANDARD, word)}]}),
         json!({"source": format!("billing-{}", word.len()), "text": text(2), "attrs": {"severity": "critical"}}),
+        json!({"source": "ledger", "text": "ERROR the books are locked"}),
         json!({"type": "deja.feedback", "about": format!("{}-1", word.len()), "note": format!("Refunded {word}.")}),
         json!({"type": "deja.query", "text": format!("what happened to {word}?")}),
     ];
@@ -63,7 +64,7 @@ async fn forgetting_by_id_filter_scope_or_tenant_leaves_the_text_nowhere() {
         folder.path().join("store"),
         ["Quizzwort", "Vexmondial", "Jubjubbirds", "Xanthippekid", "Keptforgoodness"],
     );
-    let settings = "[memory]\nerase_after = '1s'\n[brain]\nepisode_gap = '1s'\n[act]\nnotify = 'hook'\n[actions.hook]\nwebhook = 'http://127.0.0.1:1'\n[tenants.acme]";
+    let settings = "[memory]\nerase_after = '1s'\n[act]\nnotify = 'hook'\n[actions.hook]\nwebhook = 'http://127.0.0.1:1'\n[tenants.acme]";
     let mut daemon = Daemon::configured(folder.path(), settings, "").await;
     let mut first = Vec::new();
     for (word, scope) in [(words[0], "a"), (words[1], "b"), (words[2], words[2]), (words[4], "e")] {

@@ -249,3 +249,42 @@ async fn a_schedule_sends_the_hand_over() {
     })
     .await;
 }
+
+/// The times at which people are told of anything.
+fn pages(inputs: &[Value]) -> Vec<String> {
+    let events = inputs.iter().filter(|input| input["type"].is_null());
+    let told = events.zip(replay(&[], inputs)).filter(|(_, decision)| decision["notify"] == true);
+    told.map(|(input, _)| input["time"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn a_run_of_an_error_that_comes_now_and_then_is_told_and_so_is_later_trouble_in_its_log() {
+    let lone = (0..6).map(|nth| line(nth * 7200, POOL[1]));
+    let run = (1..30).map(|nth| line(36_000 + nth * 10, POOL[1]));
+    let other = line(36_295, ("app", "ERROR the avatar has a bad PNG header"));
+    let told = pages(&Vec::from_iter(lone.chain(run).chain([other])));
+    assert!(told.contains(&at(36_010)) && told.contains(&at(36_295)), "{told:?}");
+}
+
+#[test]
+fn a_source_that_logs_only_errors_or_has_finished_a_retry_loop_is_not_silent() {
+    let work = (0..400).map(|nth| line(nth * 10, ("app", "INFO a job is done")));
+    let errors = (400..520).map(|nth| line(nth * 10, POOL[1]));
+    let retries = (0..40).map(|nth| line(nth * 5, ("redis", "INFO reconnecting to the primary")));
+    let mut inputs = Vec::from_iter(work.chain(errors).chain(retries));
+    inputs.sort_by_key(|input| input["time"].to_string());
+    assert_eq!(pages(&inputs), [at(4000)]);
+}
+
+#[test]
+fn a_fix_is_withdrawn_when_the_outage_turns_out_to_be_another() {
+    let failed = ("app", "ERROR the request failed");
+    let mut first = line(0, failed);
+    first["id"] = "first".into();
+    let note = json!({"type": "deja.feedback", "time": at(60), "about": "first", "note": "Raised the pool."});
+    let full = ("app", "ERROR cannot write the snapshot: no space left on device");
+    let again = [line(DAY, failed), line(DAY, full), line(DAY + 1, failed)];
+    let decisions = replay(&[], &[&[first, line(0, POOL[1]), note][..], &again].concat());
+    assert_eq!(decisions[2]["fix"]["text"], "Raised the pool.");
+    assert_eq!(decisions[4]["fix"], Value::Null);
+}

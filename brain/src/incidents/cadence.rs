@@ -101,6 +101,7 @@ impl Cadence {
             true if self.usual_gap() >= HOUR / 2 => self.gaps >= SLOW_GAPS,
             true => {
                 self.gaps >= FAST_GAPS
+                    && known_for >= HOUR / 2
                     && (!is_line || known_for >= DAY || self.usual_gap() >= 4 * MINUTE)
             }
             false => {

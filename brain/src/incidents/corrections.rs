@@ -92,6 +92,12 @@ impl Incidents {
                             .to_owned(),
                     ));
                 }
+                if record.note().zip(other.note()).is_some_and(|(own, other)| own != other) {
+                    return Err(Rejection::Refused(format!(
+                        "{id} and {} have different fixes, and one would be lost; record the same fix on both first",
+                        other.id
+                    )));
+                }
                 self.merge(id, other.id);
             }
             IncidentEdit::Split(memories) => return self.split(id, &memories),
@@ -137,7 +143,9 @@ impl Incidents {
         self.remove(id);
         self.last_id += 1;
         moved.id = IncidentId(self.last_id);
-        moved.told = None;
+        // People hear of it in a message of its own.
+        moved.told.take_if(|_| moved.closed.is_some());
+        moved.told.iter_mut().for_each(|told| (told.thread, told.is_worse) = (None, true));
         moved.has_episode = false;
         for part in [&mut kept, &mut moved] {
             part.event_fix = None;
@@ -148,6 +156,11 @@ impl Incidents {
             kept.verdict = None
         } else {
             moved.verdict = None
+        }
+        for part in [&mut kept, &mut moved].into_iter().filter(|it| it.verdict.is_none()) {
+            if let Some((_, ending @ Ending::Fixed)) = &mut part.closed {
+                *ending = Ending::Quiet;
+            }
         }
         add(&mut kept.apart, [moved.id]);
         add(&mut moved.apart, [id]);

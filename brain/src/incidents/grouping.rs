@@ -9,9 +9,15 @@ use super::sign::{Sign, hash, words};
 use super::{Incidents, QUIET, RELAPSE};
 
 /// Trouble that starts this close to other trouble has the same cause, unless their subjects differ.
-fn together() -> Duration {
-    Duration::from_millis(crate::tune("TOGETHER", 3000.0) as u64)
-}
+const TOGETHER: Duration = Duration::from_secs(3);
+/// So has trouble that starts this close to other trouble in the same log.
+const SAME_LOG: Duration = Duration::from_secs(60);
+/// Errors may go on for this long after a fix, before they say that it has not held.
+const GRACE: Duration = Duration::from_secs(60);
+/// Lines that are closer than this are one occurrence, such as the frames of a trace.
+const RUN_GAP: Duration = Duration::from_secs(1);
+/// An id that two subjects share after longer than this is a tenant's or the like, and no request's.
+const LONGEST_REQUEST: Duration = Duration::from_secs(60);
 /// A shorter name may turn up in any text.
 const MIN_NAME_BYTES: usize = 4;
 
@@ -58,7 +64,7 @@ impl Incidents {
             self.open_in(&input.scope).filter_map(|it| Some((self.link(it, sign, own, &ids)?, it)));
         let linked = links.max_by_key(|(link, it)| (*link, it.grown, it.id)).map(|(_, it)| it);
         // A line that two troubles share, such as a frame, goes with the one that is unfolding.
-        let unfolding = linked.filter(|it| time.since(it.grown) <= together());
+        let unfolding = linked.filter(|it| time.since(it.grown) <= TOGETHER);
         let relapsed = continued.filter(|own| match own.closed {
             Some((_, Ending::Quiet | Ending::Resolved)) => time.since(own.last) <= RELAPSE,
             Some((_, Ending::Fixed)) => {
@@ -70,11 +76,15 @@ impl Incidents {
             |since| sighting.previous.is_some_and(|it| it < since && since.since(it) <= QUIET);
         let was_ended = own.is_some_and(|own| match own.closed {
             // What was on its way when the fix was recorded says nothing against it.
-            Some((at, Ending::Fixed)) => {
-                time.since(at) > Duration::from_secs(crate::tune("GRACE", 20.0) as u64)
-            }
+            Some((at, Ending::Fixed)) => time.since(at) > GRACE,
             Some((_, Ending::Background | Ending::Dismissed)) => false,
-            _ => own.is_alerted(),
+            // An error that comes every few hours is no news by itself, but a run of it is.
+            _ => {
+                own.is_alerted()
+                    || sighting
+                        .previous
+                        .is_some_and(|it| (RUN_GAP..=QUIET).contains(&time.since(it)))
+            }
         });
         let is_trouble = sign.is_news() || was_ended || (sign.is_firing && own.is_none());
         match (relapsed.filter(|_| unfolding.is_none()), linked) {
@@ -112,8 +122,9 @@ impl Incidents {
             return None;
         }
         let has_other_subject = !input.subject.is_empty() && !open.subjects.is_empty();
-        let is_same_log =
-            !sign.is_alert() && open.errors().any(|it| it.source == hash(&input.source));
+        let is_same_log = !sign.is_alert()
+            && age <= SAME_LOG
+            && open.errors().any(|it| it.source == hash(&input.source));
         let is_named = || {
             let text = format!("{} {} {}", input.title, input.subject, sign.text());
             let said = Vec::from_iter(words(&text));
@@ -128,15 +139,24 @@ impl Incidents {
                         words(stem).next().is_some() && words(stem).all(|it| said.contains(&it))
                     })
         };
-        if ids.iter().any(|id| open.ids.contains(id)) {
+        let may_share_id = sign.is_alert() || !has_other_subject || age <= LONGEST_REQUEST;
+        // Both have been fixed before, and they have never come together.
+        let is_known_apart = || {
+            let with_first = || self.records.values().filter(|it| it.has(first));
+            own.is_some_and(|own| own.note().is_some())
+                && with_first().any(|it| it.note().is_some())
+                && !with_first().any(|it| it.has_memory(sign.memory))
+        };
+        if may_share_id && ids.iter().any(|id| open.ids.contains(id)) {
             Some(Link::Id)
         } else if open.subjects.contains(&input.subject) || (is_same_log && !has_other_subject) {
             Some(Link::Place)
         } else if own.is_some_and(|own| own.id != open.id && own.has(first)) {
             Some(Link::Habit)
-        } else if age <= together()
+        } else if age <= TOGETHER
             && !has_other_subject
             && !(sign.is_alert() && open.errors().next().is_none())
+            && !is_known_apart()
         {
             Some(Link::Time)
         } else if is_named() {

@@ -129,13 +129,15 @@ impl Incidents {
             return None;
         }
         let sign = Sign::of(input, sighting, memory);
+        let returned = self.count_beat(&sign, now);
         let membership = if sighting.is_resolution {
-            self.take_resolution(&sign, now)?
+            self.take_resolution(&sign, now)
         } else if sign.is_trouble() {
-            self.take_trouble(&sign, now)?
+            self.take_trouble(&sign, now)
         } else {
-            self.take_routine(&sign, now)?
+            self.take_reading(&sign)
         };
+        let membership = membership.or(returned.map(|id| Membership { id, update: None }))?;
         sighting.decision.incident = Some(membership.id);
         if !sighting.is_resolution && sighting.severity >= Severity::Error {
             let is_alert = Sign::of(input, sighting, memory).is_alert();
@@ -182,9 +184,10 @@ impl Incidents {
             Some(_) if is_new_kind && sign.is_critical() => Some(IncidentUpdate::Worse),
             Some(told) => {
                 // The hosts of one alert come one by one, and are told together.
-                told.is_worse |= sign.is_critical()
-                    && (has_spread || sign.is_news())
-                    && now > told.time.after(timers::SETTLE);
+                let is_graver = (sign.is_critical() && (has_spread || sign.is_news()))
+                    || (is_new_kind && sign.entry().is_some())
+                    || sighting.decision.reason == Some(Reason::Burst);
+                told.is_worse |= is_graver && now > told.time.after(timers::SETTLE);
                 None
             }
         };
@@ -200,18 +203,16 @@ impl Incidents {
         Some(Membership { id, update })
     }
 
-    /// Only an unusual reading joins an incident, as part of its timeline.
-    fn take_routine(&mut self, sign: &Sign, now: Timestamp) -> Option<Membership> {
-        if self.settings.watch_silence && sign.sighting.severity < Severity::Warning {
-            let is_live = now.since(sign.sighting.time) <= BACKFILL && !sign.sighting.is_muted;
-            let back = self
-                .silences
-                .beat(sign, is_live)
-                .map(|key| self.end_silence(key?, sign.sighting.time));
-            if let [Some(id), _] | [_, Some(id)] = back {
-                return Some(Membership { id, update: None });
-            }
-        }
+    /// Tells the watch on silences of an event, and returns the silence that it ends, if any.
+    fn count_beat(&mut self, sign: &Sign, now: Timestamp) -> Option<IncidentId> {
+        let is_live = now.since(sign.sighting.time) <= BACKFILL && !sign.sighting.is_muted;
+        let back = self.settings.watch_silence.then(|| self.silences.beat(sign, is_live))?;
+        let [source, line] = back.map(|key| self.end_silence(key?, sign.sighting.time));
+        source.or(line)
+    }
+
+    /// Of routine events, only an unusual reading joins an incident, as part of its timeline.
+    fn take_reading(&mut self, sign: &Sign) -> Option<Membership> {
         let id = sign.is_unusual().then(|| self.place_reading(sign))??;
         let record = self.records.get_mut(&id)?;
         if record.timeline.iter().all(|entry| entry.memory != sign.memory) {
@@ -262,7 +263,10 @@ impl Incidents {
                 && record.errors().next().is_some()
                 && self.precedents.peek(&record.scope).is_some_and(|it| it.has_fix(&fix.text))
         };
-        let own = decision.known_fix().filter(|fix| !is_overruled(fix)).cloned();
+        let own = decision
+            .known_fix()
+            .filter(|fix| !is_overruled(fix) && !self.is_contradicted(record, fix))
+            .cloned();
         if is_alert
             && record.relapses == 0
             && record.count > 1

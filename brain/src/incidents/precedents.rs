@@ -12,7 +12,9 @@ use super::sign::hash;
 
 /// An alert names a symptom, and the errors say more about the cause.
 const ALERT_SHARE: f32 = 0.25;
-/// The least similarity at which two incidents are the same problem, and at which one is listed.
+/// The least similarity at which two incidents are the same problem.
+const SAME: f32 = 0.8;
+/// The least at which an earlier one is listed as a candidate.
 const LISTED: f32 = 0.25;
 /// A tie with another fix is no answer.
 const MARGIN: f32 = 0.005;
@@ -24,11 +26,9 @@ type Feature = u64;
 
 fn errors_of(record: &Record) -> Vec<Feature> {
     // With its codes and peers a line is a second feature, so that another port counts as half the same.
-    let features = record.errors().flat_map(|kind| {
-        let problem =
-            if crate::tune("PROBLEM", 1.0) > 0.0 { u64::from(kind.problem) << 32 } else { 0 };
-        [kind.memory.0, kind.memory.0 ^ problem]
-    });
+    let features = record
+        .errors()
+        .flat_map(|kind| [kind.memory.0, kind.memory.0 ^ u64::from(kind.problem) << u32::BITS]);
     let mut features = Vec::from_iter(features);
     features.sort_unstable();
     features.dedup();
@@ -157,8 +157,7 @@ impl Precedents {
         }
         let nth = |index: usize| best.get(index).map_or(0.0, |&(_, score)| score);
         // Alerts that look alike are often other problems, so their words alone vouch for no fix.
-        let is_same =
-            !errors.is_empty() && nth(0) >= crate::tune("SAME", 0.8) && nth(0) - nth(1) >= MARGIN;
+        let is_same = !errors.is_empty() && nth(0) >= SAME && nth(0) - nth(1) >= MARGIN;
         (best, is_same)
     }
 }

@@ -198,7 +198,16 @@ impl Record {
     /// exception just then, that.
     pub(super) fn cause(&self) -> Option<&TimelineEntry> {
         let is_error = |entry: &&TimelineEntry| self.errors().any(|it| it.memory == entry.memory);
-        let mut errors = self.timeline.iter().filter(is_error).peekable();
+        // A line of an access log says that a request failed, and never why.
+        let is_access = |entry: &&TimelineEntry| {
+            let after =
+                entry.text.split_once(" HTTP/").and_then(|(_, rest)| rest.split_once("\" "));
+            after.is_some_and(|(version, rest)| {
+                version.len() <= "1.1".len() && rest.starts_with('5')
+            })
+        };
+        let mut errors =
+            self.timeline.iter().filter(|it| is_error(it) && !is_access(it)).peekable();
         let Some(&first) = errors.peek() else { return self.timeline.first() };
         let is_exception = |entry: &&TimelineEntry| {
             let name = entry.text.split_once(':').map_or("", |(name, _)| name);

@@ -68,21 +68,27 @@ impl Silences {
         Ok(silences)
     }
 
-    /// Counts a routine event, and returns the keys of what had been overdue.
+    /// Counts an event, and returns the keys of what had been overdue.
     pub(super) fn beat(&mut self, sign: &Sign, is_live: bool) -> [Option<u64>; 2] {
         let Sign { input, sighting, memory, .. } = *sign;
         let source = stable_hash([&*input.scope, &input.source]);
         let line = source ^ memory.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        // Trouble shows that its source is alive, but no one misses it when it stops.
+        let is_routine = sighting.severity < Severity::Warning && !sighting.is_resolution;
         [(source, false), (line, true)].map(|(key, is_line)| {
             let key = key >> (u64::BITS - KEY_BITS);
             let Some(watched) = self.watched.get_mut(&key) else {
                 // Most lines never come again, and must not push out those that do.
-                if !is_line || sighting.previous.is_some() {
+                if is_routine && (!is_line || sighting.previous.is_some()) {
                     self.start(key, sign, is_line, is_live);
                 }
                 return None;
             };
-            watched.cadence.beat(sighting.time);
+            if is_routine {
+                watched.cadence.beat(sighting.time);
+            } else {
+                watched.cadence.excuse_until(sighting.time);
+            }
             let was_overdue = std::mem::take(&mut watched.is_overdue);
             let was_live = std::mem::replace(&mut watched.is_live, is_live);
             if was_overdue

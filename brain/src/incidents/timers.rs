@@ -16,6 +16,8 @@ const LOOK_PERIOD: Duration = Duration::from_secs(10);
 pub(super) const SETTLE: Duration = Duration::from_secs(120);
 /// Errors that go on for this long with nothing new and no alert are background.
 const BACKGROUND: Duration = Duration::from_secs(86_400);
+/// That an incident ended longer ago than this is no news.
+const STALE: Duration = Duration::from_secs(2 * 3600);
 /// An old file is read within moments, so its incidents do not wait out their lull.
 const BACKFILL_LULL: Duration = Duration::from_secs(2);
 
@@ -45,13 +47,18 @@ impl Incidents {
     fn update_of(&self, record: &Record, now: Timestamp) -> Option<IncidentUpdate> {
         let told =
             record.told.as_ref().filter(|_| record.muted_until.is_none_or(|it| it <= now))?;
-        let has_new_fix =
-            || self.fix_of(record).is_some_and(|fix| Some(hash(&fix.text)) != told.fix);
+        // Whoever said that the fix did not help need not be told so.
+        let has_other_fix = || match self.fix_of(record) {
+            Some(fix) => Some(hash(&fix.text)) != told.fix,
+            None => told.fix.is_some() && record.verdict.is_none(),
+        };
         match record.closed {
-            Some(_) => (!told.is_over).then_some(IncidentUpdate::Over),
+            Some((at, _)) => {
+                (!told.is_over && now.since(at) <= STALE).then_some(IncidentUpdate::Over)
+            }
             None if now.since(told.time) < SETTLE => None,
             None if told.is_worse => Some(IncidentUpdate::Worse),
-            None => has_new_fix().then_some(IncidentUpdate::Fix),
+            None => has_other_fix().then_some(IncidentUpdate::Fix),
         }
     }
 
@@ -102,8 +109,9 @@ impl Incidents {
     /// The episodes of the incidents that are over for good. Each is returned once.
     pub(crate) fn take_episodes(&mut self, now: Timestamp) -> Vec<Episode> {
         let is_settled = |it: &&Record| {
-            let is_told =
-                it.told.as_ref().is_none_or(|told| told.is_over) || it.muted_until.is_some();
+            let is_told = it.told.as_ref().is_none_or(|told| told.is_over)
+                || it.muted_until.is_some()
+                || it.closed.is_some_and(|(at, _)| now.since(at) > STALE);
             is_told
                 && it
                     .closed

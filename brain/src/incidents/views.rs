@@ -101,8 +101,21 @@ impl Incidents {
             record.verdict.as_ref().is_some_and(|it| !it.has_helped && it.fix.text == fix.text)
         };
         self.precedent_fix(record)
-            .or_else(|| record.event_fix.clone())
+            .or_else(|| record.event_fix.clone().filter(|fix| !self.is_contradicted(record, fix)))
             .filter(|fix| !has_failed(fix))
+    }
+
+    /// Whether a fix that one line has was for an outage that shares only such lines with this one:
+    /// each has errors that the other lacks.
+    pub(super) fn is_contradicted(&self, record: &Record, fix: &KnownFix) -> bool {
+        if record.is_known || record.kinds.len() < 2 {
+            return false;
+        }
+        let has_more =
+            |one: &Record, other: &Record| one.errors().any(|it| !other.has_memory(it.memory));
+        let is_its = |it: &&Record| it.id != record.id && it.note() == Some(&fix.text);
+        let mut fixed = self.records.values().filter(is_its).peekable();
+        fixed.peek().is_some() && fixed.all(|it| has_more(it, record) && has_more(record, it))
     }
 
     /// The fix of the earlier incident that is the same problem, if there is one.

@@ -14,8 +14,7 @@ struct Rig {
 
 impl Rig {
     fn new(max_items: usize) -> Self {
-        let mut settings = MemorySettings::default();
-        settings.max_items = max_items;
+        let settings = MemorySettings { max_items, ..MemorySettings::default() };
         let disk = SimDisk::default();
         Self { memory: Self::open(&disk, &settings), disk, settings }
     }

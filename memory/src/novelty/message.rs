@@ -4,6 +4,8 @@ use deja_model::Severity;
 
 use super::tokens::HEADER_FIELDS;
 
+const REDIS_LEVEL_FIELD: usize = 5;
+
 /// The text after a line's level, and after the logger's name, ids and brackets that follow that.
 /// Indentation within the message is kept, since it marks the frames of a trace.
 pub fn message_of(line: &str) -> &str {
@@ -27,7 +29,10 @@ fn after_level(line: &str) -> Option<&str> {
     for (index, field) in line.split_whitespace().take(HEADER_FIELDS).enumerate() {
         let word = field.trim_matches(['[', ']', ':', '<', '>']);
         let is_marked = word.len() < field.len() || !word.contains(char::is_lowercase);
-        if Severity::from_word(word).is_some() && is_marked && (has_time || index == 0) {
+        // Redis writes its level as a sign, after a date in four parts.
+        let is_sign = index == REDIS_LEVEL_FIELD && matches!(field, "#" | "*");
+        let is_level = is_sign || (Severity::from_word(word).is_some() && is_marked);
+        if is_level && (has_time || index == 0) {
             let end = field.as_ptr().addr() - line.as_ptr().addr() + field.len();
             return Some(&line[end..])
                 .map(|rest| if rest.starts_with("   ") { rest.trim_start() } else { rest });

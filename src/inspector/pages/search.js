@@ -75,7 +75,7 @@ async function recall(route) {
   const searched = all.slice(0, MAX_SCOPES);
   const groups = Array.from({ length: Math.ceil(searched.length / SCOPES_AT_ONCE) }, (_, at) => searched.slice(at * SCOPES_AT_ONCE, (at + 1) * SCOPES_AT_ONCE));
   /** @type {Decision[]} */
-  const decisions = await Promise.all(groups.map((scopes) => request('POST', 'v1/recall', { ...query, scope: scopes[0], ...(all.length > 1 && { scopes }) })));
+  const decisions = await Promise.all(groups.map((scopes) => request('POST', 'v1/recall', { ...query, scopes })));
   const results = decisions.flatMap(({ id, recalled, fix }) => recalled.map((result) => ({ query: id, result, isKnownFix: result.memory === fix?.memory })));
   // Within one answer the daemon's order stands, which puts a later fact before an earlier one.
   if (decisions.length > 1) results.sort((a, b) => b.result.score - a.result.score);

@@ -29,7 +29,7 @@ export function cardRow(card, listName, present) {
   return row(`${listName} ${card.id}`,
     spread(
       [h('div', 'title', markOf(card, present), badges(card), headline(card.id, card.message)),
-        meta(...origin(card), others.join(', '), unnamed > 0 && `and ${unnamed} more`, isRepeated ? ['last ', when(card.last)] : when(card.first),
+        meta(...origin(card), others.join(', '), unnamed > 0 && `and ${unnamed} more`, isRepeated ? ['last seen ', when(card.last)] : when(card.first),
           card.kind === 'event' && fixButton(card, 'link'))],
       isRepeated && tally(card.count, card.sparkline),
     ),
@@ -45,7 +45,7 @@ export function presentOf(cards) {
 
 /** @param {number} count @param {Sparkline} spans */
 export function tally(count, spans) {
-  return h('div', 'tally', h('strong', { title: plural(count, 'time') }, `×${compact(count)}`), spans.counts.length > 0 && sparkline(spans));
+  return h('div', 'tally', h('strong', { title: plural(count, 'time') }, `×${compact(count)}`), spans.counts.length > 1 && sparkline(spans));
 }
 
 /** @param {string} severity */
