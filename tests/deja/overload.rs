@@ -86,10 +86,10 @@ async fn slow_clients_are_hung_up_on_and_keep_no_one_else_waiting() {
 async fn a_flood_of_new_text_is_answered_by_its_words_and_embedded_later() {
     let folder = TempDir::new().unwrap();
     let daemon = Daemon::start(folder.path(), &[]).await;
-    daemon.event(json!({"text": "The database has run out of connections"})).await;
+    daemon.event(json!({"text": "My automobile is broken"})).await;
     let flood = (0..1500).map(|number| json!({"text": filler(number)}));
     let alert =
-        json!({"text": "PostgreSQL refuses new clients", "attrs": {"severity": "critical"}});
+        json!({"text": "The car does not work", "attrs": {"severity": "critical"}});
     let answer = daemon.post("/v1/events", json!(Vec::from_iter(flood.chain([alert])))).await;
     assert!(daemon.status().await["embedding_backlog"].as_u64().unwrap() > 0);
     // The two have no word in common, so the alert had its vector.
