@@ -88,8 +88,7 @@ async fn a_flood_of_new_text_is_answered_by_its_words_and_embedded_later() {
     let daemon = Daemon::start(folder.path(), &[]).await;
     daemon.event(json!({"text": "My automobile is broken"})).await;
     let flood = (0..1500).map(|number| json!({"text": filler(number)}));
-    let alert =
-        json!({"text": "The car does not work", "attrs": {"severity": "critical"}});
+    let alert = json!({"text": "The car does not work", "attrs": {"severity": "critical"}});
     let answer = daemon.post("/v1/events", json!(Vec::from_iter(flood.chain([alert])))).await;
     assert!(daemon.status().await["embedding_backlog"].as_u64().unwrap() > 0);
     // The two have no word in common, so the alert had its vector.
