@@ -18,8 +18,7 @@ def measure(rig: Rig, label: str, checkout: Checkout) -> None:
     checkout.forget()
     latest = checkout.git("rev-list", "--first-parent", "-6", "HEAD", "--", "*.py").split()[::-1]
     checkout.git("checkout", "--quiet", latest[0])
-    searchable, index = checkout.timed("refresh", "--no-vectors")
-    embedded, _ = checkout.timed("refresh")
+    searchable, index = checkout.timed("refresh")
     refreshes = []
     for commit in latest[1:]:
         checkout.git("checkout", "--quiet", commit)
@@ -35,7 +34,6 @@ def measure(rig: Rig, label: str, checkout: Checkout) -> None:
     row(
         f"{label}: {index['lines']:,} lines, {index['commits']:,} commits",
         f"{searchable:.1f} s",
-        f"{embedded:.0f} s",
         f"{spread(refreshes)} s",
         f"{spread(finds, '.1f')} ms, {median(finds) / median(greps):.2f} of `git grep`",
         f"{median(commands):.2f} s",
@@ -44,7 +42,7 @@ def measure(rig: Rig, label: str, checkout: Checkout) -> None:
 
 
 def size(rig: Rig) -> None:
-    row("", "searchable", "vectors", "refresh after a commit", "find", "the whole command", "on disk")
+    row("", "searchable", "refresh after a commit", "find", "the whole command", "on disk")
     first, *others = rig.options.names
     checkout = Checkout.of(rig, first, "size")
     measure(rig, first, checkout)

@@ -21,6 +21,11 @@ pub(crate) fn create_private(folder: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::at(folder))
 }
 
+/// The folder in `data_dir` that belongs to the repository that `checkout` is in.
+pub fn home_of(checkout: &Path, data_dir: &Path) -> Result<PathBuf> {
+    find_or_create(data_dir, &Repository::discover(checkout)?)
+}
+
 pub(crate) fn find_or_create(data_dir: &Path, repository: &Repository) -> Result<PathBuf> {
     let homes = data_dir.join("code");
     let known = data_dir.join("code/known");

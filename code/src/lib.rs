@@ -34,10 +34,11 @@ pub use failures::{Familiarity, FixReport, Gone, Reported, Suggested, Suggestion
 pub use find::{
     Evidence, FindOptions, Found, FoundFile, FoundSymbol, MAX_REPORT_BYTES, Reinforced, Signal,
 };
+pub use home::home_of;
 pub use index::{CommitView, EdgeKind, Hotspot, Progress, Skip, Stage, Summary};
 pub use notes::{AnchorView, Checked, Finding, Freshness, Imported, NoteKind, NoteView, Verdict};
 pub use output::Failure;
-pub use project::Project;
+pub use project::{LoadModel, Project};
 pub use repair::{Attempt, Brief, Conclusion, Model, Repair, RepairOptions, Repaired};
 pub use retention::Vacuumed;
 pub use service::{

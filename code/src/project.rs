@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use deja_embed::Embedder;
 use deja_memory::MemorySettings;
@@ -13,12 +14,16 @@ use crate::home;
 use crate::index::{Index, Progress, Summary};
 use crate::journal::Journal;
 
+/// Gives a handle to the model. Loading it takes longer than a search, so it is asked for only when
+/// a text is to be remembered or recalled.
+pub type LoadModel = Arc<dyn Fn() -> Result<Embedder> + Send + Sync>;
+
 /// What deja knows of one repository. Its methods block.
 ///
 /// It holds no lock between calls, so any number of processes can share a data directory.
 pub struct Project {
     pub(crate) index: Index,
-    pub(crate) embedder: Embedder,
+    load_model: LoadModel,
     pub(crate) settings: MemorySettings,
     pub(crate) folder: PathBuf,
     pub(crate) data_dir: PathBuf,
@@ -32,7 +37,7 @@ impl Project {
         data_dir: &Path,
         keys: Keys,
         settings: MemorySettings,
-        embedder: Embedder,
+        load_model: LoadModel,
     ) -> Result<Self> {
         let repository = Repository::discover(checkout)?;
         let folder = home::find_or_create(data_dir, &repository)?;
@@ -41,7 +46,7 @@ impl Project {
             if data_dir == repository.root { data_dir.join("code") } else { data_dir.clone() };
         Ok(Self {
             index: Index::new(repository, folder.clone(), own_folder),
-            embedder,
+            load_model,
             settings,
             folder,
             data_dir,
@@ -54,24 +59,13 @@ impl Project {
         &self.index.repository.root
     }
 
-    /// Reads what has changed in the working tree and in the history. After it, words and graph work.
-    pub fn refresh(&mut self, progress: Progress) -> Result<()> {
-        self.with_index(|index, _| index.refresh(progress))
-    }
-
-    /// Fills in the vectors, until they are all there or `progress` asks to stop.
-    pub fn embed(&mut self, progress: Progress) -> Result<()> {
-        self.with_index(|index, embedder| {
-            index.embed(embedder, progress)?;
-            index.prune(embedder.fingerprint(), false)
-        })
-    }
-
+    /// Reads what has changed in the working tree and in the history.
+    ///
     /// Starts afresh if the cache turns out damaged. redb trusts its pages, and may panic on one.
-    fn with_index(&mut self, work: impl Fn(&mut Index, &Embedder) -> Result<()>) -> Result<()> {
-        match catch_unwind(AssertUnwindSafe(|| work(&mut self.index, &self.embedder))) {
+    pub fn refresh(&mut self, progress: Progress) -> Result<()> {
+        match catch_unwind(AssertUnwindSafe(|| self.index.refresh(progress))) {
             Ok(Err(Error::Index(_))) | Err(_) => {
-                self.index.discard_cache().and_then(|()| work(&mut self.index, &self.embedder))
+                self.index.discard_cache().and_then(|()| self.index.refresh(progress))
             }
             Ok(result) => result,
         }
@@ -83,7 +77,7 @@ impl Project {
     }
 
     pub(crate) fn journal(&self) -> Result<Journal> {
-        Journal::open(&self.folder, &self.keys, &self.settings, &self.embedder)
+        Journal::open(&self.folder, &self.keys, &self.settings, &self.load_model)
     }
 
     /// Keeps what `work` changes only if it succeeds.

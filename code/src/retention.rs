@@ -44,7 +44,7 @@ impl Project {
             let has_open =
                 journal.all::<Trajectory>()?.iter().any(|change| change.outcome == Outcome::Open);
             journal.close()?;
-            self.index.prune(self.embedder.fingerprint(), !has_open)?;
+            self.index.prune(!has_open)?;
         }
         Ok(done)
     }

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::args::{Daemon, Question, Recall};
+use super::code_stores::Repositories;
 use super::{incidents, views};
 use crate::Settings;
 use crate::client::{Client, with_query};
@@ -39,19 +40,39 @@ impl Exchange {
 }
 
 pub(super) async fn ask(settings: Settings, question: Question, is_json: bool) -> Result<ExitCode> {
+    let (repositories, is_dry) = match &question {
+        Question::Forget { repo: Some(checkout), dry_run, .. } => {
+            (Repositories::of(&settings, checkout)?, *dry_run)
+        }
+        Question::Forget { everything: true, dry_run, daemon, .. } => {
+            (Repositories::all(&settings, daemon.url.as_deref())?, *dry_run)
+        }
+        _ => (Repositories::default(), false),
+    };
+    let is_for_one = matches!(question, Question::Forget { repo: Some(_), .. });
     let makes_store = matches!(question, Question::Remember { .. });
     let adds = makes_store
         || (matches!(question, Question::Feedback { .. })
             && deja_store::Directory::holds_store(&settings.data_dir()?));
     let (Daemon { url }, Exchange { method, path, body, view }) = plan(question)?;
-    let client = if adds {
-        Client::connect_to_write(&settings, url.as_deref()).await
-    } else {
-        Client::connect(&settings, url.as_deref()).await
-    }?;
-    let answer = client.request(method, &path, body).await;
-    client.close().await?;
-    let text = if is_json { format!("{}\n", answer?) } else { view(answer?)? };
+    let mut answer = json!({"memories": 0});
+    if !is_for_one && !repositories.are_alone(&settings)? {
+        let client = if adds {
+            Client::connect_to_write(&settings, url.as_deref()).await
+        } else {
+            Client::connect(&settings, url.as_deref()).await
+        }?;
+        let answered = client.request(method, &path, body).await;
+        client.close().await?;
+        answer = answered?;
+    }
+    if !is_dry {
+        repositories.forget()?;
+    }
+    if is_for_one || repositories.count() > 0 {
+        answer["repositories"] = repositories.count().into();
+    }
+    let text = if is_json { format!("{answer}\n") } else { view(answer)? };
     std::io::stdout().write_all(text.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
@@ -244,10 +265,14 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
                 json!({"everything": everything, "dry_run": dry_run}),
             ));
             let view = move |answer: Value| {
+                let fate = if dry_run { "that would be forgotten" } else { "forgotten" };
+                let repositories = answer
+                    .get("repositories")
+                    .map(|count| format!("Repositories {fate}: {count}\n"));
                 Ok(format!(
-                    "Memories {}: {}\n",
-                    if dry_run { "that would be forgotten" } else { "forgotten" },
-                    answer["memories"]
+                    "Memories {fate}: {}\n{}",
+                    answer["memories"],
+                    repositories.unwrap_or_default()
                 ))
             };
             (

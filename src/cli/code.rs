@@ -36,7 +36,6 @@ pub(super) async fn code(
         let doing = match stage {
             Stage::Files => "reading files",
             Stage::History => "reading history",
-            Stage::Vectors => "embedding; words and graph work already",
         };
         match (total, io::stderr().is_terminal()) {
             (0, _) => bar.finish_and_clear(),

@@ -1,7 +1,7 @@
 //! The commands that copy, make, mend and empty a whole store.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -14,6 +14,7 @@ use futures_util::StreamExt;
 use serde_json::json;
 
 use super::args::DataCommand;
+use super::code_stores::{self, Form, Repositories};
 use super::report::counted;
 use crate::Settings;
 use crate::client::Client;
@@ -23,24 +24,19 @@ pub(super) async fn execute(settings: &Settings, command: DataCommand) -> Result
     let made = || Ok(format!("The store in {} is ready.", settings.data_dir()?.display()));
     match command {
         DataCommand::Backup { file, daemon } => {
-            with_client(settings, daemon.url, async |client| {
-                save(client, "/v1/backup", &file).await
-            })
-            .await
+            with_stores(settings, daemon.url, async |stores| stores.save(Form::Backup, &file).await)
+                .await
         }
         DataCommand::Export { file, daemon } => {
-            with_client(settings, daemon.url, async |client| {
-                save(client, "/v1/export", &file).await
-            })
-            .await
+            with_stores(settings, daemon.url, async |stores| stores.save(Form::Export, &file).await)
+                .await
         }
         DataCommand::Reset { dry_run, snapshot, daemon } => {
-            with_client(settings, daemon.url, async |client| reset(client, dry_run, snapshot).await)
+            with_stores(settings, daemon.url, async |stores| reset(stores, dry_run, snapshot).await)
                 .await
         }
         DataCommand::Restore { file } => {
-            let backup = open(&file)?;
-            deja_store::restore(lock(settings)?, &file.to_string_lossy(), backup)?;
+            code_stores::restore(settings, Form::Backup, &file.to_string_lossy(), open(&file)?)?;
             made()
         }
         DataCommand::Import { file } => {
@@ -50,13 +46,7 @@ pub(super) async fn execute(settings: &Settings, command: DataCommand) -> Result
                     file.display()
                 );
             }
-            let export = open(&file)?;
-            deja_memory::import(
-                lock(settings)?,
-                &settings.keys()?,
-                &file.to_string_lossy(),
-                export,
-            )?;
+            code_stores::restore(settings, Form::Export, &file.to_string_lossy(), open(&file)?)?;
             made()
         }
     }
@@ -65,8 +55,10 @@ pub(super) async fn execute(settings: &Settings, command: DataCommand) -> Result
 /// Whether a file starts as an export does. A pipe is not looked at, since that would empty it.
 fn is_export(path: &Path) -> bool {
     let starts_so = |mut file: Box<dyn BufRead>| {
-        file.fill_buf()
-            .is_ok_and(|start| String::from_utf8_lossy(start).contains("\"deja_export\""))
+        file.fill_buf().is_ok_and(|start| {
+            code_stores::has_journals(start)
+                || String::from_utf8_lossy(start).contains("\"deja_export\"")
+        })
     };
     path.is_file() && open(path).is_ok_and(starts_so)
 }
@@ -75,14 +67,29 @@ fn lock(settings: &Settings) -> Result<Arc<dyn Disk>> {
     Ok(Arc::new(Directory::lock(&settings.data_dir()?)?))
 }
 
-async fn with_client(
+/// All that a tenant has.
+struct Stores<'a> {
+    settings: &'a Settings,
+    /// None if there are only repositories.
+    client: Option<Client>,
+    repositories: Repositories,
+}
+
+async fn with_stores(
     settings: &Settings,
     url: Option<String>,
-    work: impl AsyncFnOnce(&Client) -> Result<String>,
+    work: impl AsyncFnOnce(&Stores<'_>) -> Result<String>,
 ) -> Result<String> {
-    let client = Client::connect(settings, url.as_deref()).await?;
-    let done = work(&client).await;
-    client.close().await?;
+    let repositories = Repositories::all(settings, url.as_deref())?;
+    let client = match repositories.are_alone(settings)? {
+        true => None,
+        false => Some(Client::connect(settings, url.as_deref()).await?),
+    };
+    let stores = Stores { settings, client, repositories };
+    let done = work(&stores).await;
+    if let Some(client) = stores.client {
+        client.close().await?;
+    }
     done
 }
 
@@ -104,29 +111,59 @@ pub(super) fn open(path: &Path) -> Result<Box<dyn BufRead>> {
     })
 }
 
-/// Saves a route's answer. The file appears only once it is whole and on disk.
-async fn save(client: &Client, route: &str, path: &Path) -> Result<String> {
-    let mut pieces = client.open(Method::GET, route, None).await?.into_data_stream();
-    let mut copy = async |out: &mut dyn Write| {
-        let mut bytes = 0;
-        while let Some(piece) = pieces.next().await {
-            let piece = piece.context("the copy was cut short")?;
-            out.write_all(&piece)?;
-            bytes += piece.len() as u64;
+impl Stores<'_> {
+    async fn copy(&self, form: Form, out: &mut impl Write) -> Result<()> {
+        let route = match form {
+            Form::Backup => "/v1/backup",
+            Form::Export => "/v1/export",
+        };
+        self.repositories.write(self.settings, form, self.client.is_some(), &mut *out)?;
+        if let Some(client) = &self.client {
+            let mut pieces = client.open(Method::GET, route, None).await?.into_data_stream();
+            while let Some(piece) = pieces.next().await {
+                out.write_all(&piece.context("the copy was cut short")?)?;
+            }
         }
-        anyhow::Ok(deja_model::Bytes(bytes))
-    };
-    if path == Path::new("-") {
-        return Ok(format!("Wrote {}.", copy(&mut std::io::stdout()).await?));
+        Ok(out.flush()?)
     }
-    let folder = std::path::absolute(path)?.with_file_name("");
-    let unwritable = || format!("cannot write {}", path.display());
-    let mut draft = tempfile::NamedTempFile::new_in(&folder).with_context(unwritable)?;
-    let bytes = copy(&mut draft).await?;
-    draft.as_file().sync_all()?;
-    draft.persist(path).with_context(unwritable)?;
-    File::open(folder)?.sync_all()?;
-    Ok(format!("Wrote {bytes} to {}.", path.display()))
+
+    /// The file appears only once it is whole and on disk.
+    async fn save(&self, form: Form, path: &Path) -> Result<String> {
+        if path == Path::new("-") {
+            self.copy(form, &mut BufWriter::new(std::io::stdout())).await?;
+            return Ok(format!("Wrote the copy{}.", self.with_repositories()));
+        }
+        let folder = std::path::absolute(path)?.with_file_name("");
+        let unwritable = || format!("cannot write {}", path.display());
+        let draft = tempfile::NamedTempFile::new_in(&folder).with_context(unwritable)?;
+        self.copy(form, &mut BufWriter::new(draft.as_file())).await?;
+        draft.as_file().sync_all()?;
+        let bytes = deja_model::Bytes(draft.as_file().metadata()?.len());
+        draft.persist(path).with_context(unwritable)?;
+        File::open(folder)?.sync_all()?;
+        Ok(format!("Wrote {bytes} to {}{}.", path.display(), self.with_repositories()))
+    }
+
+    fn with_repositories(&self) -> String {
+        match self.repositories.count() {
+            0 => String::new(),
+            count => format!(", with {}", counted(count, "repository")),
+        }
+    }
+
+    /// Returns how many memories there were.
+    async fn forget(&self, is_dry: bool) -> Result<u64> {
+        let mut memories = 0;
+        if let Some(client) = &self.client {
+            let body = json!({"everything": true, "dry_run": is_dry});
+            let answer = client.request(Method::POST, "/v1/forget", Some(body)).await?;
+            memories = answer["memories"].as_u64().unwrap_or(0);
+        }
+        if !is_dry {
+            self.repositories.forget()?;
+        }
+        Ok(memories)
+    }
 }
 
 /// `2026-03-01T100000`, for the name of a file.
@@ -134,30 +171,23 @@ fn stamp() -> String {
     Timestamp::from(SystemTime::now()).to_string().replace(':', "").chars().take(17).collect()
 }
 
-async fn reset(client: &Client, is_dry: bool, snapshot: Option<PathBuf>) -> Result<String> {
+async fn reset(stores: &Stores<'_>, is_dry: bool, snapshot: Option<PathBuf>) -> Result<String> {
     let snapshot = snapshot.unwrap_or_else(|| format!("deja-{}.backup", stamp()).into());
-    let forget = async || {
-        let answer = client
-            .request(
-                Method::POST,
-                "/v1/forget",
-                Some(json!({"everything": true, "dry_run": is_dry})),
-            )
-            .await?;
-        anyhow::Ok(counted(answer["memories"].as_u64().unwrap_or(0), "memory"))
-    };
+    let forget = async || anyhow::Ok(counted(stores.forget(is_dry).await?, "memory"));
+    let repositories = stores.with_repositories();
     if is_dry {
         return Ok(format!(
-            "This would save a snapshot to {}, and then forget {} and all that was learned.",
+            "This would save a snapshot to {}, and then forget {} and all that was learned{repositories}.",
             snapshot.display(),
             forget().await?
         ));
     }
-    let saved = save(client, "/v1/backup", &snapshot)
+    let saved = stores
+        .save(Form::Backup, &snapshot)
         .await
         .context("nothing was forgotten, since the snapshot failed")?;
     Ok(format!(
-        "{saved} Forgot {} and all that was learned. `deja restore` brings them back, into an empty folder.",
+        "{saved} Forgot {} and all that was learned{repositories}. `deja restore` brings them back, into an empty folder.",
         forget().await?
     ))
 }

@@ -4,6 +4,7 @@ mod args;
 mod ask;
 #[cfg(feature = "code")]
 mod code;
+mod code_stores;
 mod comparison;
 mod data;
 mod doctor;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use deja_bus::masking::Masker;
-use deja_code::{Caller, Codebase, Project, Reply, Request};
+use deja_code::{Caller, Codebase, LoadModel, Project, Reply, Request};
 use deja_service::SharedEmbedder;
 
 use crate::Settings;
@@ -27,7 +27,14 @@ impl CodeService {
     ) -> Result<Self> {
         let data_dir = settings.data_dir()?;
         let keys = settings.keys()?;
-        let model = embedder.get(&settings.embedder).await?;
+        let tokio = tokio::runtime::Handle::current();
+        let shared = embedder.clone();
+        let wanted = settings.embedder.clone();
+        // A project is only ever used on a thread that may block.
+        let model: LoadModel = Arc::new(move || {
+            let loaded = tokio.block_on(shared.get(&wanted));
+            loaded.map_err(|error| deja_code::Error::Refused(error.to_string()))
+        });
         let project = Project::open(checkout, &data_dir, keys, settings.memory.clone(), model)?;
         let masker = Masker::new(&settings.masking.kinds);
         let codebase = Codebase::new(project, move |text| _ = masker.mask(text))?;

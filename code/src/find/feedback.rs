@@ -47,6 +47,7 @@ impl Record for Search {
     const LETTER: u8 = b's';
     const NAME: &str = "search";
     const LIMIT: usize = 200;
+    const HAS_MEMORY: bool = false;
 }
 
 /// What came of a search. Feedback on it again replaces what was said of the same files.
@@ -56,12 +57,16 @@ struct Lesson {
     terms: Vec<Term>,
     /// Whether each helped, and the edges that had led there.
     files: BTreeMap<String, (bool, Vec<Hop>)>,
+    /// Whether each helped.
+    #[serde(default)]
+    notes: BTreeMap<String, bool>,
 }
 
 impl Record for Lesson {
     const LETTER: u8 = b'l';
     const NAME: &str = "lesson";
     const LIMIT: usize = 1000;
+    const HAS_MEMORY: bool = false;
 }
 
 /// The lessons, ready for a search.
@@ -95,15 +100,26 @@ impl PastFeedback {
             .map_or(1.0, |[helped, misled]| ((1.0 + helped) / (1.0 + misled)).min(MAX_STRENGTH))
     }
 
+    /// For each note that was judged for reports like this one, how far it helped or misled.
+    pub(super) fn on_notes(&self, terms: &[Term]) -> HashMap<&str, f32> {
+        let mut advice = HashMap::<&str, f32>::default();
+        for (lesson, likeness) in self.like(terms) {
+            for (note, has_helped) in &lesson.notes {
+                *advice.entry(note).or_default() += if *has_helped { likeness } else { -likeness };
+            }
+        }
+        advice
+    }
+
+    fn like(&self, terms: &[Term]) -> Vec<(&Lesson, f32)> {
+        let all = self.lessons.iter().map(|lesson| (lesson, overlap(&lesson.terms, terms)));
+        all.filter(|(_, likeness)| *likeness >= MIN_LIKENESS).collect()
+    }
+
     /// Adds what is known of reports like this one.
     pub(super) fn advise(&self, scoreboard: &mut Scoreboard, terms: &[Term]) {
         let mut advice: BTreeMap<usize, (f32, &str)> = BTreeMap::new();
-        for (lesson, likeness) in self
-            .lessons
-            .iter()
-            .map(|lesson| (lesson, overlap(&lesson.terms, terms)))
-            .filter(|(_, likeness)| *likeness >= MIN_LIKENESS)
-        {
+        for (lesson, likeness) in self.like(terms) {
             for (path, (has_helped, _)) in &lesson.files {
                 let Some(file) =
                     scoreboard.index.id_of(path).or_else(|| scoreboard.index.history.moved(path))
@@ -148,11 +164,13 @@ pub(crate) fn reinforce(
         search: id.to_owned(),
         terms: search.terms,
         files: BTreeMap::new(),
+        notes: BTreeMap::new(),
     });
     for (named, has_helped) in verdicts.iter().take(MAX_NAMED) {
         if Note::number(named).is_some() {
             journal.get::<Note>(named)?;
             journal.credit::<Note>(id, named, *has_helped)?;
+            lesson.notes.insert(named.clone(), *has_helped);
             done.credited.push(named.clone());
             continue;
         }

@@ -7,6 +7,7 @@ mod seeds;
 mod walk;
 
 use deja_model::{Standing, clip};
+use foldhash::HashMap;
 use serde::Serialize;
 
 pub use feedback::Reinforced;
@@ -30,7 +31,7 @@ use walk::Walk;
 pub const MAX_REPORT_BYTES: usize = 16 << 20;
 /// Of a longer report, only the start, its failures and its end are read.
 const READ_BYTES: usize = 48 << 10;
-/// How much of a report stands for it in recall and in lessons.
+/// How much of a report stands for it in lessons and for notes.
 const GIST_BYTES: usize = 1000;
 const SHOWN_SYMBOLS: usize = 3;
 const SHOWN_FIXES: usize = 3;
@@ -43,7 +44,6 @@ const FEEDBACK_FILES: usize = 30;
 /// The best files, whose past fixes and notes are shown.
 const FILES_WITH_FIXES: usize = 5;
 const FILES_WITH_NOTES: usize = 3;
-const RECALLED_NOTES: usize = 50;
 
 /// How to search.
 #[derive(Debug, Clone)]
@@ -73,7 +73,7 @@ pub struct Found {
     pub notes: Vec<NoteView>,
     /// The notes, fixes and best symbols as text, within the budget.
     pub context: String,
-    /// The time that it took, without the report's embedding.
+    /// The time that it took on the loaded index.
     pub milliseconds: f32,
 }
 
@@ -199,14 +199,12 @@ impl Project {
         check_text("the text to find", text, MAX_REPORT_BYTES)?;
         let report = Report::new(text);
         check_text("the text to find", &report.text, usize::MAX)?;
-        let vectors =
-            pollster::block_on(self.embedder.embed(&[report.title().to_owned(), report.gist()]))?;
 
         let started = std::time::Instant::now();
         let index = &self.index;
         let terms: Vec<Term> = Bag::of(&report.gist()).terms().collect();
         let feedback = PastFeedback::load(journal)?;
-        let mut scoreboard = Scoreboard::seeded(index, &report, &vectors, &options.off);
+        let mut scoreboard = Scoreboard::seeded(index, &report, &options.off);
         if !options.off.contains(&Signal::Feedback) {
             feedback.advise(&mut scoreboard, &terms);
         }
@@ -218,6 +216,7 @@ impl Project {
         let ways = self::ranked(&scoreboard, FEEDBACK_FILES).into_iter().filter_map(|(file, _)| {
             Some((index.files[file].path.clone(), walk.routes.get(&file)?.hops(index)))
         });
+        let advice = feedback.on_notes(&terms);
         journal.put(&id, &Search { terms, ways: ways.collect() })?;
         let touches_best = |&&commit: &&usize| {
             index
@@ -234,7 +233,7 @@ impl Project {
         let files: Vec<_> =
             shown.iter().map(|&(file, score)| describe(&scoreboard, file, score)).collect();
         let mut found = Found {
-            notes: self.notes_for(journal, &id, &report.gist(), &files)?,
+            notes: self.notes_for(journal, &report.gist(), &files, &advice)?,
             fixes: fixes.take(SHOWN_FIXES).map(CommitView::from).collect(),
             confidence: lead(&ranked),
             depth: walk.depth,
@@ -248,33 +247,35 @@ impl Project {
         Ok(found)
     }
 
-    /// In the order of recall, those that are close to the report or anchored in the best files.
+    /// Those that are anchored in the best files, have most of their words in common with the
+    /// report, or helped with one like it. The most alike come first.
     fn notes_for(
         &self,
         journal: &mut Journal,
-        search: &str,
         gist: &str,
         files: &[FoundFile],
+        advice: &HashMap<&str, f32>,
     ) -> Result<Vec<NoteView>> {
-        const CLOSE: f32 = 0.6;
-        let recalled = journal.recall::<Note>(search, gist, RECALLED_NOTES)?;
-        let is_here = |note: &NoteView| {
-            note.anchors.iter().any(|anchor| {
+        /// The share of the shorter text's words that the other must have.
+        const CLOSE: f32 = 0.5;
+        let asked = Bag::of(gist);
+        let mut notes = Vec::new();
+        for note in Note::all(&self.index, journal)?.iter().map(Note::view) {
+            let words = Bag::of(&note.text);
+            let shared = words.terms().filter(|&term| asked.has(term)).count();
+            let fewest = words.terms().count().min(asked.terms().count()).max(1);
+            let fit = shared as f32 / fewest as f32 + advice.get(&*note.id).unwrap_or(&0.0);
+            let is_here = note.anchors.iter().any(|anchor| {
                 files.iter().take(FILES_WITH_NOTES).any(|file| file.path == anchor.path)
-            })
-        };
-        let views = recalled
-            .into_iter()
-            .map(|(note, score)| Ok((note.follow(&self.index, journal)?.view(), score)));
-        let views = views.collect::<Result<Vec<_>>>()?.into_iter();
-        let views = views.filter(|(note, _)| {
-            note.standing != Standing::Archived && note.freshness != Freshness::Historical
-        });
-        Ok(views
-            .filter(|(note, score)| *score >= CLOSE || is_here(note))
-            .map(|(note, _)| note)
-            .take(SHOWN_NOTES)
-            .collect())
+            });
+            let is_live =
+                note.standing != Standing::Archived && note.freshness != Freshness::Historical;
+            if is_live && (is_here || fit >= CLOSE) {
+                notes.push((note, fit));
+            }
+        }
+        notes.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+        Ok(notes.into_iter().map(|(note, _)| note).take(SHOWN_NOTES).collect())
     }
 }
 

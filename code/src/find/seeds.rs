@@ -1,6 +1,5 @@
 //! How well each file fits a report, before the graph is walked.
 
-use deja_embed::Vector;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -35,8 +34,6 @@ pub enum Signal {
     Title,
     /// The report's words are in its path.
     Path,
-    /// A symbol's vector is close to the report's.
-    Meaning,
     /// The report quotes a message that it prints.
     Message,
     /// It is in the stack trace.
@@ -64,7 +61,7 @@ impl Signal {
             Self::Symbol => 1.0,
             Self::Message | Self::Frame | Self::PastFix => 0.75,
             Self::Title => 0.5,
-            Self::Words | Self::Path | Self::Meaning | Self::Mentioned | Self::Graph => 0.25,
+            Self::Words | Self::Path | Self::Mentioned | Self::Graph => 0.25,
             Self::Named | Self::Hotspot => 0.125,
         }
     }
@@ -82,12 +79,7 @@ pub(super) struct Scoreboard<'a> {
 }
 
 impl<'a> Scoreboard<'a> {
-    pub(super) fn seeded(
-        index: &'a Index,
-        report: &Report,
-        vectors: &[Vector],
-        off: &[Signal],
-    ) -> Self {
+    pub(super) fn seeded(index: &'a Index, report: &Report, off: &[Signal]) -> Self {
         let mut scoreboard = Self {
             index,
             evidence: vec![Vec::new(); index.files.len()],
@@ -111,7 +103,6 @@ impl<'a> Scoreboard<'a> {
             Signal::Symbol,
             &query.scores(index.symbols().map(|(_, symbol)| &symbol.words)),
         );
-        scoreboard.add_meaning(vectors);
         let quoted =
             of_files(&Query::of(&[(&Bag::counting(phrases(&report.text)), 1.0)]), |file| {
                 &file.outline.phrases
@@ -191,26 +182,6 @@ impl<'a> Scoreboard<'a> {
                 *self.symbols.entry((file, symbol)).or_default() += signal.weight() * score / scale
             });
         }
-    }
-
-    fn add_meaning(&mut self, asked: &[Vector]) {
-        let closeness =
-            |vector: &Vector| asked.iter().map(|asked| asked.cosine(vector)).sum::<f32>();
-        let all: Vec<_> = self
-            .index
-            .files
-            .iter()
-            .flat_map(|file| &file.vectors)
-            .map(|vector| vector.as_ref().map(closeness))
-            .collect();
-        // All code is somewhat like any report, so only what is above the usual counts.
-        let usual = all.iter().flatten().sum::<f32>() / all.iter().flatten().count().max(1) as f32;
-        self.add_symbols(
-            Signal::Meaning,
-            &Vec::from_iter(
-                all.iter().map(|closeness| closeness.map_or(0.0, |closeness| closeness - usual)),
-            ),
-        );
     }
 
     /// One chance phrase must not count as much as a whole message would.

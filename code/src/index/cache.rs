@@ -1,4 +1,4 @@
-//! The index on disk: outlines, commits and vectors, each under the hash of what it was made from.
+//! The index on disk: outlines and commits, each under the hash of what it was made from.
 //!
 //! So an interrupted refresh loses one batch at most, and another branch shares what is the same.
 //! All of it can be made again, so a file that is damaged or of another version is thrown away.
@@ -18,7 +18,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::error::{Error, Result};
 
 /// Its number goes up with any change to what is stored, or to how an outline is made.
-const FILE: &str = "index-1.redb";
+const FILE: &str = "index-2.redb";
+const EARLIER_FILE: &str = "index-1.redb";
 /// redb's default is 1 GiB, and each value is read only once.
 const PAGE_CACHE_BYTES: usize = 8 << 20;
 
@@ -27,12 +28,12 @@ pub(super) enum Table {
     Scans,
     Outlines,
     Commits,
-    Vectors,
+    Logs,
 }
 
 impl Table {
     fn definition(self) -> TableDefinition<'static, u64, &'static [u8]> {
-        TableDefinition::new(["surveys", "outlines", "commits", "vectors"][self as usize])
+        TableDefinition::new(["surveys", "outlines", "commits", "logs"][self as usize])
     }
 }
 
@@ -46,6 +47,10 @@ impl Cache {
     pub(super) fn open(folder: &Path) -> Result<Self> {
         let lock = crate::home::wait_for_lock(&folder.join("index.lock"))?;
         let path = folder.join(FILE);
+        if !path.exists() {
+            // There may be none, and one that stays only takes room.
+            drop(fs::remove_file(folder.join(EARLIER_FILE)));
+        }
         let database = Database::builder()
             .set_cache_size(PAGE_CACHE_BYTES)
             .create(path)

@@ -1,4 +1,4 @@
-//! The repository as it is now, in RAM: files, symbols, history and vectors.
+//! The repository as it is now, in RAM: files, symbols and history.
 //!
 //! It is made from the [cache](cache) at each start, and knows nothing of notes or feedback.
 
@@ -7,13 +7,11 @@ mod graph;
 mod history;
 mod refresh;
 mod scan;
-mod vectors;
 mod versions;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use deja_embed::Vector;
 use foldhash::HashMap;
 
 pub use graph::EdgeKind;
@@ -41,8 +39,6 @@ pub(crate) struct File {
     pub(crate) content: u64,
     pub(crate) outline: Arc<Outline>,
     pub(crate) path_words: Bag,
-    /// One for each symbol.
-    pub(crate) vectors: Vec<Option<Vector>>,
 }
 
 impl File {

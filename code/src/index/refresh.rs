@@ -26,8 +26,6 @@ const MAX_COMMITS: usize = 10_000;
 const BATCH: usize = 1024;
 /// What other branches left in the cache is dropped once it is this many times what is in use.
 const MAX_SLACK: usize = 4;
-/// Embedding is slower than parsing, so its batches are smaller.
-const VECTOR_BATCH: usize = 256;
 
 /// What a refresh is at.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,8 +34,6 @@ pub enum Stage {
     Files,
     /// Reading commits.
     History,
-    /// Embedding symbols. Words and graph can be used already.
-    Vectors,
 }
 
 /// Is told the stage, how much of it is done, and how much there is. It may ask to stop.
@@ -52,8 +48,6 @@ pub struct Summary {
     pub lines: u64,
     /// Their symbols and chunks.
     pub symbols: usize,
-    /// The symbols that still wait for a vector.
-    pub unembedded: usize,
     /// Commits that were read, without merges.
     pub commits: usize,
     /// Whether the clone lacks the older commits.
@@ -67,7 +61,7 @@ pub struct Summary {
 }
 
 impl Index {
-    /// Files, words, graph and history; not the vectors.
+    /// Reads what has changed in the working tree and in the history.
     pub(crate) fn refresh(&mut self, progress: Progress) -> Result<()> {
         let key = stable_hash([&*self.repository.root.to_string_lossy()]);
         let last = match self.files.is_empty() {
@@ -77,7 +71,8 @@ impl Index {
             false => self.scan.clone(),
         };
         let scan = Scan::take(&self.repository, &self.own_folder, &last)?;
-        if scan != last {
+        let scan_has_changed = scan != last;
+        if scan_has_changed {
             Cache::open(&self.folder)?.put(Table::Scans, [(key, &scan)])?;
         }
         let is_same = scan.indexed().eq(self.files.iter().map(|file| (&file.path, file.content)));
@@ -89,7 +84,11 @@ impl Index {
         }
         self.scan = scan;
         if self.history.head != head || head.is_none() {
-            self.history = History::new(head, self.read_commits(progress)?, self);
+            let commits = self.read_commits(&self.log(key, head.as_ref())?, progress)?;
+            self.history = History::new(head, commits, self);
+        }
+        if scan_has_changed {
+            self.prune(false)?;
         }
         Ok(())
     }
@@ -115,32 +114,44 @@ impl Index {
         let outlines: HashMap<u64, Arc<Outline>> =
             outlines.into_iter().map(|(content, outline)| (content, Arc::new(outline))).collect();
         let file = |(path, content): (&String, u64)| {
-            let (outline, vectors) = match known.get(&content) {
-                Some(file) => (Arc::clone(&file.outline), file.vectors.clone()),
-                None => outlines
-                    .get(&content)
-                    .map(|outline| (Arc::clone(outline), vec![None; outline.symbols.len()]))?,
-            };
+            let outline =
+                known.get(&content).map(|file| &file.outline).or_else(|| outlines.get(&content))?;
             let stem = path.rsplit_once('.').map_or(&**path, |(stem, _)| stem);
             Some(File {
                 path: path.clone(),
                 role: Role::of(path),
                 content,
-                outline,
+                outline: Arc::clone(outline),
                 path_words: Bag::of(stem),
-                vectors,
             })
         };
         Ok(scan.indexed().filter_map(file).collect())
     }
 
-    fn read_commits(&self, progress: Progress) -> Result<Vec<Commit>> {
+    /// The ids of the commits, the newest first. Walking them takes longer than all the rest of a
+    /// search, so each checkout's last walk is cached.
+    fn log(&self, checkout: u64, head: Option<&String>) -> Result<Vec<String>> {
         let reader = self.repository.reader();
-        let mut ids = reader.log(MAX_COMMITS)?;
         if reader.is_shallow() {
+            let mut ids = reader.log(MAX_COMMITS)?;
             // The oldest would seem to add every file.
             ids.pop();
+            return Ok(ids);
         }
+        let cached: Option<(Option<String>, Vec<String>)> =
+            Cache::open(&self.folder)?.get(Table::Logs, &[checkout])?.remove(0);
+        if let Some((_, ids)) = cached.filter(|(walked_from, _)| walked_from.as_ref() == head) {
+            return Ok(ids);
+        }
+        let ids = reader.log(MAX_COMMITS)?;
+        // A commit may have been made meanwhile.
+        if reader.head().as_ref() == head {
+            Cache::open(&self.folder)?.put(Table::Logs, [(checkout, &(head, &ids))])?;
+        }
+        Ok(ids)
+    }
+
+    fn read_commits(&self, ids: &[String], progress: Progress) -> Result<Vec<Commit>> {
         let wanted: Vec<(u64, &String)> = ids.iter().map(|id| (stable_hash([&**id]), id)).collect();
         let read = |batch: &[(u64, &String)]| {
             let ids: Vec<String> = batch.iter().map(|(_, id)| (*id).clone()).collect();
@@ -155,7 +166,7 @@ impl Index {
     }
 
     /// The values of these keys, from the cache, or else made and added to it.
-    pub(super) fn fetch<Job: Copy, Value: Serialize + DeserializeOwned + Send>(
+    fn fetch<Job: Copy, Value: Serialize + DeserializeOwned + Send>(
         &self,
         table: Table,
         stage: Stage,
@@ -176,12 +187,9 @@ impl Index {
                 None => missing.push((key, job)),
             }
         }
-        let size = if stage == Stage::Vectors { VECTOR_BATCH } else { BATCH };
-        for (number, batch) in missing.chunks(size).enumerate() {
-            match progress(stage, number * size, missing.len()) {
-                ControlFlow::Break(()) if stage == Stage::Vectors => break,
-                ControlFlow::Break(()) => return Err(Error::Interrupted),
-                ControlFlow::Continue(()) => {}
+        for (number, batch) in missing.chunks(BATCH).enumerate() {
+            if progress(stage, number * BATCH, missing.len()).is_break() {
+                return Err(Error::Interrupted);
             }
             let made = make(batch)?;
             Cache::open(&self.folder)?.put(table, made.iter().map(|(key, value)| (*key, value)))?;
@@ -200,18 +208,12 @@ impl Index {
     }
 
     /// Drops from the cache what this checkout does not use: always, or only if that is a lot.
-    pub(crate) fn prune(&self, model: u32, always: bool) -> Result<()> {
-        let used: [(Table, HashSet<u64>); 3] = [
+    pub(crate) fn prune(&self, always: bool) -> Result<()> {
+        let used: [(Table, HashSet<u64>); 2] = [
             (Table::Outlines, self.files.iter().map(|file| file.content).collect()),
             (
                 Table::Commits,
                 self.history.commits.iter().map(|commit| stable_hash([&*commit.id])).collect(),
-            ),
-            (
-                Table::Vectors,
-                self.symbols()
-                    .filter_map(|(_, symbol)| super::vectors::key(symbol, model))
-                    .collect(),
             ),
         ];
         let mut cache = Cache::open(&self.folder)?;
@@ -222,6 +224,7 @@ impl Index {
         {
             used.iter().try_for_each(|(table, keys)| cache.retain(*table, keys))?;
             cache.retain(Table::Scans, &HashSet::default())?;
+            cache.retain(Table::Logs, &HashSet::default())?;
             cache.compact()?;
         }
         Ok(())
@@ -243,7 +246,6 @@ impl Index {
             files: self.files.len(),
             lines: self.files.iter().map(|file| u64::from(file.outline.lines)).sum(),
             symbols: self.symbols().count(),
-            unembedded: self.unembedded().count(),
             commits: self.history.commits.len(),
             is_shallow: self.repository.reader().is_shallow(),
             unparsed: self

@@ -53,8 +53,8 @@ pub(super) fn answer(project: &Project, request: Request, author: Option<Name>) 
         {
             refuse!("that is for a person to decide, and not for an agent")
         }
-        Request::Refresh { .. } => Reply::of(project.summary(), views::summary),
-        Request::Find { text, limit, context, max_tokens, off, .. } => {
+        Request::Refresh => Reply::of(project.summary(), views::summary),
+        Request::Find { text, limit, context, max_tokens, off } => {
             let found = project.find(
                 &text,
                 &FindOptions { limit: limit.into(), max_tokens: max_tokens as usize, off },

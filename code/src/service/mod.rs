@@ -23,7 +23,7 @@ use crate::{Project, RepairOptions, Stage};
 pub struct Caller {
     /// The agent, unless it is a person or an agent that is trusted.
     pub author: Option<Name>,
-    /// Whether missing vectors are made now, and not left to idle time.
+    /// Has no effect, since the index has no vectors.
     pub waits_for_vectors: bool,
     /// Is told the stage of indexing, how much of it is done, and how much there is.
     pub progress: Arc<dyn Fn(Stage, usize, usize) + Send + Sync>,
@@ -73,30 +73,20 @@ impl Codebase {
     ) -> Result<Reply, E> {
         let _under_way = self.requests.read().await;
         request.texts().for_each(&*self.mask);
-        let vectors = match request {
-            Request::Refresh { no_vectors } | Request::Find { no_vectors, .. } => {
-                Some(caller.waits_for_vectors && !no_vectors)
-            }
-            Request::Fix(_) => Some(caller.waits_for_vectors),
-            _ => None,
-        };
         let Caller { author, progress, stop, .. } = caller;
         let refresh = move |project: &mut Project| {
             let go_on = |stage, done, total| {
-                if stop.load(Ordering::Relaxed)
-                    || (stage == Stage::Vectors && vectors != Some(true))
-                {
+                if stop.load(Ordering::Relaxed) {
                     return ControlFlow::Break(());
                 }
                 progress(stage, done, total);
                 ControlFlow::Continue(())
             };
             project.refresh(&go_on)?;
-            vectors.map_or(Ok(()), |_| project.embed(&go_on))?;
             if stop.load(Ordering::Relaxed) {
                 refuse!("interrupted; the next command goes on from here")
             }
-            progress(Stage::Vectors, 0, 0);
+            progress(Stage::History, 0, 0);
             Ok(())
         };
         self.with_project(refresh).await?;
@@ -108,7 +98,7 @@ impl Codebase {
         }
     }
 
-    /// Fills in vectors and distils experiences, until that is done or a request comes.
+    /// Refreshes the index and distils experiences, until that is done or a request comes.
     pub async fn use_idle_time(&self, stop: Arc<AtomicBool>) -> Result<()> {
         let requests = Arc::clone(&self.requests);
         let work = move |project: &mut Project| {
@@ -118,8 +108,7 @@ impl Codebase {
                     false => ControlFlow::Continue(()),
                 };
             project.refresh(&go_on)?;
-            project.consolidate()?;
-            project.embed(&go_on)
+            project.consolidate().map(drop)
         };
         match self.with_project(work).await {
             Err(Error::Interrupted) => Ok(()),

@@ -21,11 +21,7 @@ const NOTES_FILE: &str = ".deja/notes.jsonl";
 pub enum Request {
     /// Index the repository, or bring its index up to date, and say what it holds
     #[command(visible_alias = "init")]
-    Refresh {
-        /// Stop once words and graph work, and leave the vectors for later
-        #[arg(long)]
-        no_vectors: bool,
-    },
+    Refresh,
     /// Find the files and symbols that an issue, a stack trace or a CI log is about
     Find {
         /// The issue, trace or log
@@ -40,9 +36,6 @@ pub enum Request {
         /// The size of that text
         #[arg(long, default_value_t = 2000)]
         max_tokens: u32,
-        /// Do not wait for vectors that are missing
-        #[arg(long)]
-        no_vectors: bool,
         /// Leave out these signals, to see what they earn
         #[arg(long, value_name = "SIGNAL", value_delimiter = ',', value_parser = from_json_string::<Signal>)]
         off: Vec<Signal>,

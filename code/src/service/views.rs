@@ -48,7 +48,7 @@ fn verbatim(text: &str) -> String {
 }
 
 pub(super) fn summary(index: &Summary) -> String {
-    let Summary { files, lines: count, symbols, commits, unembedded, .. } = index;
+    let Summary { files, lines: count, symbols, commits, .. } = index;
     let notes = [
         (
             *commits == 0 && !index.is_shallow,
@@ -58,10 +58,6 @@ pub(super) fn summary(index: &Summary) -> String {
             index.is_shallow,
             "The clone is shallow, so older history is missing; `git fetch --unshallow` gets it."
                 .to_owned(),
-        ),
-        (
-            *unembedded > 0,
-            format!("Symbols that have no vector yet: {unembedded}. Words and graph work without."),
         ),
         (
             !index.unparsed.is_empty(),

@@ -12,7 +12,6 @@ mod tree;
 
 use std::ops::Range;
 
-use deja_model::clip;
 use serde::{Deserialize, Serialize};
 
 pub use role::Role;
@@ -21,10 +20,6 @@ use crate::words::{self, Bag, Term, name_term};
 
 /// A symbol's name says more about it than any line of it.
 const NAME_WEIGHT: usize = 3;
-const SOURCE_PASSAGE_BYTES: usize = 480;
-const OTHER_PASSAGE_BYTES: usize = 120;
-/// Indentation and punctuation are dropped from a passage, so more is read than is kept.
-const BYTES_READ_PER_BYTE_KEPT: usize = 4;
 
 /// What sort of thing a symbol is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,8 +53,6 @@ pub(crate) struct Symbol {
     /// The names that it calls; in prose, that it mentions.
     pub(crate) calls: Vec<Term>,
     pub(crate) bases: Vec<Term>,
-    /// The hash of its [passage](Self::passage), if it is worth a vector.
-    pub(crate) passage: Option<u64>,
 }
 
 impl Symbol {
@@ -75,7 +68,6 @@ impl Symbol {
             words,
             calls,
             bases,
-            passage: None,
         }
     }
 
@@ -97,25 +89,6 @@ impl Symbol {
                 .strip_suffix(&name)
                 .is_some_and(|outer| outer.is_empty() || outer.ends_with('.'))
     }
-
-    /// What the model is shown of it. The model's time goes by length, so only source gets much.
-    pub(crate) fn passage(&self, text: &str, role: Role) -> String {
-        let max_bytes = if role == Role::Source && !self.is_test {
-            SOURCE_PASSAGE_BYTES
-        } else {
-            OTHER_PASSAGE_BYTES
-        };
-        let start = clip(
-            text.get(self.bytes.clone()).unwrap_or_default(),
-            BYTES_READ_PER_BYTE_KEPT * max_bytes,
-        );
-        // The model knows prose: punctuation would only spend its window.
-        let words = [&self.name, start]
-            .into_iter()
-            .flat_map(|text| text.split(|c: char| !c.is_alphanumeric()));
-        clip(&words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "), max_bytes)
-            .to_owned()
-    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -135,21 +108,12 @@ pub(crate) struct Outline {
 
 impl Outline {
     pub(crate) fn of(path: &str, text: &str) -> Self {
-        let role = Role::of(path);
         let language = languages::of(path);
         let parsed = language.and_then(|language| tree::read(language, text));
         let mut outline =
             parsed.unwrap_or_else(|| Self { is_broken: language.is_some(), ..chunks::read(text) });
         outline.count_lines(text);
         outline.count_words(text);
-        // Data can run to thousands of chunks that say nothing new.
-        let embedded = if matches!(role, Role::Config | Role::Other) { 1 } else { usize::MAX };
-        for symbol in outline.symbols.iter_mut().take(embedded) {
-            let passage = symbol.passage(text, role);
-            let is_distinctive = !matches!(symbol.kind, SymbolKind::Value | SymbolKind::Group)
-                && !passage.is_empty();
-            symbol.passage = is_distinctive.then(|| deja_model::stable_hash([&*passage]));
-        }
         outline
     }
 

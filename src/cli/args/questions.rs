@@ -247,13 +247,16 @@ pub(in crate::cli) enum Question {
     #[command(arg_required_else_help = true)]
     Forget {
         /// The memory's id
-        #[arg(conflicts_with_all = ["Conditions", "everything", "dry_run"], required_unless_present_any = ["Conditions", "everything"])]
+        #[arg(conflicts_with_all = ["Conditions", "everything", "repo", "dry_run"], required_unless_present_any = ["Conditions", "everything", "repo"])]
         id: Option<MemoryId>,
         #[command(flatten)]
         conditions: Conditions,
-        /// All of the tenant's memories, and all that was learned
+        /// All of the tenant's memories, all that was learned, and every repository's journal
         #[arg(long, conflicts_with = "Conditions")]
         everything: bool,
+        /// The notes, trajectories and failures of the repository that this folder is in
+        #[arg(long, value_name = "DIR", conflicts_with_all = ["Conditions", "everything", "url"])]
+        repo: Option<std::path::PathBuf>,
         /// Only count them
         #[arg(long)]
         dry_run: bool,

@@ -20,7 +20,7 @@ fn an_issue_a_trace_and_a_log_each_find_their_file_and_say_why() {
         "collecting packages\n".repeat(5000)
     );
     for (text, path, signal) in [
-        ("Buyers never get their email", "shop/mail.py", "meaning"),
+        ("No letter reaches the inbox", "shop/mail.py", "words"),
         ("`subtotal` is wrong", "shop/cart.py", "named"),
         (trace, "shop/tax.py", "frame"),
         (&log, "shop/tax.py", "message"),
@@ -41,7 +41,7 @@ fn an_issue_a_trace_and_a_log_each_find_their_file_and_say_why() {
 fn the_graph_leads_from_a_test_to_its_code_and_feedback_strengthens_the_way() {
     let repo = Repo::shop();
     repo.commit("Add a test", &[("tests/test_zebra.py", "from shop import mail, tax\n\ndef test_zebra_crossing():\n    mail.send_receipt(tax.levy())\n")]);
-    let ask = || repo.ask(&["find", "zebra crossing", "--off=meaning"]);
+    let ask = || repo.ask(&["find", "zebra crossing"]);
     let before = ask();
     let way =
         |found: &Value, path| evidence(found, path, "graph").unwrap()["score"].as_f64().unwrap();
@@ -97,4 +97,17 @@ fn the_context_leads_with_the_first_file() {
         let heading = found["context"].as_str().unwrap().lines().nth(2).unwrap();
         assert!(heading.starts_with(each(&found["files"], "path")[0]), "{found:#}");
     }
+}
+
+#[test]
+fn a_search_shows_notes_without_loading_the_model() {
+    let repo = Repo::shop();
+    repo.ask(&["note", "Duty is rounded down.", "--on", "levy"]);
+    repo.ask(&["note", "Whole percents only.", "--on", "levy"]);
+    let no_model = ["--set", "embedder.model=no-such-model"];
+    let find = || repo.ask(&[&["find", "levy gives the wrong duty"], &no_model[..]].concat());
+    assert_eq!(each(&find()["notes"], "id"), ["n1", "n2"]);
+    repo.ask(&["feedback", "s1", "--helped", "n2"]);
+    assert_eq!(each(&find()["notes"], "id"), ["n2", "n1"]);
+    repo.refuses(&[&["note", "New.", "--on", "levy"], &no_model[..]].concat(), "no-such-model");
 }

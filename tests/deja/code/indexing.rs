@@ -27,8 +27,8 @@ fn whatever_is_not_indexed_is_skipped_with_its_reason() {
         json!({"ignored": ["build"], "binary": ["logo.png"], "huge": ["dump.sql"], "link": ["link.py"]})
     );
     assert_eq!(
-        [&index["files"], &index["commits"], &index["unembedded"], &index["unparsed"]],
-        [&json!(3), &json!(0), &json!(0), &json!(["broken.py"])]
+        [&index["files"], &index["commits"], &index["unparsed"]],
+        [&json!(3), &json!(0), &json!(["broken.py"])]
     );
     assert_eq!(
         each(&repo.answer(&["check", "`sound` `café` `password`"]).0["references"], "verdict"),
@@ -45,22 +45,18 @@ fn whatever_is_not_indexed_is_skipped_with_its_reason() {
 }
 
 #[test]
-fn words_work_before_vectors_and_a_damaged_index_is_made_again() {
+fn a_damaged_index_is_made_again() {
     let repo = Repo::shop();
-    assert_eq!(repo.ask(&["find", "levy", "--no-vectors"])["files"][0]["path"], "shop/tax.py");
-    let unembedded = || repo.ask(&["refresh", "--no-vectors"])["unembedded"].as_u64().unwrap();
-    assert!(unembedded() > 4);
-    repo.ask(&["refresh"]);
+    assert_eq!(repo.ask(&["find", "levy"])["files"][0]["path"], "shop/tax.py");
     repo.git(&["mv", "shop/mail.py", "shop/post.py"]);
     repo.replace("shop/tax.py", "// 100", "/ 100.0");
-    assert_eq!(unembedded(), 2, "only levy and its file need new vectors");
 
     let home = std::fs::read_dir(repo.beside("store/code"))
         .unwrap()
         .flatten()
         .find(|home| home.file_name() != "known")
         .unwrap();
-    std::fs::write(home.path().join("index-1.redb"), "garbage".repeat(1000)).unwrap();
+    std::fs::write(home.path().join("index-2.redb"), "garbage".repeat(1000)).unwrap();
     assert_eq!(repo.ask(&["find", "send_receipt"])["files"][0]["path"], "shop/post.py");
 }
 

@@ -1,5 +1,6 @@
 //! `deja code`, on small real repositories.
 
+mod backups;
 mod failures;
 mod finding;
 mod indexing;

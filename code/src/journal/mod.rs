@@ -1,28 +1,33 @@
 //! What cannot be made again from the repository: notes, trajectories, patterns and feedback.
 //!
-//! It is a [`Memory`] like the daemon's. Each record is kept with it as JSON, and its text
+//! It is a [`Memory`](deja_memory::Memory) like the daemon's. Each record is kept with it as JSON, and its text
 //! is a memory, so it has the same WAL, encryption, recall and evaluator.
+
+mod backing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use deja_embed::Embedder;
 use deja_memory::protocol::{Change, Read, ReadReply};
-use deja_memory::{Batch, Edit, Mechanism, Memory, MemorySettings, Observe, Pause, Perception};
+use deja_memory::{Batch, Edit, MemorySettings, Observe, Pause, Perception};
 use deja_model::{Feedback, Input, Intent, Reference, Timestamp, filled};
 use deja_store::{Directory, Keys, stored_cost};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::LoadModel;
 use crate::error::{Error, Result, refuse};
+use backing::Backing;
 
 /// The version of the records' JSON, which stands before each.
 const VERSION: u8 = 1;
 const NUMBER_BITS: u32 = 56;
 /// The key under which an early commit lists the memories of records that are not written yet.
 const UNFINISHED: u64 = (b'?' as u64) << NUMBER_BITS;
+/// The key of a hash of the settings, and the bytes that the memory allows records under them.
+const ALLOWANCE: u64 = (b'#' as u64) << NUMBER_BITS;
 
 /// Something that the journal keeps. Its id is its letter and a number that is never used again.
 pub(crate) trait Record: Serialize + DeserializeOwned {
@@ -30,6 +35,8 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
     const NAME: &'static str;
     /// The most that are kept.
     const LIMIT: usize;
+    /// Whether it may have a text to be recalled by.
+    const HAS_MEMORY: bool = true;
 
     fn id(number: u64) -> String {
         format!("{}{number}", char::from(Self::LETTER))
@@ -54,11 +61,10 @@ type NewRecord = (u64, String, String);
 /// A transaction: its records are written in one commit, when it is [closed](Self::close). Others
 /// wait while it is open.
 ///
-/// [`Memory`] asks for a commit whenever enough has changed, so the texts of a large transaction go
+/// The memory asks for a commit whenever enough has changed, so the texts of a large transaction go
 /// ahead of its records. If those never follow, the next transaction deletes the texts.
 pub(crate) struct Journal {
-    memory: Memory,
-    embedder: Embedder,
+    backing: Backing,
     records: BTreeMap<u64, Vec<u8>>,
     /// The keys of the records that were changed or removed.
     changed: BTreeSet<u64>,
@@ -73,45 +79,49 @@ impl Journal {
         folder: &Path,
         keys: &Keys,
         settings: &MemorySettings,
-        embedder: &Embedder,
+        load_model: &LoadModel,
     ) -> Result<Self> {
         let lock = crate::home::wait_for_lock(&folder.join("journal.lock"))?;
-        let mut settings = settings.clone();
-        let embedder = embedder.share();
-        // Similar records must stay separate memories.
-        settings.off.push(Mechanism::Consolidation);
-        settings.max_deferred = 0;
-        let memory = Memory::open(
-            Arc::new(Directory::lock(&folder.join("journal"))?),
-            keys,
-            settings,
-            embedder.clone(),
-        )?;
-        let recovered = memory.recovered()?;
+        let disk = Arc::new(Directory::lock(&folder.join("journal"))?);
+        let (backing, records) = Backing::open(disk, keys, settings, load_model)?;
         let mut journal = Self {
-            memory,
-            embedder,
-            records: recovered.records.into_iter().collect(),
-            max_bytes: recovered.max_bytes,
+            backing,
+            records,
+            max_bytes: 0,
             changed: BTreeSet::new(),
             unfinished: Vec::new(),
             now: std::time::SystemTime::now().into(),
             _lock: lock,
         };
+        journal.max_bytes = journal.allowance(settings)?;
         if let Some(stored) = journal.records.remove(&UNFINISHED) {
             journal.unfinished = Self::decode("transaction", &stored)?;
             journal.forget_unwritten()?;
-            journal.memory.stage(&[(UNFINISHED, None)].into());
-            journal.memory.commit()?;
+            journal.backing.stage([(UNFINISHED, None)].into());
+            journal.backing.memory()?.0.commit()?;
         }
         Ok(journal)
+    }
+
+    /// The bytes that records may take. Only the memory knows, so its answer is kept.
+    fn allowance(&mut self, settings: &MemorySettings) -> Result<usize> {
+        let current = xxhash_rust::xxh3::xxh3_64(&Self::encode(settings)?);
+        if let Some(stored) = self.records.remove(&ALLOWANCE) {
+            let (noted, bytes): (u64, usize) = Self::decode("allowance", &stored)?;
+            if noted == current {
+                return Ok(bytes);
+            }
+        }
+        let bytes = self.backing.memory()?.0.recovered()?.max_bytes;
+        self.backing.stage([(ALLOWANCE, Some(Self::encode(&(current, bytes))?))].into());
+        Ok(bytes)
     }
 
     pub(crate) fn close(mut self) -> Result<()> {
         self.forget_unwritten()?;
         let changes = self.changed.iter().map(|&key| (key, self.records.remove(&key)));
-        self.memory.stage(&changes.collect());
-        Ok(self.memory.close()?)
+        self.backing.stage(changes.collect());
+        self.backing.close()
     }
 
     /// Deletes the memory of each new record that was refused or lost.
@@ -126,9 +136,9 @@ impl Journal {
 
     /// Commits the memories so far, and none of the records.
     fn commit_early(&mut self) -> Result<()> {
-        self.memory.stage(&[(UNFINISHED, Some(Self::encode(&self.unfinished)?))].into());
+        self.backing.stage([(UNFINISHED, Some(Self::encode(&self.unfinished)?))].into());
         self.changed.insert(UNFINISHED);
-        Ok(self.memory.commit()?)
+        Ok(self.backing.memory()?.0.commit()?)
     }
 
     fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
@@ -212,7 +222,7 @@ impl Journal {
             self.records.get(&R::key(0)).map_or(Ok(0), |stored| Self::decode(R::NAME, stored))?;
         self.store(R::key(0), &(last + 1))?;
         // Even an unfinished transaction uses the number up, or its next use would look like a redelivery.
-        self.memory.stage(&[(R::key(0), self.records.get(&R::key(0)).cloned())].into());
+        self.backing.stage([(R::key(0), self.records.get(&R::key(0)).cloned())].into());
         self.unfinished.push((R::key(last + 1), R::NAME.to_owned(), R::id(last + 1)));
         Ok(R::id(last + 1))
     }
@@ -228,13 +238,14 @@ impl Journal {
         {
             self.changed.insert(key);
         }
-        self.forget(Self::reference::<R>(id))
+        if R::HAS_MEMORY { self.forget(Self::reference::<R>(id)) } else { Ok(()) }
     }
 
     fn forget(&mut self, reference: Reference) -> Result<()> {
-        let why = self.memory.read(Read::Why { reference })?;
+        let (memory, _) = self.backing.memory()?;
+        let why = memory.read(Read::Why { reference })?;
         if let ReadReply::Why(Some(why)) = why {
-            self.memory.change(Change::Apply { edit: Edit::Delete(why.id) })?;
+            memory.change(Change::Apply { edit: Edit::Delete(why.id) })?;
         }
         Ok(())
     }
@@ -305,15 +316,16 @@ impl Journal {
             is_read_only: false,
         };
         loop {
-            let mut observed = self.memory.observe(&request)?;
+            let (memory, embedder) = self.backing.memory()?;
+            let mut observed = memory.observe(&request)?;
             match (observed.perceptions.pop(), observed.pause) {
                 (Some(Perception::Refused(reason)), _) if is_stored => {
                     return Err(Error::Refused(reason));
                 }
                 (Some(perception), _) => return Ok(perception),
-                (None, Some(Pause::Vector)) => pollster::block_on(self.embedder.progress()),
+                (None, Some(Pause::Vector)) => pollster::block_on(embedder.progress()),
                 (None, Some(Pause::Commit)) => self.commit_early()?,
-                (None, _) => self.memory.consolidate(request.now, &[])?,
+                (None, _) => memory.consolidate(request.now, &[])?,
             }
         }
     }
