@@ -38,8 +38,8 @@ class LogHandler(logging.Handler):
         self._connection = (memory.sync if isinstance(memory, AsyncMemory) else memory)._connection
         self._origin = {"scope": scope, "source": source}
         self._sender: _Sender | None = None
-        self._is_closed = False
-        self._connection.before_close.append(self.close)
+        self._is_finished = False
+        self._connection.before_close.append(self._finish)
         # deja's own log is never its input.
         self.addFilter(lambda record: record.name != "deja")
 
@@ -48,25 +48,44 @@ class LogHandler(logging.Handler):
             event = self._event(record)
             if not event["text"].strip():
                 return
-            # A forked process has no copy of the thread.
-            if not self._is_closed and not (self._sender and self._sender.pid == os.getpid()):
-                self._sender = _Sender(self)
-            if self._is_closed or not (self._sender and self._sender.offer(event)):
+            sender = self._running_sender()
+            if not sender and not self._is_finished:
+                sender = self._sender = _Sender(self)
+            if not (sender and sender.offer(event)):
                 self.dropped += 1
         except Exception:  # noqa: BLE001 - a handler reports its failures, and never raises them
             self.handleError(record)
 
     def flush(self) -> None:
         """Waits until what has been logged is stored or dropped."""
-        if self._sender and self._sender.pid == os.getpid() and not self._is_closed:
-            self._sender.wait()
+        if sender := self._running_sender():
+            sender.wait()
 
     def close(self) -> None:
-        self.flush()
-        self._is_closed = True
-        if self._sender and self._sender.pid == os.getpid():
-            self._sender.stop()
+        """Flushes, and stops the thread until the next record.
+
+        `logging.config.dictConfig`, which Uvicorn and Django call, closes every handler and leaves the root's in use.
+        """
+        self.acquire()
+        try:
+            sender = self._running_sender()
+            self._sender = None
+        finally:
+            self.release()
+        if sender:
+            sender.wait()
+            sender.stop()
         super().close()
+
+    def _finish(self) -> None:
+        """The memory is about to close."""
+        self._is_finished = True
+        self.close()
+
+    def _running_sender(self) -> "_Sender | None":
+        sender = self._sender
+        # A forked process has no copy of the thread.
+        return sender if sender and sender.pid == os.getpid() else None
 
     def _event(self, record: logging.LogRecord) -> dict[str, Any]:
         text = self.format(record)

@@ -41,6 +41,27 @@ def test_what_is_logged_last_is_sent_before_the_program_exits(tmp_path):
         assert [card.text for card in memory.list(kind="event")] == ["Last words"]
 
 
+def test_it_outlives_a_framework_that_configures_logging(tmp_path):
+    program = """if True:
+        import logging.config, sys, deja
+        logging.root.addHandler(deja.LogHandler(deja.Memory(sys.argv[1])))
+        logging.error("Starting")
+        logging.config.dictConfig({"version": 1, "disable_existing_loggers": False})
+        logging.error("Checkout failed")
+    """
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
+    with deja.Memory(tmp_path) as memory:
+        assert [card.text for card in memory.list(kind="event")] == ["Checkout failed", "Starting"]
+
+
+def test_closing_the_memory_flushes_and_later_records_are_counted(memory, folder):
+    with deja.Memory(folder) as own:
+        handler = deja.LogHandler(own)
+        logger(handler).error("In time")
+    logger(handler).error("Too late")
+    assert ([card.text for card in memory.list(kind="event")], handler.dropped) == (["In time"], 1)
+
+
 def test_an_outage_is_counted_and_reported_once(capsys):
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
