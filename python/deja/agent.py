@@ -1,6 +1,7 @@
 """Serves a function as an agent, which deja asks what to do. docs/agents.md has the protocol."""
 
 import asyncio
+import contextlib
 import inspect
 import json
 import logging
@@ -125,6 +126,7 @@ class Agent:
     """Serves `act` on a loopback port, in threads, until it is closed. `actions` are those that it may call.
 
     `act` is called for several scopes at once. If it raises, deja asks again, and then records a dead letter.
+    An `async def` always runs on one event loop, the agent's own, so its calls may share a client or a lock.
     """
 
     def __init__(self, act: Act, *, name: str = "python", actions: Sequence[str] = (), port: int = 0) -> None:
@@ -146,12 +148,35 @@ class Agent:
     def close(self) -> None:
         self._server.shutdown()
         self._server.server_close()
+        self._server.coroutines.stop()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class _EventLoop(threading.Thread):
+    """Runs coroutines for other threads. Stopping it cancels those that are under way."""
+
+    def __init__(self) -> None:
+        super().__init__(name="deja-agent-loop", daemon=True)
+        self._loop = asyncio.new_event_loop()
+        self._is_stopping = False
+        self.start()
+
+    def run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop):
+            self._loop.run_forever()
+
+    def result_of(self, coroutine: Coroutine[Any, Any, Answer | None]) -> Answer | None:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    def stop(self) -> None:
+        if not self._is_stopping:
+            self._is_stopping = True
+            self._loop.call_soon_threadsafe(self._loop.stop)
 
 
 class _Server(ThreadingHTTPServer):
@@ -161,6 +186,7 @@ class _Server(ThreadingHTTPServer):
     def __init__(self, act: Act, port: int) -> None:
         super().__init__(("127.0.0.1", port), _Request)
         self.act = act
+        self.coroutines = _EventLoop()
 
 
 class _Request(BaseHTTPRequestHandler):
@@ -180,7 +206,7 @@ class _Request(BaseHTTPRequestHandler):
             return self._reply(400, f"this is no situation: {error}".encode())
         try:
             answer = self.server.act(situation)
-            body = encode((asyncio.run(answer) if inspect.iscoroutine(answer) else answer) or {})
+            body = encode((self.server.coroutines.result_of(answer) if inspect.iscoroutine(answer) else answer) or {})
         except Exception as error:
             log.exception("the agent failed on input %s", situation.input.id)
             return self._reply(500, repr(error).encode())
@@ -190,8 +216,10 @@ class _Request(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json" if status == 200 else "text/plain")
         self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
+        # deja hangs up when it stops or has waited too long, and reports that itself.
+        with contextlib.suppress(ConnectionError):
+            self.end_headers()
+            self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
         log.debug(format, *args)
