@@ -4,6 +4,7 @@ A memory is a fact in the scope of its user, else of its agent, else of its run,
 attributes. An update is a later fact that replaces it and notes the first one's id, so the id stays.
 """
 
+import asyncio
 import hashlib
 import itertools
 import operator
@@ -17,7 +18,7 @@ from typing import Any, Self, Unpack
 from . import memory as native
 from .errors import Refused, Unavailable
 from .memory import Options, StrPath, Time, new_id
-from .results import Decision, Record
+from .results import Card, Decision, Record
 from .threads import in_thread
 
 Json = dict[str, Any]
@@ -33,6 +34,8 @@ FIRST_ID = "mem0_id"
 CREATED = "mem0_created_at"
 # A filter is applied to what is recalled, so all that the service gives is asked for.
 RANKED = 1000
+# A recalled text is cut at 1,000 bytes, which hold at least this many characters.
+COMPARED = 200
 UNSET: Any = object()
 OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "eq": operator.eq,
@@ -105,9 +108,8 @@ class Memory:
         said: list[tuple[str, Json]] = [(fact, {}) for fact in facts] or verbatim
         results = []
         for text, speaker in said:
-            decision = self._store(text, {**attrs, **speaker}, timestamp)
-            event = "NONE" if decision.count > 1 else "ADD"
-            results.append({"id": decision.memory, "memory": text, "event": event, "actor_id": None, **speaker})
+            id, event = self._add(text, {**attrs, **speaker}, timestamp)
+            results.append({"id": id, "memory": text, "event": event, "actor_id": None, **speaker})
         return {"results": results}
 
     def import_all(self, saved: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> dict[str, str]:
@@ -141,8 +143,8 @@ class Memory:
         if not query.strip():
             raise Refused("the query is empty")
         ids, wanted = _selection(filters, user_id=user_id, agent_id=agent_id, run_id=run_id)
-        scopes = [ids["user_id"]] if "user_id" in ids else sorted({record.scope for record in self._records(ids)})
-        recalled = self.deja._search(query, scopes, limit=RANKED)
+        scopes = [ids["user_id"]] if "user_id" in ids else sorted({card.scope for card in self._cards(ids)})
+        recalled = self.deja._search(query, scopes, limit=RANKED, attrs=_in_attrs(ids))
         good = (it for it in recalled if it.kind == "fact" and it.score >= (threshold or 0))
         found = ({**_shown(record), "score": it.score} for it in good if (record := self.deja.get(it.memory)))
         return _results(found, wanted, show_expired, top_k if limit is None else limit)
@@ -164,7 +166,7 @@ class Memory:
     ) -> Json:
         """The memories, the newest first. The last four arguments are those of Mem0 1."""
         ids, wanted = _selection(filters, user_id=user_id, agent_id=agent_id, run_id=run_id)
-        current = (_shown(record) for record in self._records(ids) if not record.superseded_by)
+        current = (_shown(record) for record in self._records(filter(_is_current, self._cards(ids))))
         return _results(current, wanted, show_expired, top_k if limit is None else limit)
 
     def update(
@@ -205,7 +207,7 @@ class Memory:
 
     def delete_all(self, user_id: str | None = None, agent_id: str | None = None, run_id: str | None = None) -> Json:
         ids, wanted = _selection(None, user_id=user_id, agent_id=agent_id, run_id=run_id)
-        for record in reversed([record for record in self._records(ids) if wanted(_shown(record))]):
+        for record in reversed([record for record in self._records(self._cards(ids)) if wanted(_shown(record))]):
             self.deja.forget(record.id)
         return {"message": "Memories deleted successfully!"}
 
@@ -232,9 +234,29 @@ class Memory:
         """Erases all that was stored through this class, and nothing else in the store."""
         self.deja.forget(source=SOURCE)
 
+    def _add(self, text: str, attrs: Json, time: Time | None) -> tuple[str, str]:
+        """The memory's id, and Mem0's word for what happened."""
+        decision = self._store(text, attrs, time)
+        if decision.count > 1:
+            return decision.memory, "NONE"
+        # An updated memory has attributes of this class's own, so deja does not take this for a repeat of it.
+        alike = (it for it in decision.recalled if it.kind == "fact" and it.text[:COMPARED] == text[:COMPARED])
+        for held in filter(None, (self.deja.get(it.memory) for it in alike)):
+            if _is_current(held) and held.text == text and _callers_attrs(held) == attrs:
+                self.deja.forget(decision.memory)
+                return _shown(held)["id"], "NONE"
+        return decision.memory, "ADD"
+
     def _store(self, text: str, attrs: Json, time: Time | None) -> Decision:
         scope = next(attrs[name] for name in IDS if name in attrs)
-        return self.deja.remember(text, scope=scope, source=SOURCE, attrs=attrs, time=time)
+        decision = self.deja.remember(text, scope=scope, source=SOURCE, attrs=attrs, time=time)
+        # Under a masked id, a memory could be neither found nor deleted.
+        if (ids := _in_attrs(attrs)) and (record := self.deja.get(decision.memory)):
+            for name, value in ids.items():
+                if record.attrs.get(name) != value:
+                    self.deja.forget(record.id)
+                    raise Refused(f"deja masks this {name} as a secret, and could not find it again; use a hash of it")
+        return decision
 
     def _facts_in(self, turns: list[Json]) -> list[str]:
         """Has the extractor read the turns in a scope of their own, since its facts carry no metadata."""
@@ -248,22 +270,21 @@ class Memory:
             raise Unavailable(f"nothing was stored, since the extractor failed: {heard.extraction_failed}")
         return facts[::-1]
 
-    def _records(self, ids: Mapping[str, str]) -> Iterator[Record]:
+    def _cards(self, ids: Mapping[str, str]) -> Iterator[Card]:
         """The facts that may have these ids, the newest first. Only a user's are all in one scope."""
         name, value = next(iter(ids.items()))
-        where = {"scope": value} if name == "user_id" else {"attr": f"{name}={value}"}
-        return self._facts(**where)
+        where: Json = {"scope": value} if name == "user_id" else {"attr": f"{name}={value}"}
+        return self.deja._cards(kind="fact", **where)
 
-    def _facts(self, **where: Any) -> Iterator[Record]:
-        cards = self.deja._cards(kind="fact", **where)
-        return filter(None, (self.deja.get(card.id) for card in cards if card.standing != "archived"))
+    def _records(self, cards: Iterable[Card]) -> Iterator[Record]:
+        return filter(None, (self.deja.get(card.id) for card in cards))
 
     def _current(self, memory_id: str) -> Record | None:
         record = self.deja.get(memory_id)
         while record and record.superseded_by:
             record = self.deja.get(record.superseded_by)
         # The first version is history, and may have been forgotten for room.
-        record = record or next(self._facts(attr=f"{FIRST_ID}={memory_id}"), None)
+        record = record or next(self._records(self.deja._cards(kind="fact", attr=f"{FIRST_ID}={memory_id}")), None)
         return record if record and record.kind == "fact" and not record.superseded_by else None
 
     def _existing(self, memory_id: str) -> Record:
@@ -290,6 +311,13 @@ class AsyncMemory:
 
     def close(self) -> None:
         self.sync.close()
+
+    async def __aenter__(self) -> Self:
+        await asyncio.to_thread(self.sync.deja.open)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)
 
     add = in_thread(Memory.add)
     import_all = in_thread(Memory.import_all)
@@ -321,6 +349,19 @@ def _ids(given: Mapping[str, Any]) -> dict[str, str]:
     if not ids or not all(ids.values()):
         raise Refused("give at least one of user_id, agent_id and run_id, and none that is empty")
     return ids
+
+
+def _in_attrs(given: Mapping[str, Any]) -> Json:
+    """The ids that a memory is found by through its attributes. A user's is its scope."""
+    return {name: given[name] for name in IDS if name != "user_id" and name in given}
+
+
+def _is_current(card: Card) -> bool:
+    return not card.superseded_by and card.standing != "archived"
+
+
+def _callers_attrs(record: Record) -> Json:
+    return {name: value for name, value in record.attrs.items() if name not in (FIRST_ID, CREATED)}
 
 
 def _metadata(metadata: Mapping[str, Any] | None) -> Json:
@@ -380,7 +421,7 @@ def _selection(filters: Mapping[str, Any] | None, **named: str | None) -> tuple[
     given = {**(filters or {}), **{name: value for name, value in named.items() if value is not None}}
     ids = _ids(given)
     test = _filter({**given, **ids})
-    return ids, lambda shown: test({**(shown["metadata"] or {}), **shown})
+    return ids, lambda shown: test({**shown, **(shown["metadata"] or {})})
 
 
 def _filter(conditions: Mapping[str, Any]) -> Callable[[Json], bool]:

@@ -9,6 +9,7 @@ import pytest
 
 import deja
 from deja.mem0 import AsyncMemory, Memory
+from deja.shared_store import Owner
 
 ALICE = {"user_id": "alice"}
 
@@ -101,6 +102,51 @@ def test_an_update_keeps_the_id_and_a_delete_erases_the_history(mem0, memory):
     assert (mem0.get(id), mem0.history(id), memory.list()) == (None, [], [])
     with pytest.raises(ValueError, match="not found"):
         mem0.delete(id)
+
+
+def test_what_an_update_says_is_not_added_again(mem0):
+    id = added(mem0, "Drives a Fiat", **ALICE)
+    mem0.update(id, "Drives a Volvo")
+    [again] = mem0.add("Drives a Volvo", **ALICE)["results"]
+    assert (again["id"], again["event"], texts(mem0.get_all(**ALICE))) == (id, "NONE", ["Drives a Volvo"])
+    assert added(mem0, "Drives a Volvo", metadata={"at": "work"}, **ALICE) != id
+
+
+def test_metadata_may_be_named_like_a_field_of_the_answer(mem0):
+    mem0.add("Liked the film", metadata={"score": 5, "id": "tt1"}, **ALICE)
+    assert texts(mem0.search("film", filters=ALICE | {"score": {"gte": 4}, "id": "tt1"})) == ["Liked the film"]
+
+
+@pytest.mark.parametrize("others", [{}, ALICE])
+def test_an_id_that_would_be_masked_is_refused(mem0, memory, others):
+    with pytest.raises(deja.Refused, match="masks this run_id"):
+        mem0.add("Likes tea", run_id="4111111111111111", **others)
+    assert memory.list() == []
+
+
+def test_a_runs_memory_is_found_behind_better_matches_of_other_runs(mem0, monkeypatch):
+    monkeypatch.setattr("deja.mem0.RANKED", 2)
+    mem0.add("Had a cup of tea with her sister", run_id="d", **ALICE)
+    for verb in ("Likes", "Buys", "Brews"):
+        mem0.add(f"{verb} green tea", run_id=verb, **ALICE)
+    assert len(texts(mem0.search("green tea", run_id="d", **ALICE))) == 1
+
+
+def test_deleting_all_erases_what_was_archived_too(mem0, memory):
+    id = added(mem0, "Likes tea", **ALICE)
+    memory._connection.call("POST", f"/v1/memories/{id}/review", {"ruling": "archive"})
+    assert texts(mem0.get_all(**ALICE)) == []
+    mem0.delete_all(**ALICE)
+    assert memory.get(id) is None
+
+
+def test_an_async_with_block_stops_its_process(tmp_path):
+    async def main():
+        async with AsyncMemory(tmp_path):
+            assert Owner.of(tmp_path)
+
+    asyncio.run(main())
+    assert Owner.of(tmp_path) is None
 
 
 def test_an_id_outlives_its_first_version(mem0, memory):
