@@ -1,6 +1,7 @@
 """HTTP to the service: kept-alive sockets, and trying again while it is away or overloaded."""
 
 import atexit
+import contextlib
 import http.client
 import json
 import os
@@ -47,7 +48,7 @@ class Connection:
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         """The answer's JSON, or None if it has no body."""
-        wanted = {name: _as_parameter(value) for name, value in query.items() if value is not None}
+        wanted = {name: as_parameter(value) for name, value in query.items() if value is not None}
         answer = self.send(method, f"{path}?{urlencode(wanted)}" if wanted else path, encode(body) if body else None)
         try:
             return json.loads(answer) if answer else None
@@ -88,7 +89,11 @@ class Connection:
     def _exchange(self, method: str, path: str, body: bytes | None) -> tuple[http.client.HTTPResponse, bytes]:
         link = self._borrow()
         try:
-            link.request(method, path, body, self._headers)
+            if link.sock is None:
+                link.connect()
+            # A body that is too large is refused before it has all been sent, and the answer says so.
+            with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+                link.request(method, path, body, self._headers)
             response = link.getresponse()
             answer = response.read()
         except BaseException as error:
@@ -137,11 +142,14 @@ class Connection:
             self._target.leave_to_parent()
 
 
-def encode(body: Any) -> bytes:
+def encode(body: Any, *, allow_nan: bool = False) -> bytes:
+    """JSON in UTF-8. Limits count bytes, and escapes would double or treble the size of most scripts."""
     try:
-        return json.dumps(body, allow_nan=False, default=_as_json).encode()
+        text = json.dumps(body, ensure_ascii=False, allow_nan=allow_nan, default=_as_json)
     except (TypeError, ValueError) as error:
         raise Refused(f"deja takes only what JSON can hold: {error}") from None
+    # UTF-8 has no lone surrogates, and Python's escape for one is also JSON's.
+    return text.encode(errors="backslashreplace")
 
 
 def _as_json(value: Any) -> Any:
@@ -155,7 +163,7 @@ def _as_json(value: Any) -> Any:
     raise TypeError(f"convert the {type(value).__name__} to a dict or a string")
 
 
-def _as_parameter(value: Any) -> str:
+def as_parameter(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(_as_json(value) if isinstance(value, date) else value)
 
 

@@ -10,7 +10,6 @@ import base64
 import hashlib
 import heapq
 import itertools
-import json
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -35,6 +34,7 @@ try:
 except ModuleNotFoundError as missing:
     raise ImportError("deja.langgraph needs LangGraph: pip install langgraph") from missing
 
+from .connection import encode
 from .errors import NoRoom, NotFound, Refused
 from .memory import AsyncMemory, Memory, Options, StrPath, new_id
 from .results import Card
@@ -155,7 +155,7 @@ class DejaStore(BaseStore):
         now = datetime.now(UTC).isoformat()
         created = (self._read(scope, subject) or {}).get("created_at", now)
         item = {"namespace": op.namespace, "key": op.key, "value": op.value, "created_at": created, "updated_at": now}
-        file = {"name": "item.json", "data": base64.b64encode(json.dumps(item).encode()).decode()}
+        file = {"name": "item.json", "data": base64.b64encode(encode(item, allow_nan=True)).decode()}
         text = self._text(op)
         fact = {"type": "deja.fact", "source": SOURCE, "scope": scope, "subject": subject, "media": [file], "limit": 0}
         for _ in range(PUT_ATTEMPTS):
@@ -193,18 +193,22 @@ class DejaStore(BaseStore):
     def _search(self, op: SearchOp) -> list[SearchItem]:
         scopes = self._scopes(tuple(op.namespace_prefix))
         wanted = _filter(op.filter or {})
+        # Without a filter, the items of earlier pages need not be read.
+        unread = 0 if op.filter else op.offset
 
         def found() -> Iterator[SearchItem]:
             seen = set()
             for card, score in self._ranked(op, scopes):
                 if (card.scope, card.subject) not in seen:
                     seen.add((card.scope, card.subject))
+                    if len(seen) <= unread:
+                        continue
                     # With a query, the first fact of a key to come need not be its newest.
                     item = (not op.query and self._open(card)) or self._read(card.scope, card.subject)
                     if item and wanted(item["value"]):
                         yield SearchItem(**_fields(item), score=score)
 
-        return [*itertools.islice(found(), op.offset, op.offset + op.limit)]
+        return [*itertools.islice(found(), op.offset - unread, op.offset - unread + op.limit)]
 
     def _ranked(self, op: SearchOp, scopes: list[str]) -> Iterator[tuple[Card, float | None]]:
         """What the query recalls, then the other indexed items, then the rest. An item may come twice."""

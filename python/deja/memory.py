@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack
 from urllib.parse import quote
 
-from .connection import Connection
+from .connection import Connection, as_parameter
 from .errors import NotFound, Refused
 from .results import Card, Context, Decision, Heard, Incident, Kind, KnownFix, Recall, Recalled, Receipt, Record, parse
 from .shared_store import SharedStore
@@ -176,7 +176,11 @@ class Memory:
         self, messages: Iterable[Mapping[str, Any]], *, scope: str = "", conversation: str = "", extract: bool = True
     ) -> Heard:
         """Stores the turns of a chat, each with `role` and `content`. Send only new turns, or give each an `id`."""
-        turns = [{**message, "id": message.get("id") or new_id()} for message in messages]
+        turns = []
+        for message in messages:
+            if not isinstance(message, Mapping):
+                raise Refused("messages are a list of dicts, as [{'role': 'user', 'content': 'Hello'}]")
+            turns.append({**message, "id": message.get("id") or new_id()})
         body = {"messages": turns, "scope": scope, "conversation": conversation, "extract": extract}
         return parse(Heard, self._connection.call("POST", "/v1/messages", body))
 
@@ -210,7 +214,7 @@ class Memory:
         scope: str | None = None,
         source: str | None = None,
         subject: str | None = None,
-        attrs: Mapping[str, str] | None = None,
+        attrs: Mapping[str, str | float] | None = None,
         since: Time | None = None,
         until: Time | None = None,
         everything: bool = False,
@@ -219,7 +223,9 @@ class Memory:
         """Forgets one memory by its id, or all that match. Returns how many that was, or would be."""
         conditions = _given({"source": source, "subject": subject, "attrs": attrs, "since": since, "until": until})
         if memory is None:
-            body = _given({"scope": scope, "filter": conditions, "everything": everything, "dry_run": dry_run})
+            body = _given(
+                {"scope": scope, "filter": _spelled(conditions), "everything": everything, "dry_run": dry_run}
+            )
             return int(self._connection.call("POST", "/v1/forget", body)["memories"])
         if conditions or everything or scope is not None:
             raise Refused("give either a memory's id or conditions")
@@ -297,6 +303,13 @@ def _absolute(path: StrPath) -> Path:
 
 def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _spelled(value: Any) -> Any:
+    """With numbers and booleans as text, which is all that the filter of /v1/forget takes."""
+    if isinstance(value, Mapping):
+        return {name: _spelled(inner) for name, inner in value.items()}
+    return as_parameter(value) if isinstance(value, int | float) else value
 
 
 def _listed(references: References) -> list[Reference]:

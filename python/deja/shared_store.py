@@ -135,7 +135,10 @@ class SharedStore:
         self._path = path
         self._arguments = [f"--data-dir={path}", *([f"--config={config}"] if config else [])]
         for key, value in {"log.level": "warn", **settings, "log.format": "json"}.items():
-            self._arguments.append(f"--set={key}={json.dumps(value, ensure_ascii=False, default=os.fspath)}")
+            try:
+                self._arguments.append(f"--set={key}={json.dumps(value, ensure_ascii=False, default=os.fspath)}")
+            except TypeError:
+                raise Refused(f"write the setting {key} as in deja.toml: a string, a number or a list") from None
         self._child: Child | None = None
         self._is_daemons = False
 

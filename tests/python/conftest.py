@@ -45,7 +45,11 @@ def daemon(tmp_path):
                 ):
                     assert process.poll() is None
                     time.sleep(0.05)
-                yield Owner.of(store).url
+                url = Owner.of(store).url
+                # It listens before it has recovered the store.
+                with deja.Memory(url=url) as waiting:
+                    waiting._connection.send("GET", "/readyz")
+                yield url
             finally:
                 process.terminate()
 

@@ -5,6 +5,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import TypedDict
+from unittest.mock import Mock
 
 import pytest
 from langgraph.graph import START, StateGraph
@@ -47,8 +48,9 @@ def test_a_graph_remembers_between_runs(store):
         {"z": 1, "a": 1.0, "big": 10**40, "small": 5e-324, "far": float("inf"), "none": None, "yes": True},
         {"text": " \0\x1b[31m\ud83d \r\n泰 ", "": [[], {}]},
         {"long": "word " * 100_000},
+        {"long": "слово " * 50_000, "escape": "\\\udc80"},
     ],
-    ids=["empty", "secrets", "numbers", "characters", "long"],
+    ids=["empty", "secrets", "numbers", "characters", "long", "long in another script"],
 )
 def test_a_value_comes_back_exactly(store, value):
     store.put(("a",), "k", value)
@@ -114,6 +116,14 @@ def test_a_search_ranks_the_indexed_fields_across_many_namespaces(memory):
     assert (found[1].score, found[-1].key, found[-1].score) == (0, "hidden", None)
     pages = [store.search(("users",), query="van", limit=8, offset=offset) for offset in (0, 8, 16)]
     assert sorted(keys(item for page in pages for item in page)) == sorted(keys(found)) and len(found) == 22
+
+
+def test_a_page_reads_only_its_own_items(store, monkeypatch):
+    for n in range(6):
+        store.put(("a",), str(n), {"odd": n % 2})
+    assert keys(store.search(("a",), filter={"odd": 1}, offset=1)) == ["3", "1"]
+    monkeypatch.setattr(store, "_open", Mock(wraps=store._open))
+    assert (keys(store.search(("a",), offset=3, limit=2)), store._open.call_count) == (["2", "1"], 2)
 
 
 def test_rival_writers_leave_one_value_and_readers_always_see_one(store, memory):

@@ -6,7 +6,8 @@ import re
 import socket
 import subprocess
 import sys
-from datetime import UTC, datetime
+import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,19 @@ def test_listing_goes_through_pages_and_forgetting_counts(memory, monkeypatch):
     assert [memory.forget(scope="a&b", dry_run=True), memory.forget(scope="a&b")] == [4, 4]
 
 
+def test_forgetting_takes_the_conditions_that_recall_takes(memory):
+    for order in (1, 2):
+        memory.remember("The order has shipped.", attrs={"order": order, "paid": True})
+    assert memory.forget(until=time.time() - 3600) == 0
+    conditions = {"attrs": {"order": 1, "paid": True}, "since": time.time() - 3600}
+    assert len(memory.recall("order shipped", **conditions)) == memory.forget(**conditions) == 1
+
+
+def test_the_size_limit_counts_utf_8(memory):
+    text = "记忆。" * 100_000
+    assert memory.get(memory.remember(text).memory).text.startswith("记忆。")
+
+
 def test_incidents_are_listed_by_scope_and_state(memory):
     memory.observe("Checkout is down", scope="shop", source="pager", attrs={"severity": "critical"})
     [incident] = memory.incidents(scope="shop", state="open", limit=5)
@@ -92,6 +106,9 @@ def test_every_method_can_be_awaited(memory, folder):
     [
         (lambda memory: memory.remember(" "), '^an input needs "text"'),
         (lambda memory: memory.remember("x" * 2_000_000), "limit"),
+        (lambda memory: memory.remember("x" * 40_000_000), "limit|at most"),
+        (lambda memory: memory.add_messages("Hello"), "list of dicts"),
+        (lambda _: deja.Memory("store", settings={"act.max_time": timedelta(1)}), "act.max_time as in deja.toml"),
         (lambda memory: memory.remember("x", replaces="m999999"), "no fact of this scope"),
         (lambda memory: memory.observe("x", attrs={"a": {1}}), "convert the set"),
         (lambda memory: memory.recall("x", scope=[]), "at least one scope"),
