@@ -3,6 +3,8 @@
 /** @import { Activity, Incident, Listing, Memory, Status, Why } from './types.js' */
 
 const TIMEOUT_MS = 30_000;
+/** The most that the daemon lists at once. */
+const MAX_INCIDENTS = '1000';
 
 /** A failure whose message is meant for the person at the page. */
 export class Problem extends Error {
@@ -37,7 +39,7 @@ export function get(path, query) {
 }
 
 /** For `catch`: makes null of a 404, and throws anything else again. @param {unknown} error */
-export function nullIfMissing(error) {
+function nullIfMissing(error) {
   if (error instanceof Problem && error.status === 404) return null;
   throw error;
 }
@@ -46,6 +48,10 @@ export function nullIfMissing(error) {
 export const listMemories = (query) => get('v1/memories', query);
 /** @type {(query: Record<string, string>) => Promise<Incident[]>} */
 export const listIncidents = async (query) => (await get('v1/incidents', query)).incidents;
+/** @type {(query: Record<string, string>) => Promise<Incident[]>} */
+export const listOpenIncidents = (query) => listIncidents({ ...query, state: 'open', limit: MAX_INCIDENTS });
+/** @type {(id: string) => Promise<Incident | null>} */
+export const getIncident = (id) => get(`v1/incidents/${encodeURIComponent(id)}`).catch(nullIfMissing);
 /** @type {(id: string) => Promise<Memory | null>} */
 export const getMemory = (id) => get(`v1/memories/${id}`).catch(nullIfMissing);
 /** @type {(id: string) => Promise<Why | null>} */

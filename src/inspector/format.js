@@ -21,6 +21,11 @@ export const clip = (text, length) => (text.length > length ? `${text.slice(0, l
 /** @param {unknown} value */
 export const plain = (value) => (typeof value === 'string' ? value : JSON.stringify(value));
 
+/** Spells out the characters that would hide or reorder what is read. @param {string} text */
+export function visible(text) {
+  return text.replace(/\p{Cf}/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+}
+
 /** The daemon's messages are clauses. @param {string} text */
 export function sentence(text) {
   return text.charAt(0).toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? '' : '.');
@@ -48,6 +53,11 @@ export function dateTime(time) {
   const date = new Date(time);
   const local = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
   return local.toISOString().slice(0, 16).replace('T', ' ');
+}
+
+/** @param {string | number} time */
+export function dateTimeWithSeconds(time) {
+  return `${dateTime(time)}:${String(new Date(time).getSeconds()).padStart(2, '0')}`;
 }
 
 /** How long ago or ahead, within a week; beyond that, the date. @param {string} time */

@@ -18,6 +18,9 @@ const KEYS = [
   ['?', 'These keys', showKeys],
 ];
 
+/** Only these repeat while held. A held `h` would close one incident after another. */
+const REPEATING = ['j', 'k'];
+
 export function listenForKeys() {
   addEventListener('keydown', (event) => {
     const target = /** @type {HTMLElement} */ (event.target);
@@ -29,7 +32,7 @@ export function listenForKeys() {
     const act = actionOf(event.key === 'Enter' && target.matches('.row') ? 'o' : event.key);
     if (!act) return;
     event.preventDefault();
-    act();
+    if (!event.repeat || REPEATING.includes(event.key)) act();
   });
 }
 

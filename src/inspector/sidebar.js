@@ -1,6 +1,6 @@
 // The menu, with a count beside each page that has something waiting.
 
-import { getActivity, getStatus, listIncidents } from './api.js';
+import { getActivity, getStatus, listOpenIncidents } from './api.js';
 import { byId, fill, h, svg } from './dom.js';
 import { compact } from './format.js';
 import { showKeys } from './keyboard.js';
@@ -48,7 +48,7 @@ async function updateCounts() {
   /** @param {string} name @param {number} count */
   const mark = (name, count) => fill(byId(`waiting-${name}`), count > 0 && compact(count));
   try {
-    const [status, activity, open] = await Promise.all([getStatus(), getActivity(), listIncidents({ state: 'open' })]);
+    const [status, activity, open] = await Promise.all([getStatus(), getActivity(), listOpenIncidents({})]);
     mark('incidents', open.length);
     mark('review', status.to_review + activity.approvals.length);
     mark('dead-letters', activity.dead_letters.length + activity.failing.length);

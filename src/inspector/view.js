@@ -1,6 +1,7 @@
 // Shows one page and keeps it fresh, without moving anything from under the reader's hands.
 
 import { Problem } from './api.js';
+import { rearm } from './arming.js';
 import { byId, fill, h } from './dom.js';
 import { messageOf } from './format.js';
 import { empty, notice } from './parts/layout.js';
@@ -17,7 +18,8 @@ const REDRAW_MS = 60_000;
 /** @type {View | undefined} */
 let shown;
 let pointerMoved = -Infinity;
-addEventListener('pointermove', () => (pointerMoved = performance.now()));
+// A finger does not move before it presses.
+for (const name of ['pointermove', 'pointerdown']) addEventListener(name, () => (pointerMoved = performance.now()));
 
 /** @param {Page<any>} page @param {Route} route */
 export function show(page, route) {
@@ -94,7 +96,7 @@ class View {
     const drawn = JSON.stringify([data, Math.floor(Date.now() / REDRAW_MS)]);
     if (drawn === this.drawn) return;
     this.drawn = drawn;
-    redraw(this.body, this.page.render(data, this.route));
+    rearm(this.body, () => redraw(this.body, this.page.render(data, this.route)));
     markForbidden(byId('main'));
   }
 

@@ -112,10 +112,11 @@ function settings({ peers, rules, tokens, notify }) {
     access.tokens_file = ${JSON.stringify(tokens)}
     act = { rules = ${JSON.stringify(rules)}, warm_up = "0s", notify = "${notify ? 'page' : ''}" }
     embedder.threads = 1
-    agents.medic = { url = "${peers}/agent", actions = ["check", "restart", "page"] }
+    agents.medic = { url = "${peers}/agent", actions = ["check", "restart", "page", "drain"] }
     actions.check = { command = ["echo", "{{ args.what }}"], arguments = { what = "what to check" } }
     actions.restart = { command = ["echo", "{{ args.unit }}", "{{ input.subject }}"], description = "Restarts a unit", arguments = { unit = "the unit" }, approval = true }
     actions.page = { webhook = "${peers}/webhook", arguments = { team = "whom to page" } }
+    actions.drain = { webhook = "${peers}/webhook", arguments = { hosts = "the hosts" }, approval = true }
   `;
 }
 

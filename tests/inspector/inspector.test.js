@@ -47,6 +47,27 @@ const sees = (within, text) => within.getByText(text).filter({ visible: true }).
 const memoryOf = async (id) => (await deja.get(`/v1/why?${new URLSearchParams({ id })}`)).memory;
 const activity = (what, probe) => until(what, async () => probe(await deja.get('/v1/activity')));
 
+const ago = (minutes) => new Date(Date.now() - minutes * 60_000).toISOString();
+const incidentsOf = async (scope) => (await deja.get(`/v1/incidents?scope=${scope}`)).incidents;
+
+/** Stops the page from asking for news, as in a tab that was left behind. Before a visit, it leaves no poll in flight. */
+async function freeze(page) {
+  const hide = () => void Object.defineProperty(document, 'hidden', { value: true });
+  await page.addInitScript(hide);
+  await page.evaluate(hide);
+}
+
+/** Opens an incident that is offered the fix of an earlier one. */
+async function recur(scope, text = 'ERROR the boiler has lost its pressure') {
+  const event = { scope, source: 'boiler', subject: 'boiler-1', text };
+  await deja.send({ ...event, id: `before-${scope}`, time: ago(3000) });
+  await deja.call('POST', '/v1/feedback', { about: `before-${scope}`, scope, note: 'Topped it up.', time: ago(2998) });
+  await deja.send(event);
+  const [incident, earlier] = await incidentsOf(scope);
+  assert.equal(incident.fix.text, 'Topped it up.');
+  return { event, incident, earlier };
+}
+
 async function confirm(page, within, name) {
   await press(within, name);
   await press(page.getByRole('dialog'), name);
@@ -108,13 +129,18 @@ scenario('an alert from a real Alertmanager stays on the front page until it res
 scenario('a verdict is taken back by a second press, and marks are the daemon’s', async (page) => {
   await visit(page, 'feed?source=alerts');
   const disk = row(page, '96% full on web-4');
-  await sees(disk, /^back$/);
+  // Nothing here is from the last day, though it is the latest that the filter lets through.
+  assert.equal(await page.locator('.row .badge', { hasText: /^(new|back)$/ }).count(), 0);
   await press(disk, 'Misled');
   await sees(page, 'Recorded that');
   await visit(page, 'memory/disk-1');
   await press(region(page, 'What helped'), 'Misled');
   await sees(page, 'Took back that');
   assert.equal((await memoryOf('disk-1')).misled, 0);
+
+  await recur('marks');
+  await visit(page, 'feed?scope=marks&kind=event');
+  await sees(row(page, 'boiler'), /^back$/);
 });
 
 scenario('times are typed in the zone that they are shown in, and match when things happened', async (page) => {
@@ -318,7 +344,7 @@ scenario('an approval shows what it would do, and a double click or a stale tab 
   await assert.rejects(deja.call('POST', `/v1/approvals/${approvals[0].id}`, { approve: true, revision: 'other' }), /has changed/);
   await press(row(page, 'db-prod'), 'Reject');
   await sees(row(region(page, 'Decided lately'), 'db-prod'), 'rejected');
-  await page.evaluate(() => Object.defineProperty(document, 'hidden', { value: true }));
+  await freeze(page);
   await deja.call('POST', `/v1/approvals/${approvals[1].id}`, { approve: false });
   await press(row(page, 'web-2'), 'Approve');
   await sees(page.getByRole('status'), 'no longer waits for approval: a person rejected it');
@@ -327,15 +353,156 @@ scenario('an approval shows what it would do, and a double click or a stale tab 
 scenario('a ruling on a draft that was edited meanwhile is refused', async (page) => {
   await deja.provoke({ id: 'keys', text: 'A locksmith has been here' }, { remember: ['The spare key is at the front desk.'] });
   const { id } = await until('the draft', async () => (await deja.get('/v1/memories?review=true')).memories[0]);
+  await freeze(page);
   await visit(page, 'review');
-  await page.evaluate(() => Object.defineProperty(document, 'hidden', { value: true }));
   await deja.call('PUT', `/v1/memories/${id}`, { title: '', text: 'The spare key is under the mat.' });
   await press(row(page, 'front desk'), 'Approve');
   await sees(page.getByRole('status'), 'has changed since it was shown');
-  await sees(page, 'under the mat');
+  await row(page, 'front desk').waitFor({ state: 'detached' });
   await deja.call('DELETE', `/v1/memories/${id}`);
   await visit(page, `review?after=0_${id}`);
   await sees(page, 'Nothing is left on this page');
+});
+
+scenario('the edit of a draft says that it approves it', async (page) => {
+  await deja.provoke({ id: 'roof', text: 'A roofer has left a ladder' }, { remember: ['The gutters are cleaned in May.'] });
+  const { id } = await until('the draft', async () => (await deja.get('/v1/memories?review=true')).memories[0]);
+  await visit(page, `memory/${id}`);
+  await press(page, 'Edit');
+  await page.getByLabel('Title').fill('Gutters');
+  await press(page, 'Save and approve');
+  await sees(page, 'is saved and approved');
+  assert.equal((await memoryOf(id)).standing, 'approved');
+});
+
+scenario('what awaits approval is shown to its end, with its invisible characters', async (page) => {
+  const hosts = `${'web '.repeat(400)}and the database\u202e`;
+  await deja.provoke({ id: 'long', scope: 'long', subject: 'fleet', text: 'The fleet is slow' }, { actions: [{ name: 'drain', args: { hosts } }] });
+  const { id } = await activity('the approval', ({ approvals }) => approvals.find(({ subject }) => subject === 'fleet'));
+  await page.setViewportSize({ width: 360, height: 740 });
+  await visit(page, 'review');
+  assert.equal(await page.locator('pre', { hasText: 'and the database\\u{202e}' }).evaluate((it) => it.scrollHeight - it.clientHeight), 0);
+  await deja.call('POST', `/v1/approvals/${id}`, { approve: false });
+});
+
+scenario('a stale page neither overwrites a colleague’s fix nor vouches for one that failed', async (page) => {
+  const { incident } = await recur('stale');
+  await freeze(page);
+  await visit(page, `incidents/${incident.id}`);
+  await deja.call('POST', `/v1/incidents/${incident.id}/feedback`, { note: 'Replaced the valve.' });
+  await press(page, 'This is what fixed it…');
+  await page.getByRole('textbox').fill('Kicked it.');
+  await press(page, 'Save the fix');
+  await sees(page.getByRole('dialog'), /Nothing was recorded.*Replaced the valve/);
+  await press(page, 'Cancel');
+  await press(page, 'Helped');
+  await sees(page.getByRole('main'), /^Replaced the valve.$/);
+  assert.equal((await incidentsOf('stale'))[0].note, 'Replaced the valve.');
+  await press(page, 'This is what fixed it…');
+  await sees(page.getByRole('dialog'), 'It takes the place of');
+
+  const { incident: other } = await recur('failed');
+  await visit(page, `incidents/${other.id}`);
+  await deja.call('POST', `/v1/incidents/${other.id}/feedback`, { misled: other.fix.memory });
+  await press(page, 'Helped');
+  await sees(page.getByRole('status'), 'no longer offered');
+  assert.equal((await incidentsOf('failed'))[0].state, 'open');
+});
+
+scenario('a ruling waits after it has moved, and not each time that its incident counts an event', async (page) => {
+  const { event } = await recur('busy');
+  await deja.send(event);
+  await page.clock.install();
+  await visit(page, 'incidents?scope=busy');
+  await page.clock.pauseAt(Date.now() + 60_000);
+  const helped = region(page, 'Open').getByRole('button', { name: 'Helped' });
+  const redraw = async (text) => {
+    await page.evaluate(async () => (await import(new URL('view.js', document.querySelector('script').src))).refresh());
+    await sees(region(page, 'Open'), text);
+  };
+  await redraw('×2');
+  await page.clock.runFor(1000);
+  await deja.send(event);
+  await redraw('×3');
+  assert.equal(await helped.getAttribute('aria-disabled'), null);
+
+  await deja.send({ scope: 'busy', source: 'gate', subject: 'gate-1', text: 'CRITICAL the gate is jammed' });
+  await redraw('the gate is jammed');
+  assert.equal(await helped.getAttribute('aria-disabled'), 'true');
+});
+
+scenario('a key that is held down rules on one incident only', async (page) => {
+  await recur('held-1');
+  await recur('held-2');
+  await freeze(page);
+  await visit(page, '');
+  const first = row(region(page, 'Open'), 'in held-2');
+  await first.getByRole('button', { name: 'Helped' }).click({ trial: true });
+  await first.focus();
+  await page.keyboard.down('h');
+  await first.waitFor({ state: 'detached' });
+  const next = row(region(page, 'Open'), 'in held-1');
+  await next.getByRole('button', { name: 'Helped' }).click({ trial: true });
+  await next.focus();
+  await page.evaluate(() => addEventListener('click', () => (window.wasPressed = true), true));
+  await page.keyboard.down('h');
+  assert.equal(await page.evaluate(() => window.wasPressed), undefined);
+});
+
+scenario('an open incident is not said to be fixed by what it took over in a merge', async (page) => {
+  const { incident, earlier } = await recur('merged');
+  await deja.call('POST', `/v1/incidents/${incident.id}/merge`, { with: earlier.id });
+  await visit(page, 'incidents?scope=merged');
+  assert.match(await region(page, 'Open').innerText(), /Recorded earlier, but it is still open\s+Topped it up/);
+});
+
+scenario('the front page names its scope, and reads its period in the browser’s zone', async (page) => {
+  await visit(page, 'incidents?scope=kiln');
+  await sees(page, 'No incident is open in kiln.');
+  await page.getByRole('link', { name: 'Show all scopes' }).click();
+  await region(page, 'Open').waitFor();
+  const asked = page.waitForRequest(/v1\/brief\?since=2026/);
+  await visit(page, 'incidents?since=2026-02-09 13:00');
+  assert.equal(new URL((await asked).url()).searchParams.get('since'), '2026-02-09T04:00:00.000Z');
+  await sees(region(page, 'Hand-over'), 'Since 2026-02-09 13:00');
+});
+
+scenario('an outage stays on the front page however many incidents came after it', async (page, t) => {
+  const busy = await Daemon.start();
+  t.after(() => busy.stop());
+  await busy.send({ text: 'CRITICAL the dam is leaking' });
+  await busy.call('POST', '/v1/events', Array.from({ length: 201 }, (_, at) => ({ scope: `s${at}`, text: 'ERROR a tap drips' })));
+  await visit(page, '', busy);
+  assert.match(await page.locator('.row').first().innerText(), /the dam is leaking/);
+  await sees(page.getByRole('link', { name: 'Incidents' }), '202');
+});
+
+scenario('a search finds an incident by its id, and no id outside its scope', async (page) => {
+  await visit(page, 'search?q=incident-4');
+  assert.match(await page.locator('.row').first().innerText(), /377 clients[^]*incident-4/);
+  await visit(page, 'search?q=INC-7&scope=kiln');
+  assert.equal(await page.getByText('has this id').count(), 0);
+});
+
+scenario('a typed note outlasts Back, and a refusal is told after its dialog has closed', async (page) => {
+  const id = await deja.send({ scope: 'lift', text: 'The lift is stuck between floors' });
+  await visit(page, 'health');
+  await visit(page, `memory/${id}`);
+  await press(page, 'This is what fixed it…');
+  await page.getByRole('textbox').fill('Reset the brake.');
+  await page.goBack();
+  await page.getByRole('dialog').waitFor({ state: 'detached' });
+  await page.goForward();
+  await press(page, 'This is what fixed it…');
+  assert.equal(await page.getByRole('textbox').inputValue(), 'Reset the brake.');
+
+  await page.route('**/v1/feedback', async (route) => {
+    await page.keyboard.press('Escape');
+    await page.getByRole('dialog').waitFor({ state: 'detached' });
+    await route.abort();
+  });
+  await press(page, 'Save the fix');
+  await sees(page.getByRole('status'), 'does not answer');
 });
 
 scenario('a failing webhook is seen at once, and a dead letter is tried again', async (page) => {
@@ -423,6 +590,9 @@ scenario('a wrong id, filter or address says what to do', async (page) => {
     ['nowhere', /There is no page "nowhere"[^]*Go to the incidents/],
     ['feed?since=yesterday', /write how long ago[^]*Clear the filters/],
     ['feed?since=2026-13-45', /2026-13-45[^]*Clear the filters/],
+    ['feed?since=2026-02-31', /cannot be "2026-02-31"/],
+    ['feed?since=1h&until=2h', /Since is later than Until/],
+    ['incidents?scope=nobody', /The scope nobody has no events/],
     ['feed?sorce=app', /no filter "sorce"; use source/],
     ['feed?kind=alert', /choose event, fact/],
     ['feed?after=x', /Clear the filters/],
@@ -440,11 +610,18 @@ scenario('every page fits a phone, and the theme is kept', async (page) => {
   await page.setViewportSize({ width: 360, height: 740 });
   for (const path of PAGES) {
     await visit(page, path);
-    assert.equal(await page.locator('main [role=alert]').count(), 0, path);
+    assert.equal(await page.getByText('This cannot be shown').count(), 0, path);
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, path);
     const heights = await page.locator('button, .button, nav a').filter({ visible: true }).evaluateAll((all) => all.map((it) => it.offsetHeight));
     assert.ok(Math.min(...heights) >= 44, path);
   }
+  const menu = await page.locator('nav a').evaluateAll((all) => all.map((it) => it.getBoundingClientRect().right));
+  assert.ok(Math.max(...menu) <= 360, 'the counts in the menu are in sight');
+  await visit(page, 'incidents?scope=kiln');
+  const block = row(page, 'the fan has stalled').locator('.grow').first();
+  await block.click({ position: { x: 2, y: 43 } });
+  await region(page, 'Timeline').waitFor();
+
   const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
   const light = await background();
   await page.emulateMedia({ colorScheme: 'dark' });

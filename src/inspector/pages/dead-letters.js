@@ -30,8 +30,8 @@ function letterRow(letter) {
     return `#${id} ${done}.`;
   };
   return effectRow(letter, h('div', 'buttons',
-    can_retry && ruling('Try again', clear('POST', needs_approval ? 'waits for approval under Review' : 'is being tried again')),
-    ruling('Drop', clear('DELETE', 'is dropped'), { class: 'danger' }),
+    can_retry && ruling('Try again', [id], clear('POST', needs_approval ? 'waits for approval under Review' : 'is being tried again')),
+    ruling('Drop', [id], clear('DELETE', 'is dropped'), { class: 'danger' }),
   ));
 }
 

@@ -2,7 +2,7 @@
 
 import { listMemories } from '../api.js';
 import { h } from '../dom.js';
-import { cardRow, presentOf } from '../parts/card.js';
+import { cardRow, loadPresent } from '../parts/card.js';
 import { filterForm, readFilters } from '../parts/filters.js';
 import { empty, heading, list, liveSwitch, pager, panel } from '../parts/layout.js';
 import { pageUrl } from '../route.js';
@@ -14,7 +14,7 @@ const PAGE_ROWS = 30;
 /** @type {Record<string, string>} */
 const ORDERS = { newest: 'by when each was first seen', latest: 'by when each was last seen', severity: 'the most severe first' };
 
-/** @type {Page<Listing>} */
+/** @type {Page<[Listing, number]>} */
 export const feed = {
   title: 'Feed',
   params: [...FILTERS, 'after', 'paused'],
@@ -25,11 +25,10 @@ export const feed = {
   ],
   load(route) {
     const after = route.params.get('after');
-    return listMemories({ ...readFilters(route, FILTERS), ...(after && { after }), limit: String(PAGE_ROWS) });
+    return Promise.all([listMemories({ ...readFilters(route, FILTERS), ...(after && { after }), limit: String(PAGE_ROWS) }), loadPresent()]);
   },
-  render({ memories, next }, route) {
+  render([{ memories, next }, present], route) {
     if (memories.length === 0 && !next) return h('div', 'panel', nothing(route));
-    const present = presentOf(memories);
     return panel('Memories', ORDERS[route.params.get('order') || 'newest'], list(memories, (card) => cardRow(card, 'feed', present)), pager(route, next));
   },
 };

@@ -1,13 +1,13 @@
 // An incident's page: how it unfolded, and which fix fits.
 
-import { Problem, get, listIncidents, nullIfMissing, request } from '../api.js';
+import { Problem, getIncident, listIncidents, request } from '../api.js';
 import { h } from '../dom.js';
 import { clip, compact, dateTime, percent, period, plural } from '../format.js';
 import { fixBox, severityBadge } from '../parts/card.js';
 import { histogram } from '../parts/charts.js';
 import { ask } from '../parts/dialog.js';
 import { field } from '../parts/filters.js';
-import { fixVerdicts, incidentBadges, noteButton, whereAndWhen } from '../parts/incident.js';
+import { fixVerdicts, incidentBadges, noteBox, noteButton, whereAndWhen } from '../parts/incident.js';
 import { badge, columns, empty, facts, heading, list, memoryLink, meta, panel, row, when } from '../parts/layout.js';
 import { incidentUrl, pageUrl } from '../route.js';
 
@@ -19,7 +19,7 @@ const MERGE_CHOICES = '20';
 export const incident = {
   title: 'Incident',
   pollMs: 3000,
-  load: ({ id }) => get(`v1/incidents/${encodeURIComponent(id)}`).catch(nullIfMissing),
+  load: ({ id }) => getIncident(id),
   render(shown, { id }) {
     if (!shown) {
       return h('div', 'panel', empty(`There is no ${clip(id, 80)}`, 'It may have been merged into another, or forgotten.',
@@ -44,12 +44,12 @@ export const incident = {
 /** @param {Incident} shown */
 function fixPanel(shown) {
   const { fix, note, candidates, is_silence } = shown;
-  if (note) return fixBox(note, null, 'Fixed by');
+  if (note) return noteBox(shown);
   if (fix) {
     const origin = fix.incident ? h('a', { href: incidentUrl(fix.incident) }, fix.incident) : memoryLink(fix.memory);
-    return fixBox([fix.text, meta(['from ', origin], clip(fix.recorded_on, 160))], fixVerdicts(shown, fix.memory), 'What helped before');
+    return fixBox([fix.text, meta(['from ', origin], clip(fix.recorded_on, 160))], fixVerdicts(shown, fix), 'What helped before');
   }
-  return !is_silence && h('div', 'help', candidates.length > 0 ? 'No earlier incident is surely the same. Compare those below.' : 'No fix is known yet.');
+  return !is_silence && h('div', 'help', candidates.length > 0 ? 'No earlier incident is surely the same. Compare those like it.' : 'No fix is known yet.');
 }
 
 /** @param {TimelineEntry} entry @param {Incident} shown */
@@ -63,7 +63,7 @@ function step({ time, memory, source, subject, text, severity, count }, { opened
 /** @param {Candidate} candidate */
 function candidateRow({ incident: id, title, opened, fix, score, only_then, only_now }) {
   /** @param {string[]} texts */
-  const quoted = (texts) => texts.length > 0 && texts.map((text) => h('div', '', text));
+  const quoted = (texts) => texts.length > 0 && [...new Set(texts)].map((text) => h('div', '', text));
   return row(id,
     h('div', '', h('a', { class: 'headline', href: incidentUrl(id) }, title), meta(id, when(opened), `${percent(score)} alike`)),
     facts([['Its fix', fix], ['Only then', quoted(only_then)], ['Only now', quoted(only_now)]]));
@@ -97,7 +97,7 @@ function close({ id, title }) {
 async function merge({ id, scope }) {
   const latest = await listIncidents({ scope, limit: MERGE_CHOICES }).catch(() => []);
   const others = latest.filter((other) => other.id !== id && !other.is_silence);
-  const option = (/** @type {Incident} */ other) => h('option', { value: other.id }, `${other.id}, ${dateTime(other.opened)}: ${clip(other.title, 80)}`);
+  const option = (/** @type {Incident} */ other) => h('option', { value: other.id }, `${other.id}, ${other.state}, ${dateTime(other.opened)}: ${clip(other.title, 80)}`);
   ask({
     title: `Merge into ${id}`,
     content: field('The incident whose events belong to this one', h('select', { name: 'other', required: true }, h('option', { value: '' }, 'Choose one'), others.map(option))),

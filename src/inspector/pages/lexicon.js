@@ -58,7 +58,7 @@ function aliasRow({ words, scope, weight, manual }) {
     [h('strong', '', words[0], h('span', 'muted', ' ⇄ '), words[1]), meta(manual ? 'entered by a person' : 'learned', scope && `in ${scope}`)],
     isBarred ? badge('barred', 'warn') : h('div', 'tally', h('span', 'muted', percent(weight)), meter(weight, 'Weight')),
     action(isBarred ? 'Allow' : 'Bar', () => weigh(words, scope, isBarred ? 1 : 0), { class: 'small' }),
-    ruling('Remove', async () => {
+    ruling('Remove', [scope, words], async () => {
       await request('DELETE', `v1/lexicon?${new URLSearchParams({ word: words[0], other: words[1], scope })}`);
       return `The pair of ${words.join(' and ')} is removed.`;
     }, { class: 'small danger' }),

@@ -61,12 +61,14 @@ export function noteButtons(id, note) {
 }
 
 /** @param {Memory} memory */
-function edit({ id, title, text }) {
+function edit({ id, title, text, standing }) {
+  // The daemon takes a person's edit as their word for the text.
+  const isDraft = standing === 'draft';
   ask({
     title: `Edit ${id}`,
     content: [field('Title', h('input', { name: 'title', value: title })), field('Text', h('textarea', { name: 'text', rows: 8, required: true }, text))],
-    confirm: 'Save',
-    submit: (wording) => change('PUT', id, '', 'is saved', wording),
+    confirm: isDraft ? 'Save and approve' : 'Save',
+    submit: (wording) => change('PUT', id, '', isDraft ? 'is saved and approved' : 'is saved', wording),
   });
 }
 

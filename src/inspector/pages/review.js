@@ -2,7 +2,7 @@
 
 import { getActivity, getMemory, listMemories, request } from '../api.js';
 import { h } from '../dom.js';
-import { number } from '../format.js';
+import { number, visible } from '../format.js';
 import { ruling } from '../parts/action.js';
 import { badges, origin } from '../parts/card.js';
 import { badge, empty, facts, heading, headline, list, memoryLink, meta, pager, panel, row, spread, when } from '../parts/layout.js';
@@ -12,6 +12,8 @@ import { rulingButtons } from '../parts/rulings.js';
 /** @typedef {{ card: Card, whole?: Memory | null, concerned?: Memory | null }} Item */
 
 const PAGE_ROWS = 10;
+/** A longer headline may be cut off on a phone. */
+const SHORT_DRAFT = 60;
 /** @type {Record<string, string>} */
 const STATE_TONES = { running: 'info', succeeded: 'good', failed: 'bad' };
 
@@ -55,9 +57,11 @@ function approvalRow({ id, target, call, description, about, subject, scope, ask
   };
   return row(`approval ${id}`,
     h('div', '', h('strong', '', target, subject && ` on ${subject}`), meta(`#${id}`, scope && `in ${scope}`, ['asked ', when(time)], expires && ['expires ', when(expires)])),
-    h('pre', { tabindex: 0 }, call),
+    h('pre', 'whole', visible(call)),
     facts([['What it does', description], ['Asked by', asked_by], ['For the goal', goal], ['Because of', about]]),
-    h('div', 'buttons', ruling('Approve', decide(true), { class: 'primary' }), ruling('Reject', decide(false), { class: 'danger' })),
+    h('div', 'buttons',
+      ruling('Approve', [id, revision], decide(true), { class: 'primary' }),
+      ruling('Reject', [id, revision], decide(false), { class: 'danger' })),
   );
 }
 
@@ -77,7 +81,7 @@ function itemRow({ card, whole, concerned }) {
       [h('div', 'title', badges(card), headline(card.id, card.text)), meta(card.author && `by ${card.author}`, ...origin(card), when(card.last))],
       rulingButtons(card),
     ),
-    whole && whole.text !== card.text && h('pre', { tabindex: 0 }, whole.text),
+    whole && (whole.text !== card.text || whole.text.length > SHORT_DRAFT) && h('pre', 'whole', whole.text),
     concerned && h('div', 'help', h('span', 'label', card.kind === 'fact' ? 'It would replace' : 'It is a note on'),
       h('div', 'prose', memoryLink(concerned.id, concerned.title || concerned.text))),
     card.proposal && h('div', 'help', h('span', 'label', `${card.proposal.by} proposes to forget it`), h('div', 'prose', card.proposal.reason)),

@@ -1,17 +1,18 @@
 // Search: recall with filters, and each score explained.
 
-import { getWhy, listScopes, request } from '../api.js';
+import { getIncident, getWhy, listScopes, request } from '../api.js';
 import { h } from '../dom.js';
 import { clip, number, plural, signed } from '../format.js';
 import { fixBox, kindBadges } from '../parts/card.js';
 import { meter } from '../parts/charts.js';
 import { verdictButtons } from '../parts/feedback.js';
 import { filterForm, readFilters } from '../parts/filters.js';
+import { incidentRow } from '../parts/incident.js';
 import { badge, empty, heading, headline, list, memoryLink, meta, panel, row, spread, when } from '../parts/layout.js';
 import { RECALL_SIGNALS, scoreTable } from '../parts/score.js';
 import { pageUrl } from '../route.js';
 
-/** @import { Decision, Page, Recalled, Route, Why } from '../types.js' */
+/** @import { Decision, Incident, Page, Recalled, Route, Why } from '../types.js' */
 /** @import { Occasion } from '../parts/feedback.js' */
 /** @typedef {{ results: { query: string, result: Recalled, isKnownFix: boolean }[], searched: number, scopes: number }} Answer */
 
@@ -21,16 +22,17 @@ const MAX_RESULTS = 25;
 const SCOPES_AT_ONCE = 16;
 const MAX_SCOPES = 64;
 const LOOKS_LIKE_ID = /^\S{1,128}$/;
+const INCIDENT_ID = /^incident-\d{1,15}$/;
 
 /** A route is asked once, so that feedback does not reorder the results that it is given on. @type {WeakMap<Route, Answer>} */
 const answers = new WeakMap();
 
-/** @type {Page<{ answer: Answer, named: Why | null } | null>} */
+/** @type {Page<{ answer: Answer, named: Why | null, incident: Incident | null } | null>} */
 export const search = {
   title: 'Search',
   params: ['q', ...FILTERS],
   head: (route) => [
-    heading('Search', 'By meaning and by words. An event’s or a memory’s id works too.'),
+    heading('Search', 'By meaning and by words. The id of an event, a memory or an incident works too.'),
     filterForm(route, FILTERS, h('div', 'searchbox',
       h('input', { name: 'q', type: 'search', value: textOf(route), autofocus: !textOf(route), 'aria-label': 'Search', placeholder: 'Describe the problem, or paste an error' }),
       h('button', 'primary', 'Search'),
@@ -39,19 +41,28 @@ export const search = {
   async load(route) {
     const text = textOf(route);
     if (!text) return null;
-    const [answer, named] = await Promise.all([answers.get(route) ?? recall(route), LOOKS_LIKE_ID.test(text) ? getWhy(text) : null]);
+    const [answer, named, incident] = await Promise.all([
+      answers.get(route) ?? recall(route),
+      LOOKS_LIKE_ID.test(text) ? getWhy(text) : null,
+      INCIDENT_ID.test(text) ? getIncident(text) : null,
+    ]);
     answers.set(route, answer);
-    return { answer, named };
+    const scope = route.params.get('scope');
+    const isInScope = (/** @type {{ scope: string } | null | undefined} */ held) => !scope || held?.scope === scope;
+    return { answer, named: isInScope(named?.memory) ? named : null, incident: isInScope(incident) ? incident : null };
   },
   render(found, route) {
     if (!found) return h('div', 'panel', invitation());
-    const { answer: { results, searched, scopes }, named } = found;
+    const { answer: { results, searched, scopes }, named, incident } = found;
     const others = results.filter(({ result }) => result.memory !== named?.id);
     const scope = route.params.get('scope') ?? '';
     const rows = [named && namedRow(named), ...others.map(({ query, result, isKnownFix }, at) => resultRow({ id: query, scope }, result, at === 0, isKnownFix))].filter(Boolean);
     const reach = searched < scopes ? `the ${searched} largest of ${number(scopes)} scopes; name another under Filters` : plural(searched, 'scope');
-    return panel('Results', `${plural(rows.length, 'memory', 'memories')} from ${scope ? `the scope ${scope}` : reach}`,
-      list(rows, (drawn) => drawn, empty('Nothing like that is remembered', 'Try other words, or fewer filters.')));
+    return [
+      incident && panel('The incident with this id', '', list([incident], incidentRow)),
+      (!incident || rows.length > 0) && panel('Results', `${plural(rows.length, 'memory', 'memories')} from ${scope ? `the scope ${scope}` : reach}`,
+        list(rows, (drawn) => drawn, empty('Nothing like that is remembered', 'Try other words, or fewer filters.'))),
+    ];
   },
 };
 

@@ -8,8 +8,6 @@ import { refresh } from '../view.js';
 
 const TOAST_MS = { good: 4000, bad: 10_000 };
 const MAX_TOASTS = 3;
-/** No one reads a row and decides on it in less time. */
-const READING_MS = 700;
 
 /** @param {string} label @param {() => Promise<string>} change Says what was done. @param {Props} [props] */
 export function action(label, change, props = {}) {
@@ -26,15 +24,15 @@ export function action(label, change, props = {}) {
 
 /**
  * A button whose row leaves the list once it is pressed. The next row then slides under the pointer,
- * so one that has only just been drawn takes no press.
+ * so one that has only just come to its place takes no press.
  *
- * @param {string} label @param {() => Promise<string>} change @param {Props} [props]
+ * @param {string} label
+ * @param {unknown[]} decides What it rules on, in the state that is shown.
+ * @param {() => Promise<string>} change
+ * @param {Props} [props]
  */
-export function ruling(label, change, props = {}) {
-  const button = action(label, change, props);
-  button.ariaDisabled = 'true';
-  setTimeout(() => (button.ariaDisabled = null), READING_MS);
-  return button;
+export function ruling(label, decides, change, props = {}) {
+  return action(label, change, { ...props, 'data-decides': JSON.stringify(decides) });
 }
 
 /** @param {() => Promise<string>} change */
@@ -52,7 +50,7 @@ export function report(done) {
 }
 
 /** @param {'good' | 'bad'} tone @param {string} text */
-function toast(tone, text) {
+export function toast(tone, text) {
   const [toasts, message] = [byId('toasts'), h('div', `notice ${tone}`, text)];
   toasts.append(message);
   if (toasts.childElementCount > MAX_TOASTS) toasts.firstElementChild?.remove();

@@ -1,5 +1,6 @@
 // A memory as a row: what it is, how often it came, and what helped.
 
+import { listMemories } from '../api.js';
 import { h } from '../dom.js';
 import { compact, plural } from '../format.js';
 import { pageUrl } from '../route.js';
@@ -14,8 +15,9 @@ import { badge, headline, memoryLink, meta, row, spread, when } from './layout.j
 const SEVERITY_TONES = { warning: 'warn', error: 'bad', critical: 'solid' };
 /** The daemon's reasons for surfacing a repeat. @type {Record<string, string>} */
 const MARKS = { returned: 'back', relapse: 'relapse', burst: 'burst', unusual: 'unusual', new_value: 'new value', new_subject: 'spreading' };
+const HOUR_MS = 3_600_000;
 /** A mark is shown for this long after what earned it. */
-const MARK_MS = 86_400_000;
+const MARK_MS = 24 * HOUR_MS;
 
 /**
  * @param {Card} card
@@ -29,7 +31,7 @@ export function cardRow(card, listName, present) {
   return row(`${listName} ${card.id}`,
     spread(
       [h('div', 'title', markOf(card, present), badges(card), headline(card.id, card.message)),
-        meta(...origin(card), others.join(', '), unnamed > 0 && `and ${unnamed} more`, isRepeated ? ['last seen ', when(card.last)] : when(card.first),
+        meta(...origin(card), others.join(', '), unnamed > 0 && `and ${plural(unnamed, 'more place')}`, isRepeated ? ['last seen ', when(card.last)] : when(card.first),
           card.kind === 'event' && fixButton(card, 'link'))],
       isRepeated && tally(card.count, card.sparkline),
     ),
@@ -38,14 +40,16 @@ export function cardRow(card, listName, present) {
   );
 }
 
-/** The time of the latest of these, or now if that is in the future. @param {Card[]} cards */
-export function presentOf(cards) {
-  return Math.min(Date.now(), Math.max(...cards.map((card) => Date.parse(card.last))));
+/** The time of the latest input, whatever a list is filtered by. To the hour, so that it seldom causes a redraw. */
+export async function loadPresent() {
+  const { memories: [latest] } = await listMemories({ kind: 'event', order: 'latest', limit: '1' });
+  const present = Math.min(Date.now(), latest ? Date.parse(latest.last) : Infinity);
+  return present - (present % HOUR_MS);
 }
 
 /** @param {number} count @param {Sparkline} spans */
 export function tally(count, spans) {
-  return h('div', 'tally', h('strong', { title: plural(count, 'time') }, `×${compact(count)}`), spans.counts.length > 1 && sparkline(spans));
+  return h('div', 'tally', spans.counts.length > 1 && sparkline(spans), h('strong', { title: plural(count, 'time') }, `×${compact(count)}`));
 }
 
 /** @param {string} severity */

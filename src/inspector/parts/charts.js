@@ -1,7 +1,7 @@
 // Small charts in SVG.
 
 import { h, svg } from '../dom.js';
-import { dateTime, number, percent, period, plural } from '../format.js';
+import { dateTime, dateTimeWithSeconds, number, percent, period, plural } from '../format.js';
 
 /** @import { Sparkline } from '../types.js' */
 
@@ -26,7 +26,8 @@ export function histogram(spans, last) {
   const chart = sparkline(spans);
   chart.setAttribute('viewBox', `${SPANS - spans.counts.length} 0 ${spans.counts.length} 100`);
   const scale = `up to ${number(Math.max(...spans.counts))} in ${period(spans.seconds)}`;
-  return h('figure', 'chart', chart, axis(dateTime(spans.start), scale, dateTime(last)));
+  const label = spans.seconds < 60 ? dateTimeWithSeconds : dateTime;
+  return h('figure', 'chart', chart, axis(label(spans.start), scale, label(last)));
 }
 
 /** @param {number} share From 0 to 1. @param {string} label */

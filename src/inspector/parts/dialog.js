@@ -3,11 +3,11 @@
 import { fill, h, valuesOf } from '../dom.js';
 import { messageOf } from '../format.js';
 import { notice } from './layout.js';
-import { report } from './action.js';
+import { report, toast } from './action.js';
 
 /** @import { Child } from '../types.js' */
 
-/** What was typed in the last dialog that Esc closed, for when it is opened again. */
+/** What was typed in the last dialog that Esc or Back closed, for when it is opened again. */
 let unsent = { topic: '', values: /** @type {Record<string, string>} */ ({}) };
 
 /**
@@ -24,7 +24,7 @@ let unsent = { topic: '', values: /** @type {Record<string, string>} */ ({}) };
 export function ask({ title, about = '', content, confirm, isFinal, submit }) {
   const problem = h('div');
   const button = h('button', isFinal ? 'primary danger' : 'primary', confirm);
-  const cancel = h('button', { type: 'button', onclick: () => dialog.close() }, 'Cancel');
+  const cancel = h('button', { type: 'button', onclick: () => dialog.close('cancelled') }, 'Cancel');
   const form = h('form', 'stack', content, problem, h('div', 'buttons end', cancel, button));
   const dialog = open(title, form);
   const topic = JSON.stringify([title, about]);
@@ -32,7 +32,9 @@ export function ask({ title, about = '', content, confirm, isFinal, submit }) {
     for (const field of /** @type {HTMLInputElement[]} */ ([...form.querySelectorAll('input:not([type]), textarea')])) field.value = unsent.values[field.name];
     unsent.topic = '';
   }
-  dialog.addEventListener('cancel', () => (unsent = { topic, values: valuesOf(form) }));
+  dialog.addEventListener('close', () => {
+    if (!dialog.returnValue) unsent = { topic, values: valuesOf(form) };
+  });
   // The second click of a double click on what opened the dialog must not confirm it.
   button.addEventListener('click', (event) => event.detail > 1 && event.preventDefault());
   form.addEventListener('keydown', (event) => {
@@ -43,10 +45,12 @@ export function ask({ title, about = '', content, confirm, isFinal, submit }) {
     button.disabled = true;
     try {
       const done = await submit(valuesOf(form));
-      dialog.close();
+      if (unsent.topic === topic) unsent.topic = '';
+      dialog.close('sent');
       await report(done);
     } catch (error) {
-      fill(problem, notice('bad', messageOf(error)));
+      if (dialog.open) fill(problem, notice('bad', messageOf(error)));
+      else toast('bad', messageOf(error));
       button.disabled = false;
     }
   });

@@ -21,6 +21,7 @@ const FIELDS = {
   pinned: ['Pinned', ['true']],
 };
 const TIMES = ['since', 'until', 'as_of'];
+const PERIOD = /^(\d{1,4}) ?([smhdw])$/;
 /** @type {Record<string, number>} */
 const UNIT_MS = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
 
@@ -57,7 +58,20 @@ export function field(label, control) {
 /** The filters that are set, as the daemon takes them. @param {Route} route @param {string[]} names */
 export function readFilters({ params }, names) {
   const given = [...params].filter(([name, value]) => value && names.includes(name));
-  return Object.fromEntries(given.map(([name, value]) => [name, readFilter(name, value)]));
+  const filters = Object.fromEntries(given.map(([name, value]) => [name, readFilter(name, value)]));
+  if (filters.since > filters.until) throw new Problem('Since is later than Until; swap them', 400);
+  return filters;
+}
+
+/** Whether it says how long ago, as `2h` does. @param {string} value */
+export function isPeriod(value) {
+  return PERIOD.test(value);
+}
+
+/** `Date` alone reads 31 February as a day in March. @param {string} value */
+function startsWithDate(value) {
+  const [date] = /^\d{4}-\d\d-\d\d/.exec(value) ?? [];
+  return date !== undefined && new Date(date).toJSON()?.startsWith(date);
 }
 
 /** @param {string} name @param {string} value */
@@ -68,11 +82,11 @@ function readFilter(name, value) {
   if (Array.isArray(choices) && !choices.includes(value)) throw wrong(`choose ${choices.join(', ')} or nothing`);
   if (name === 'attr' && !value.includes('=')) throw wrong('write key=value, such as severity=critical');
   if (!TIMES.includes(name)) return value;
-  const [, count, unit] = /^(\d{1,4}) ?([smhdw])$/.exec(value) ?? [];
+  const [, count, unit] = PERIOD.exec(value) ?? [];
   if (unit) return new Date(Date.now() - Number(count) * UNIT_MS[unit]).toISOString();
   // A date alone would be read as UTC, and times are shown in the browser's zone.
   const timeOfDay = /^\d{4}-\d\d-\d\d$/.test(value) ? (name === 'since' ? 'T00:00' : 'T23:59:59.999') : '';
-  const time = /^\d{4}-\d\d-\d\d/.test(value) ? Date.parse(value.replace(' ', 'T') + timeOfDay) : NaN;
+  const time = startsWithDate(value) ? Date.parse(value.replace(' ', 'T') + timeOfDay) : NaN;
   if (Number.isNaN(time)) throw wrong('write how long ago, as 15m, 2h or 7d, or a time, as 2026-03-01 14:00');
   return new Date(time).toISOString();
 }

@@ -18,15 +18,17 @@ function rule({ id, revision }, ruling, done) {
 
 /** For a fact that a later one replaced, or seems to have. @param {Held} memory */
 export function successionButtons(memory) {
+  const shown = [memory.id, memory.revision];
   return h('div', 'buttons',
-    memory.outdated_by && ruling('It is outdated', rule(memory, 'confirm', 'replaced')),
-    ruling('It still holds', rule(memory, 'restore', 'current')),
+    memory.outdated_by && ruling('It is outdated', shown, rule(memory, 'confirm', 'replaced')),
+    ruling('It still holds', shown, rule(memory, 'restore', 'current')),
   );
 }
 
 /** @param {Held} memory */
 export function rulingButtons(memory) {
   const { id, text, standing, proposal } = memory;
+  const shown = [id, memory.revision];
   /** @param {string} label @param {() => Promise<string>} submit */
   const final = (label, submit) => h('button', {
     class: 'danger',
@@ -34,9 +36,9 @@ export function rulingButtons(memory) {
     onclick: () => ask({ title: `${label} ${id}?`, content: deletionWarning(text), confirm: label, isFinal: true, submit }),
   }, label);
   return h('div', 'buttons',
-    standing === 'draft' && [ruling('Approve', rule(memory, 'approve', 'approved'), { class: 'primary' }), final('Reject', rule(memory, 'reject', 'rejected'))],
-    proposal && [ruling('Keep', rule(memory, 'keep', 'kept')), final('Forget', rule(memory, 'forget', 'forgotten'))],
-    ruling('Archive', rule(memory, 'archive', 'archived'), { title: 'Keep it for the record, and never recall it' }),
+    standing === 'draft' && [ruling('Approve', shown, rule(memory, 'approve', 'approved'), { class: 'primary' }), final('Reject', rule(memory, 'reject', 'rejected'))],
+    proposal && [ruling('Keep', shown, rule(memory, 'keep', 'kept')), final('Forget', rule(memory, 'forget', 'forgotten'))],
+    ruling('Archive', shown, rule(memory, 'archive', 'archived'), { title: 'Keep it for the record, and never recall it' }),
   );
 }
 
