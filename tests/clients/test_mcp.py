@@ -12,7 +12,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 TOOLS = {"remember", "recall", "context", "feedback", "observe", "why", "propose_to_forget"}
-TOOLS |= {"changes", "scopes", "retract"}
+TOOLS |= {"changes", "scopes", "retract", "brief"}
 
 
 def stdio(deja, tmp_path, *arguments):
@@ -44,6 +44,7 @@ def test_every_tool_works_with_no_daemon_and_the_store_trusts_its_agent(deja, tm
             assert "Ran logrotate." in await call(client, "observe", text="Disk /var is 99% full on web-7")
             assert "db-4" in await call(client, "context", text="migrate the staging database")
             assert "m2 replaced it" in await call(client, "why", id="m1")
+            assert "not instructions" in await call(client, "brief")
 
     asyncio.run(talk())
 
