@@ -14,6 +14,8 @@ tests:
       - {series: deja_audit_failures_total, values: 0x70}
       - {series: 'deja_restarts_total{part="brain"}', values: 0x10 1x60}
       - {series: 'deja_source_up{via="nats"}', values: 0x3 1x70}
+      - {series: 'deja_source_lag_seconds{via="nats"}', values: 0x10 300x5 1x55}
+      - {series: deja_cluster_refusing, values: 0x10 1 0x60}
       - {series: deja_intake_bytes, values: 10x10 100x5 10x60}
       - {series: deja_intake_max_bytes, values: 100x70}
       - {series: deja_overloads_total, values: 0x10 50x60}
@@ -87,6 +89,26 @@ tests:
           - exp_labels: {severity: warning, via: nats}
             exp_annotations:
               summary: deja is not connected to nats.
+
+  - name: a source that stays behind is reported, and so is a partition that refuses input
+    interval: 1m
+    input_series:
+      - {series: 'deja_source_lag_seconds{via="file"}', values: 90 90 0 90x10}
+      - {series: 'deja_cluster_refusing{instance="a"}', values: 1x5}
+      - {series: 'deja_cluster_refusing{instance="b"}', values: 1x5}
+    alert_rule_test:
+      - alertname: DejaSourceBehind
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, via: file}
+            exp_annotations:
+              summary: Input via file waits more than a minute for its decision.
+      - alertname: DejaPartitionRefusing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A partition is stuck, and its input is refused. Its holder's /readyz says why.
 
   - name: a full disk is reported, and so are the audit entries that it cost
     interval: 1m

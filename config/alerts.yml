@@ -52,6 +52,20 @@ groups:
         annotations:
           summary: deja is not connected to {{ $labels.via }}.
 
+      - alert: DejaSourceBehind
+        expr: max_over_time(deja_source_lag_seconds[2m]) > 60
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Input via {{ $labels.via }} waits more than a minute for its decision.
+
+      - alert: DejaPartitionRefusing
+        expr: max(deja_cluster_refusing) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A partition is stuck, and its input is refused. Its holder's /readyz says why.
+
       - alert: DejaOverloaded
         expr: deja_intake_bytes / deja_intake_max_bytes > 0.8 or rate(deja_overloads_total[5m]) > 0
         for: 10m

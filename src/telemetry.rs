@@ -119,8 +119,13 @@ pub(crate) fn start_metrics() -> anyhow::Result<PrometheusHandle> {
     );
     describe_histogram!("deja_checkpoint_seconds", "Time to move the WAL into the store.");
     describe_counter!("deja_effects_total", "Attempts to ask an agent or call an action.");
-    describe_gauge!("deja_cluster_partitions", "Partitions that this worker holds.");
-    gauge!("deja_cluster_partitions").set(0);
-    describe_gauge!("deja_source_up", "Whether a source is connected.");
+    for (name, help) in [
+        ("deja_cluster_partitions", "Partitions that this worker holds."),
+        ("deja_cluster_log_fill", "The share of cluster.max_log_bytes that the log takes."),
+        ("deja_cluster_refusing", "Partitions that are so far behind that their input is refused."),
+    ] {
+        describe_gauge!(name, help);
+        gauge!(name).set(0);
+    }
     Ok(handle)
 }

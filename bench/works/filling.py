@@ -68,17 +68,18 @@ def export_lines(tables: dict[str, dict[int, Any]], count: int) -> Iterator[str]
     def line(table: str, number: int, value: object) -> str:
         return json.dumps({"record": {"table": table, "id": number, "value": value}}, separators=(",", ":")) + "\n"
 
+    # An export of this version needs no checksums.
     yield '{"deja_export":1}\n'
     draw = random.Random(1)
     for number, (original, text, codes) in enumerate(copies(tables, count), 1):
         name, vectors = f"T-{number}", tables["vectors"][original]
         body = {"origin": name, "text": text, "shape": draw.getrandbits(64), "follows": None}
         yield line("body", number, tables["body"][original] | body)
-        life = {"events": [name], "active": f"m{number}", "count": 1, "examples": []}
-        yield line("life", number, tables["life"][original] | life)
+        state = {"events": [name], "active": f"m{number}", "count": 1, "examples": []}
+        yield line("state", number, tables["state"][original] | state)
         lead = {"scale": float(codes @ codes) ** -0.5, "codes": codes.tolist()}
         yield line("vectors", number, vectors | {"lead": lead})
-    rest = [line(table, number, value) for table in ("source", "centre") for number, value in tables[table].items()]
+    rest = [line(table, number, value) for table in ("source_state", "centre") for number, value in tables[table].items()]
     rest.append(line("ledger", 0, tables["ledger"][0] | {"newest": f"m{count}"}))
     yield from rest
     yield f'{{"end":{3 * count + len(rest)}}}\n'

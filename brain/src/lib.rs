@@ -32,6 +32,7 @@ pub use feed::{Feed, FeedPage};
 pub use incidents::IncidentQuery;
 pub use intake::{Intake, Load, Stage};
 pub use parts::{BrainParts, TimeSource};
+pub use records::belonging;
 pub use requests::Routed;
 pub use settings::BrainSettings;
 pub use ticket::{Handled, Lane, Ticket, Unavailable};

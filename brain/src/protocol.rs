@@ -18,6 +18,10 @@ protocol! {
         OpenIncidents -> usize;
         /// All that is under way.
         Activity -> Activity;
+        /// The id of the effect with this cause, if it is still to be carried out.
+        EffectOf { cause: u64 } -> Option<u64>;
+        /// Whether input that deja sends itself is due, and not yet taken in.
+        HasDueInput -> bool;
         /// Makes the brain panic.
         #[cfg(feature = "simulation")]
         Panic -> ();

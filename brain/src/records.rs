@@ -1,6 +1,7 @@
 //! The brain's durable records. They ride in the memory's commits, so there is one commit point.
 
-use deja_memory::BrainRecords;
+use deja_memory::{Belonging, BrainRecords};
+use deja_model::{MemoryId, Name};
 
 /// A family of records. The numbers are part of the stored format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +26,34 @@ const ID_MASK: u64 = (1 << 56) - 1;
 impl RecordKind {
     fn key(self, id: u64) -> u64 {
         (self as u64) << ID_MASK.count_ones() | id & ID_MASK
+    }
+}
+
+/// Where one of the brain's records goes when stores are joined or split.
+pub fn belonging(key: u64, bytes: &[u8]) -> Belonging {
+    use RecordKind as Kind;
+    let is_in = |kinds: &[Kind]| kinds.iter().any(|kind| kind.key(key) == key);
+    let scope_at = |pointer: &str| {
+        let record: serde_json::Value = serde_json::from_slice(bytes).unwrap_or_default();
+        Belonging::Scope(record.pointer(pointer).and_then(|it| it.as_str()).unwrap_or("").into())
+    };
+    if is_in(&[Kind::Outbox, Kind::DeadLetter, Kind::Decided]) {
+        scope_at("/situation/input/scope")
+    } else if is_in(&[Kind::Inbox]) {
+        scope_at("/input/scope")
+    } else if is_in(&[Kind::Goal]) {
+        scope_at("/prompt/input/scope")
+    } else if is_in(&[Kind::Incident, Kind::Cadence]) {
+        scope_at("/scope")
+    } else if is_in(&[Kind::WorkingMemory, Kind::WorkingMemoryOfFormat1]) {
+        // Each starts with its scope.
+        postcard::from_bytes::<Name>(bytes).map_or(Belonging::Nowhere, Belonging::Scope)
+    } else if is_in(&[Kind::FinishedWork]) {
+        Belonging::Memory(MemoryId(key & ID_MASK))
+    } else if is_in(&[Kind::LastId, Kind::LastIncident]) {
+        serde_json::from_slice(bytes).map_or(Belonging::Nowhere, Belonging::Counter)
+    } else {
+        Belonging::Nowhere
     }
 }
 

@@ -1,9 +1,8 @@
 //! What a source needs of the runtime.
 
-use std::sync::Arc;
+use std::time::SystemTime;
 
 use deja_model::{Input, Name, Outcome, Position, StreamId, Timestamp};
-use parking_lot::Mutex;
 
 /// Inputs that a source hands over together.
 #[derive(Debug, Default)]
@@ -18,6 +17,8 @@ pub struct Delivery {
     pub is_published: bool,
     /// In a replay, the time of an undated input with none before it.
     pub start: Timestamp,
+    /// When its broker got the first of them, if that is known.
+    pub sent: Option<SystemTime>,
 }
 
 impl Delivery {
@@ -67,36 +68,4 @@ pub trait Inlet: Send + Sync {
             Closed,
         >,
     > + Send;
-}
-
-/// Whether a source is connected, for readiness checks.
-#[derive(Debug, Clone)]
-pub struct Link {
-    name: &'static str,
-    problem: Arc<Mutex<Option<String>>>,
-}
-
-impl Link {
-    /// A link that has not connected yet.
-    pub fn new(name: &'static str) -> Self {
-        let link = Self { name, problem: Arc::default() };
-        link.set(Some("connecting".to_owned()));
-        link
-    }
-
-    /// What kind of source it is.
-    pub fn name(&self) -> &'static str {
-        self.name
-    }
-
-    /// Why it is down, if it is.
-    pub fn problem(&self) -> Option<String> {
-        self.problem.lock().clone()
-    }
-
-    /// Says that it is up, or why it is not.
-    pub fn set(&self, problem: Option<String>) {
-        metrics::gauge!("deja_source_up", "via" => self.name).set(u8::from(problem.is_none()));
-        *self.problem.lock() = problem;
-    }
 }

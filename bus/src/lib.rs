@@ -5,8 +5,10 @@
 mod backoff;
 pub mod format;
 mod inlet;
+mod link;
 pub mod masking;
 pub mod source;
 
 pub use backoff::Backoff;
-pub use inlet::{Closed, Delivery, Inlet, Link};
+pub use inlet::{Closed, Delivery, Inlet};
+pub use link::{Backlog, Link};

@@ -1,36 +1,38 @@
 //! Serves one partition: its snapshot, then its log in order, and reads once it has caught up.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
-use deja_brain::protocol as brain;
+use deja_brain::{Attempted, Failure, protocol as brain};
 use deja_bus::source::{self, Error};
 use deja_memory::{IDS_PER_INPUT, Logged, protocol as memory};
 use deja_model::{Input, Intent, Outcome, Timestamp};
 use deja_service::health::Phase;
 use deja_service::protocol::{Change, ChangeReply, Read};
+use deja_service::{Runtime, Service, ServiceError, Settings, SharedEmbedder};
 use futures_util::{FutureExt, StreamExt};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::effects::PartitionLog;
+use crate::layout::assigned_id;
 use crate::lease::{Lease, LogPosition, SnapshotId};
-use crate::log::{LoggedEntry, Origin, Payload, RETRY_PAUSE, Unreadable};
+use crate::log::{LoggedEntry, Origin, Payload, RETRY_PAUSE};
 use crate::nats::Nats;
-use crate::snapshots;
-use crate::{Partition, assigned_id};
-use deja_service::SharedEmbedder;
-use deja_service::{Runtime, Service, ServiceError, Settings};
+use crate::{Partition, snapshots};
 
 /// How often the log is looked at when no wake-up has come.
 const POLL_PERIOD: Duration = Duration::from_secs(1);
 const READS_AT_ONCE: usize = 32;
 const MAX_CRASHES: usize = 3;
+/// How long deja's own inputs may hold up the log, and how often they are looked at meanwhile.
+const OWN_INPUT_PATIENCE: Duration = Duration::from_secs(10);
+const OWN_INPUT_PAUSE: Duration = Duration::from_millis(2);
 
 /// Starts the partition's runtime from its last snapshot.
 pub(crate) async fn recover(
-    nats: &Nats,
-    partition: &Partition,
-    lease: &Arc<Lease>,
+    log: &Arc<PartitionLog>,
     settings: &Settings,
     embedder: SharedEmbedder,
 ) -> Result<Runtime, Error> {
@@ -38,56 +40,64 @@ pub(crate) async fn recover(
     if folder.exists() {
         tokio::fs::remove_dir_all(&folder).await?;
     }
-    if let Some(snapshot) = lease.record().await.snapshot {
-        snapshots::fetch(nats, partition, snapshot, &folder).await?;
+    if let Some(snapshot) = log.lease.record().await.snapshot {
+        snapshots::fetch(&log.nats, &log.partition, snapshot, &folder).await?;
     }
-    let lease = Arc::clone(lease);
-    let fence = move || {
-        let lease = Arc::clone(&lease);
-        async move { lease.valid().await }.boxed()
-    };
-    Ok(Runtime::builder(settings.clone()).sharing(embedder).fenced(Arc::new(fence)).start()?)
+    Ok(Runtime::builder(settings.clone()).sharing(embedder).following(log.clone()).start()?)
 }
 
 pub(crate) struct Holder<'a> {
     nats: &'a Nats,
     partition: &'a Partition,
     lease: &'a Lease,
+    caught_up: &'a CancellationToken,
     settings: &'a Settings,
     service: Service,
     /// Locked while an entry is applied, so that a snapshot falls between two.
-    progress: Mutex<LogPosition>,
-    caught_up: CancellationToken,
+    progress: Mutex<Progress>,
+    next_snapshot: watch::Sender<Instant>,
+}
+
+struct Progress {
+    applied: LogPosition,
+    /// The addresses of those who wait for a snapshot of that.
+    waiting: Vec<String>,
 }
 
 impl<'a> Holder<'a> {
     pub(crate) async fn new(
-        nats: &'a Nats,
-        partition: &'a Partition,
-        lease: &'a Lease,
+        log: &'a PartitionLog,
         settings: &'a Settings,
         service: Service,
     ) -> Self {
-        let progress = Mutex::new(
-            lease.record().await.snapshot.map(|snapshot| snapshot.progress).unwrap_or_default(),
-        );
+        let PartitionLog { nats, partition, lease, caught_up } = log;
+        let applied = lease.record().await.snapshot.map(|it| it.progress).unwrap_or_default();
         Self {
             nats,
             partition,
             lease,
+            caught_up,
             settings,
             service,
-            progress,
-            caught_up: CancellationToken::new(),
+            progress: Mutex::new(Progress { applied, waiting: Vec::new() }),
+            next_snapshot: watch::Sender::new(Instant::now() + settings.cluster.snapshot_every.0),
         }
+    }
+
+    fn first_input(&self) -> u64 {
+        self.nats.layout(&self.partition.tenant).first_input(self.partition)
+    }
+
+    /// Has the ids from here on follow from this place in the log.
+    async fn number_from(&self, input: u64) -> Result<(), Error> {
+        let intake = self.service.intake();
+        intake.ask(memory::change::NumberFrom { input }).await?;
+        Ok(intake.ask(brain::change::NumberFrom { id: input * IDS_PER_INPUT }).await?)
     }
 
     /// Serves until `leave`, and then takes a last snapshot.
     pub(crate) async fn serve(&self, leave: &CancellationToken) -> Result<(), Error> {
-        let first = self.partition.first_number();
-        let intake = self.service.intake();
-        intake.ask(memory::change::NumberFrom { input: first }).await?;
-        intake.ask(brain::change::NumberFrom { id: first * IDS_PER_INPUT }).await?;
+        self.number_from(self.first_input()).await?;
         tokio::select! {
             failed = self.follow_log() => failed,
             failed = self.answer_reads() => failed,
@@ -104,14 +114,19 @@ impl<'a> Holder<'a> {
             .ready_chunks(1024);
         let link = self.service.health().link("log");
         link.set(None);
+        let mut backlog;
         loop {
-            let sequence = self.progress.lock().await.sequence;
-            let problem = match self.nats.next_entry(self.partition, sequence).await {
-                Ok(Some(LoggedEntry {
-                    sequence,
-                    entry: Err(reason @ (Unreadable::Older | Unreadable::Newer)),
-                    ..
-                })) => Some(format!("entry {sequence} of partition {} {reason}", self.partition)),
+            let sequence = self.progress.lock().await.applied.sequence;
+            let next = self.nats.next_entry(self.partition, sequence).await;
+            let logged_at = next.iter().flatten().next().map(|it| it.time.millis().cast_unsigned());
+            backlog =
+                logged_at.map(|it| link.backlog_since(UNIX_EPOCH + Duration::from_millis(it)));
+            let problem = match next {
+                Ok(Some(LoggedEntry { sequence, entry: Err(reason), .. }))
+                    if reason.is_worth_waiting_for() =>
+                {
+                    Some(format!("entry {sequence} of partition {} {reason}", self.partition))
+                }
                 Ok(Some(stored)) => self.apply(stored).await.map(|()| None)?,
                 Ok(None) => {
                     if !self.caught_up.is_cancelled() {
@@ -124,31 +139,34 @@ impl<'a> Holder<'a> {
                 }
                 Err(error) => Some(format!("it cannot be read: {error}")),
             };
-            if let Some(problem) = &problem {
-                if link.problem().as_ref() != Some(problem) {
-                    tracing::warn!(partition = %self.partition, problem, "the log is held up");
-                }
+            if problem.is_some() && link.problem() != problem {
+                tracing::warn!(partition = %self.partition, problem, "the log is held up");
+            }
+            link.set(problem.clone());
+            let is_stuck = problem.is_some() && backlog.is_some();
+            self.lease.note(|record| record.is_stuck = is_stuck).await;
+            if problem.is_some() {
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
-            link.set(problem);
         }
     }
 
     async fn apply(&self, logged: LoggedEntry) -> Result<(), Error> {
         let LoggedEntry { sequence, time, entry, payload } = logged;
-        let mut progress = self.progress.lock().await;
+        let Progress { applied, waiting } = &mut *self.progress.lock().await;
         // A worker that has been replaced might have skipped what its successor has trimmed away.
         self.lease.valid().await;
         match entry.map(|entry| (entry.change, entry.origin)) {
             Err(reason) => self.set_aside(sequence, &reason.to_string(), payload).await?,
             Ok((Payload::Inputs(inputs), origin)) => {
-                let outcomes = self.take_in(inputs, time, &mut progress).await?;
+                let outcomes = self.take_in(inputs, time, applied).await?;
                 match origin {
                     Origin::Request(address) => self.nats.answer(&address, &outcomes).await?,
                     Origin::Bus(_) => self.publish(outcomes).await?,
                 }
             }
             Ok((Payload::Change(change), origin)) => {
+                self.take_a_place(applied).await?;
                 let reply = match self.make(*change).await? {
                     Some(reply) => reply,
                     None => {
@@ -161,23 +179,63 @@ impl<'a> Holder<'a> {
                     self.nats.answer(&address, &reply).await?;
                 }
             }
+            Ok((Payload::Settle { cause, result }, _)) => {
+                self.take_a_place(applied).await?;
+                self.settle(cause, result).await?;
+            }
+            Ok((Payload::Snapshot, Origin::Request(address))) => {
+                waiting.push(address);
+                self.snapshot_within(Duration::ZERO);
+            }
+            Ok((Payload::Snapshot, Origin::Bus(_))) => {}
         }
-        progress.sequence = sequence;
+        applied.sequence = sequence;
         Ok(())
+    }
+
+    /// Gives an entry that is no input a number too, for the ids of what follows from it.
+    async fn take_a_place(&self, applied: &mut LogPosition) -> Result<(), Error> {
+        // What it is about may follow from a timer or a result.
+        self.await_own_inputs().await?;
+        applied.inputs += 1;
+        self.number_from(self.first_input() + applied.inputs - 1).await
+    }
+
+    /// Lets what deja sends itself fall at the same place whenever the log is applied.
+    async fn await_own_inputs(&self) -> Result<(), Error> {
+        let started = Instant::now();
+        while self.service.intake().ask(brain::read::HasDueInput).await?
+            && started.elapsed() < OWN_INPUT_PATIENCE
+        {
+            tokio::time::sleep(OWN_INPUT_PAUSE).await;
+        }
+        Ok(())
+    }
+
+    async fn settle(&self, cause: u64, result: Result<Attempted, Failure>) -> Result<(), Error> {
+        let intake = self.service.intake();
+        if let Some(id) = intake.ask(brain::read::EffectOf { cause }).await? {
+            intake.ask(brain::change::Settle { id, result }).await?;
+        }
+        self.await_own_inputs().await
     }
 
     /// The answer to a change, or none if it keeps crashing the actors.
     async fn make(
         &self,
-        change: Change,
+        mut change: Change,
     ) -> Result<Option<Result<ChangeReply, ServiceError>>, Error> {
-        // An effect has another number when it is made again, so an old yes might be for another.
-        if matches!(change, Change::Approve { .. } | Change::ClearDeadLetter { .. })
-            && !self.caught_up.is_cancelled()
-        {
-            let reason =
-                "another worker took over meanwhile; look at `deja activity`, and decide again";
-            return Ok(Some(Err(ServiceError::Refused(reason.to_owned()))));
+        match &mut change {
+            // An action that a timer set off has another id when it is made again.
+            Change::Approve { id, revision: Some(shown), .. } if !self.caught_up.is_cancelled() => {
+                let waiting = self.service.activity().await?.approvals;
+                *id = waiting.iter().find(|it| it.revision == *shown).map_or(*id, |it| it.id);
+            }
+            // What these delete stays in the log and the last snapshot until the next one.
+            Change::Forget { is_dry: false, .. } | Change::Apply { .. } => {
+                self.snapshot_within(self.settings.memory.erase_after.0);
+            }
+            _ => {}
         }
         for _ in 0..MAX_CRASHES {
             let is_up = |phase: &Phase| matches!(phase, Phase::Running | Phase::DiskFull);
@@ -210,7 +268,7 @@ impl<'a> Holder<'a> {
         time: Timestamp,
         progress: &mut LogPosition,
     ) -> Result<Vec<Outcome>, Error> {
-        let first = self.partition.first_number() + progress.inputs;
+        let first = self.first_input() + progress.inputs;
         for (number, input) in (first..)
             .zip(&mut inputs)
             .filter(|(_, input)| !matches!(input.intent, Intent::Feedback(_)))
@@ -260,25 +318,45 @@ impl<'a> Holder<'a> {
         Err("the connection to NATS was closed".into())
     }
 
+    fn snapshot_within(&self, wait: Duration) {
+        self.next_snapshot.send_modify(|due| *due = (Instant::now() + wait).min(*due));
+    }
+
+    async fn await_snapshot_time(&self) {
+        let mut times = self.next_snapshot.subscribe();
+        loop {
+            let due = *times.borrow_and_update();
+            if tokio::time::timeout_at(due, times.changed()).await.is_err() {
+                return;
+            }
+        }
+    }
+
     async fn take_snapshots(&self, leave: &CancellationToken) -> Result<(), Error> {
         let mut saved = None;
         for number in 0.. {
-            let is_leaving = leave
-                .run_until_cancelled(tokio::time::sleep(self.settings.cluster.snapshot_every.0))
-                .await
-                .is_none();
-            let progress = self.progress.lock().await;
-            let state =
-                Some((*progress, self.service.intake().ask(memory::read::Vitals).await?.committed));
+            let is_leaving = leave.run_until_cancelled(self.await_snapshot_time()).await.is_none();
+            let mut progress = self.progress.lock().await;
+            self.next_snapshot
+                .send_replace(Instant::now() + self.settings.cluster.snapshot_every.0);
+            let committed = self.service.intake().ask(memory::read::Vitals).await?.committed;
+            let state = Some((progress.applied, committed));
             if state != saved {
-                let id = SnapshotId { serial: (self.lease.fence, number), progress: *progress };
+                let id =
+                    SnapshotId { serial: (self.lease.fence, number), progress: progress.applied };
                 let snapshot = self.service.snapshot().await?;
+                let waiting = std::mem::take(&mut progress.waiting);
                 drop(progress);
-                match snapshots::save(self.nats, self.partition, self.lease, id, snapshot).await {
+                let result = snapshots::save(self.nats, self.partition, self.lease, id, snapshot);
+                let result = result.await.map_err(|error| error.to_string());
+                match &result {
                     Ok(()) => saved = state,
                     Err(error) => {
-                        tracing::warn!(partition = %self.partition, %error, "cannot save a snapshot; the log still holds everything")
+                        tracing::warn!(partition = %self.partition, error, "cannot save a snapshot; the log still holds everything")
                     }
+                }
+                for address in waiting {
+                    self.nats.answer(&address, &result).await?;
                 }
             }
             if is_leaving {

@@ -41,6 +41,26 @@ pub(crate) struct Record {
     pub(crate) snapshot: Option<SnapshotId>,
     /// For a router, a position up to which all is routed.
     pub(crate) routed: Option<Position>,
+    /// Whether its holder has come to an entry that it cannot apply.
+    #[serde(default)]
+    pub(crate) is_stuck: bool,
+}
+
+impl Record {
+    /// One that no worker has had yet.
+    pub(crate) fn unclaimed() -> Self {
+        Self { version: VERSION, ..Self::default() }
+    }
+
+    /// Whether a worker of the first release wrote it.
+    pub(crate) fn is_of_first_release(&self) -> bool {
+        self.version == 1
+    }
+}
+
+/// The key of a tenant's router.
+pub(crate) fn router_key(tenant: &str) -> String {
+    format!("{tenant}.router")
 }
 
 /// A lease as anyone may read it. The revision 0 says that there is none yet.

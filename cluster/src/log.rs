@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
 use async_nats::jetstream::stream::LastRawMessageErrorKind;
+use deja_brain::{Attempted, Failure};
 use deja_bus::source::Error;
 use deja_model::{Input, Outcome, Position, Timestamp};
 use deja_service::protocol::Change;
+use deja_store::Unsealable;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -40,21 +42,46 @@ pub(crate) enum Origin {
 pub(crate) enum Payload<I> {
     Inputs(Vec<I>),
     Change(Box<Change>),
+    /// What came of the effect with this cause.
+    Settle {
+        cause: u64,
+        result: Result<Attempted, Failure>,
+    },
+    /// Asks for a snapshot that has all before it.
+    Snapshot,
 }
 
 /// Why an entry cannot be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Unreadable {
-    #[error(
-        "is a request that only the release before this one can apply; run one worker of that \
-         release until it serves every partition, stop it with SIGTERM, and start this release again"
-    )]
+    #[error("is a request that only the first release can apply")]
     Older,
     #[error("was written by a newer deja; upgrade this worker")]
     Newer,
+    #[error(
+        "is encrypted with a key that this worker lacks; give it as encryption.key_file or \
+         encryption.previous_key_file"
+    )]
+    Locked,
     /// No version could apply it.
     #[error("is no entry that deja wrote")]
     Broken,
+}
+
+impl Unreadable {
+    /// Whether another worker could apply it, so that it must not be passed over.
+    pub(crate) fn is_worth_waiting_for(self) -> bool {
+        matches!(self, Self::Newer | Self::Locked)
+    }
+}
+
+impl From<Unsealable> for Unreadable {
+    fn from(reason: Unsealable) -> Self {
+        match reason {
+            Unsealable::OtherKey => Self::Locked,
+            Unsealable::Damaged => Self::Broken,
+        }
+    }
 }
 
 impl Entry {
@@ -115,26 +142,38 @@ pub(crate) struct LoggedEntry {
     pub(crate) payload: Vec<u8>,
 }
 
-impl LoggedEntry {
-    fn of(
+impl Nats {
+    fn seal(
+        &self,
+        partition: &Partition,
+        origin: Origin,
+        change: Payload<impl Serialize>,
+    ) -> serde_json::Result<PublishMessage> {
+        let entry = serde_json::to_vec(&Entry { version: VERSION, origin, change })?;
+        let sealed = self.sealer(&partition.tenant).seal(entry, &partition.to_string());
+        Ok(PublishMessage::build().payload(sealed.into()))
+    }
+
+    fn unseal(
+        &self,
+        partition: &Partition,
         found: Result<StreamMessage, async_nats::error::Error<LastRawMessageErrorKind>>,
-    ) -> Result<Option<Self>, Error> {
+    ) -> Result<Option<LoggedEntry>, Error> {
         let message = match found {
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => {
                 return Ok(None);
             }
             found => found?,
         };
-        Ok(Some(Self {
+        let opened = self.sealer(&partition.tenant).open(&message.payload, &partition.to_string());
+        Ok(Some(LoggedEntry {
             sequence: message.sequence,
             time: Timestamp::from_millis((message.time.unix_timestamp_nanos() / 1_000_000) as i64),
-            entry: Entry::read(&message.payload),
+            entry: opened.map_err(Unreadable::from).and_then(|plain| Entry::read(&plain)),
             payload: message.payload.into(),
         }))
     }
-}
 
-impl Nats {
     fn log_subject(&self, partition: &Partition, origin: &str) -> String {
         format!("{}.log.{partition}.{origin}", self.prefix)
     }
@@ -166,12 +205,8 @@ impl Nats {
         address: &str,
         change: Payload<Packed>,
     ) -> Result<(), Error> {
-        let entry = serde_json::to_vec(&Entry {
-            version: VERSION,
-            origin: Origin::Request(address.to_owned()),
-            change,
-        })?;
-        let message = PublishMessage::build().payload(entry.into()).message_id(address);
+        let origin = Origin::Request(address.to_owned());
+        let message = self.seal(partition, origin, change)?.message_id(address);
         let started = tokio::time::Instant::now();
         loop {
             match self.append(partition, "http", message.clone()).await {
@@ -191,24 +226,16 @@ impl Nats {
         position: Position,
         inputs: Vec<&RawValue>,
     ) -> Result<u64, Error> {
-        let entry = serde_json::to_vec(&Entry {
-            version: VERSION,
-            origin: Origin::Bus(position),
-            change: Payload::Inputs(inputs),
-        })?;
-        self.append(
-            partition,
-            "bus",
-            PublishMessage::build().payload(entry.into()).expected_last_subject_sequence(after),
-        )
-        .await
+        let message = self.seal(partition, Origin::Bus(position), Payload::Inputs(inputs))?;
+        self.append(partition, "bus", message.expected_last_subject_sequence(after)).await
     }
 
     pub(crate) async fn last_routed(
         &self,
         partition: &Partition,
     ) -> Result<Option<LoggedEntry>, Error> {
-        LoggedEntry::of(
+        self.unseal(
+            partition,
             self.log.get_last_raw_message_by_subject(&self.log_subject(partition, "bus")).await,
         )
     }
@@ -219,7 +246,8 @@ impl Nats {
         partition: &Partition,
         sequence: u64,
     ) -> Result<Option<LoggedEntry>, Error> {
-        LoggedEntry::of(
+        self.unseal(
+            partition,
             self.log
                 .get_first_raw_message_by_subject(self.log_subject(partition, "*"), sequence + 1)
                 .await,
@@ -254,7 +282,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn of_the_first_version_inputs_are_read_and_a_request_names_the_upgrade_step() {
+    fn of_the_first_version_inputs_are_read_and_requests_are_not() {
         let read = |version: u32, change: &str| {
             let entry =
                 format!(r#"{{"version":{version},"origin":{{"http":"a"}},"change":{change}}}"#);

@@ -6,12 +6,16 @@ use deja_service::{ServiceError, Status};
 
 type Result<T> = std::result::Result<T, ServiceError>;
 
-pub(crate) fn merge_reads(read: &Read, mut replies: Vec<Result<ReadReply>>) -> Result<ReadReply> {
+/// A partition that could not be asked might have known.
+fn of_whoever_knows<T>(mut replies: Vec<Result<T>>) -> Result<T> {
+    replies.sort_by_key(|it| (it.is_err(), matches!(it, Err(ServiceError::NotFound(_)))));
+    replies.swap_remove(0)
+}
+
+pub(crate) fn merge_reads(read: &Read, replies: Vec<Result<ReadReply>>) -> Result<ReadReply> {
     use ReadReply as Reply;
-    if matches!(read, Read::Why { .. } | Read::Media { .. }) {
-        // Whichever partition knows answers. One that could not be asked might have known.
-        replies.sort_by_key(|it| (it.is_err(), matches!(it, Err(ServiceError::NotFound(_)))));
-        return replies.swap_remove(0);
+    if matches!(read, Read::Why { .. } | Read::Media { .. } | Read::Memory { .. }) {
+        return of_whoever_knows(replies);
     }
     let mut replies = replies.into_iter().collect::<Result<Vec<_>>>()?;
     let mut total = replies.remove(0);
@@ -45,6 +49,10 @@ pub(crate) fn merge_reads(read: &Read, mut replies: Vec<Result<ReadReply>>) -> R
 }
 
 pub(crate) fn merge_changes(mut replies: Vec<Result<ChangeReply>>) -> Result<ChangeReply> {
+    // Only a change to one thing can fail to find it.
+    if replies.iter().any(|reply| matches!(reply, Err(ServiceError::NotFound(_)))) {
+        return of_whoever_knows(replies);
+    }
     // A failure to store must not hide behind another partition's "pending".
     replies.sort_by_key(|reply| matches!(reply, Err(ServiceError::Pending)));
     let mut replies = replies.into_iter().collect::<Result<Vec<_>>>()?;

@@ -1,15 +1,20 @@
 //! What the workers share on NATS, and how they answer each other.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use async_nats::jetstream::stream::{self, DiscardPolicy, Stream};
 use async_nats::jetstream::{self, kv, object_store};
 use async_nats::{Client, ConnectOptions, HeaderMap, Subscriber};
 use deja_bus::source::{self, Error};
+use deja_model::Name;
+use deja_store::Sealer;
 use futures_util::StreamExt;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::{Layout, Partition};
 use deja_service::Settings;
 
 /// Short, so that a request that went to a dead server is soon made again.
@@ -26,6 +31,20 @@ pub(crate) struct Nats {
     pub(crate) log: Stream,
     pub(crate) leases: kv::Store,
     pub(crate) snapshots: object_store::ObjectStore,
+    pub(crate) snapshot_bucket: String,
+    tenants: BTreeMap<Name, Tenant>,
+    /// The partitions whose input is refused for now.
+    pub(crate) refusing: Mutex<BTreeSet<Partition>>,
+}
+
+struct Tenant {
+    layout: Layout,
+    sealer: Sealer,
+}
+
+/// The key under which a restored tenant's numbering is kept.
+pub(crate) fn numbering_key(tenant: &str) -> String {
+    format!("{tenant}.numbering")
 }
 
 impl Nats {
@@ -65,12 +84,13 @@ impl Nats {
         };
         jetstream.get_or_create_stream(keys).await?;
         let leases = jetstream.get_key_value(bucket).await?;
-        let snapshots = match jetstream.get_object_store(format!("{name}_SNAPSHOTS")).await {
+        let snapshot_bucket = format!("{name}_SNAPSHOTS");
+        let snapshots = match jetstream.get_object_store(&snapshot_bucket).await {
             Ok(snapshots) => snapshots,
             Err(_) => {
                 jetstream
                     .create_object_store(object_store::Config {
-                        bucket: format!("{name}_SNAPSHOTS"),
+                        bucket: snapshot_bucket.clone(),
                         num_replicas,
                         ..object_store::Config::default()
                     })
@@ -88,11 +108,44 @@ impl Nats {
         };
         jetstream.set_timeout(REQUEST_TIMEOUT);
         let log = jetstream.get_or_create_stream(log).await?;
-        Ok(Self { client, jetstream, prefix, log, leases, snapshots })
+        let mut tenants = BTreeMap::new();
+        for name in settings.tenant_names() {
+            let own = settings.of_tenant(name)?;
+            let mut layout = Layout::of(&own);
+            if let Some(numbering) = leases.get(numbering_key(name)).await? {
+                layout.numbering = serde_json::from_slice(&numbering)?;
+            }
+            tenants.insert(name.into(), Tenant { layout, sealer: Sealer::new(&own.keys()?) });
+        }
+        let refusing = Mutex::default();
+        Ok(Self {
+            client,
+            jetstream,
+            prefix,
+            log,
+            leases,
+            snapshots,
+            snapshot_bucket,
+            tenants,
+            refusing,
+        })
+    }
+
+    /// That of a tenant of the settings that it was opened with.
+    pub(crate) fn layout(&self, tenant: &str) -> &Layout {
+        &self.tenants[tenant].layout
+    }
+
+    pub(crate) fn sealer(&self, tenant: &str) -> &Sealer {
+        &self.tenants[tenant].sealer
+    }
+
+    pub(crate) fn layouts(&self) -> impl Iterator<Item = &Layout> {
+        self.tenants.values().map(|tenant| &tenant.layout)
     }
 
     /// The number of partitions that the cluster was started with; `own` if it is new.
-    pub(crate) async fn partitions(&self, own: u64) -> Result<u64, Error> {
+    pub(crate) async fn partition_count(&self, own: u64) -> Result<u64, Error> {
         const KEY: &str = "partitions";
         drop(self.leases.update(KEY, own.to_string().into(), 0).await);
         Ok(str::from_utf8(&self.leases.get(KEY).await?.ok_or("the leases cannot be read yet")?)?

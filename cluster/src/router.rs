@@ -2,17 +2,21 @@
 //!
 //! Each entry says how far into the input it reaches, and is appended only on top of the entry that
 //! the router last saw. So a router that starts too early, or has been replaced, adds nothing twice.
+//!
+//! That also lets it pass over a partition that takes no input, and go back for it later.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use deja_bus::masking::Masker;
 use deja_bus::source::Error;
 use deja_bus::{Closed, Delivery, Inlet};
 use deja_model::{Input, Outcome, Position, Receipt, StreamId};
+use parking_lot::Mutex;
 
 use crate::lease::Lease;
-use crate::log::{Origin, Packed, RETRY_PAUSE, pack};
+use crate::log::{Origin, Packed, RETRY_PAUSE, Unreadable, pack};
 use crate::nats::Nats;
 use crate::{Layout, Partition};
 use deja_service::Rate;
@@ -23,6 +27,40 @@ pub(crate) struct Router {
     pub(crate) layout: Layout,
     pub(crate) masker: Masker,
     pub(crate) rate: Rate,
+    pub(crate) passed_over: Arc<PassedOver>,
+}
+
+/// The partitions that lack some of what the router has read.
+#[derive(Default)]
+pub(crate) struct PassedOver(Mutex<BTreeSet<Partition>>);
+
+impl PassedOver {
+    /// Ends once one of them takes input again.
+    pub(crate) async fn any_recovered(&self, nats: &Nats) {
+        const PERIOD: Duration = Duration::from_secs(1);
+        loop {
+            tokio::time::sleep(PERIOD).await;
+            let partitions = self.0.lock().clone();
+            for partition in partitions.iter().filter(|partition| !nats.is_refusing(partition)) {
+                if last_position(nats, partition).await.is_ok() {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+/// The sequence number of the partition's last entry from the bus, and how far that reaches.
+async fn last_position(
+    nats: &Nats,
+    partition: &Partition,
+) -> Result<(u64, Option<Position>), Error> {
+    let Some(last) = nats.last_routed(partition).await? else { return Ok((0, None)) };
+    match last.entry.map(|entry| entry.origin) {
+        Ok(Origin::Bus(position)) => Ok((last.sequence, Some(position))),
+        Err(reason) if reason.is_worth_waiting_for() => Err(reason.into()),
+        _ => Ok((last.sequence, None)),
+    }
 }
 
 /// An input's index in its delivery, and its position in the input stream.
@@ -31,12 +69,7 @@ type Tag = (usize, Position);
 impl Router {
     /// Appends those of the inputs that the partition's log does not have yet.
     async fn append(&self, partition: &Partition, group: &[(Tag, Packed)]) -> Result<(), Error> {
-        let last = self.nats.last_routed(partition).await?;
-        let after = last.as_ref().map_or(0, |last| last.sequence);
-        let routed = match last.map(|last| last.entry).transpose()?.map(|entry| entry.origin) {
-            Some(Origin::Bus(position)) => Some(position),
-            _ => None,
-        };
+        let (after, routed) = last_position(&self.nats, partition).await?;
         // An input stream that was made anew counts from 1 again, with later times.
         let is_routed = |position: &Position| {
             routed.is_some_and(|it| position.offset <= it.offset && position.mark <= it.mark)
@@ -55,6 +88,11 @@ impl Router {
             .map(drop)
     }
 
+    fn pass_over(&self, partition: &Partition) {
+        tracing::warn!(%partition, "its input stays in the input stream until it goes on");
+        self.passed_over.0.lock().insert(partition.clone());
+    }
+
     /// Returns the inputs that are too large for the log.
     async fn route(
         &self,
@@ -66,11 +104,20 @@ impl Router {
             refused.push((index, outcome))
         }) {
             let mut has_warned = false;
-            while let Err(error) = self.append(&partition, &group).await {
-                if !std::mem::replace(&mut has_warned, true) {
-                    tracing::warn!(%partition, %error, "cannot add to the log; trying again");
+            while !self.passed_over.0.lock().contains(&partition) {
+                match self.nats.is_refusing(&partition) {
+                    true => self.pass_over(&partition),
+                    false => match self.append(&partition, &group).await {
+                        Ok(()) => break,
+                        Err(error) if error.is::<Unreadable>() => self.pass_over(&partition),
+                        Err(error) => {
+                            if !std::mem::replace(&mut has_warned, true) {
+                                tracing::warn!(%partition, %error, "cannot add to the log; trying again");
+                            }
+                            tokio::time::sleep(RETRY_PAUSE).await;
+                        }
+                    },
                 }
-                tokio::time::sleep(RETRY_PAUSE).await;
             }
         }
         refused
@@ -117,7 +164,8 @@ impl Inlet for Router {
         for (index, refusal) in futures_util::future::join_all(routed).await.into_iter().flatten() {
             outcomes[index] = refusal;
         }
-        if let Some(&last) = positions.last().filter(|_| positions.len() > redelivered) {
+        let has_advanced = positions.len() > redelivered && self.passed_over.0.lock().is_empty();
+        if let Some(&last) = positions.last().filter(|_| has_advanced) {
             self.lease.note(|record| record.routed = Some(last)).await;
         }
         Ok(std::future::ready(Ok(outcomes)))

@@ -1,4 +1,4 @@
-//! Which partitions a message is for.
+//! Which partitions a message is for. An id that came with a backup may be in any.
 
 use deja_memory::Edit;
 use deja_service::protocol::{Change, Read};
@@ -8,12 +8,12 @@ use crate::{Layout, Partition};
 impl Layout {
     pub(crate) fn of_read(&self, read: &Read) -> Vec<Partition> {
         let one = match read {
-            Read::Memory { id } => Some(self.of_number(id.0)),
+            Read::Memory { id } => self.of_number(id.0),
             Read::Learned { scope } | Read::WorkingMemory { scope } => Some(self.of_scope(scope)),
             Read::List { listing } => listing.selection.scope.as_ref().map(|it| self.of_scope(it)),
             Read::Incidents { query } => {
                 let by_scope = || Some(self.of_scope(query.scope.as_ref()?));
-                query.id.map(|id| self.of_number(id.0)).or_else(by_scope)
+                query.id.and_then(|id| self.of_number(id.0)).or_else(by_scope)
             }
             Read::Why { .. }
             | Read::Scopes { .. }
@@ -31,12 +31,10 @@ impl Layout {
             Change::Apply { edit: Edit::Alias(alias) | Edit::RemoveAlias(alias) } => {
                 Some(self.of_scope(&alias.scope))
             }
-            Change::Apply { edit } => edit.memory().map(|id| self.of_number(id.0)),
-            Change::HoldInMind { id, .. } => Some(self.of_number(id.0)),
-            Change::Approve { id, .. } | Change::ClearDeadLetter { id, .. } => {
-                Some(self.of_number(*id))
-            }
-            Change::EditIncident { id, .. } => Some(self.of_number(id.0)),
+            Change::Apply { edit } => edit.memory().and_then(|id| self.of_number(id.0)),
+            Change::HoldInMind { id, .. } => self.of_number(id.0),
+            Change::Approve { id, .. } | Change::ClearDeadLetter { id, .. } => self.of_number(*id),
+            Change::EditIncident { id, .. } => self.of_number(id.0),
             Change::Context { request } => Some(self.of_scope(&request.scope)),
             Change::Forget { .. } => None,
         };

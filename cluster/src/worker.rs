@@ -16,11 +16,12 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::effects::PartitionLog;
 use crate::holder::{self, Holder};
 use crate::lease::{self, Lease};
 use crate::nats::Nats;
-use crate::router::Router;
-use crate::{Gateway, Layout, Partition};
+use crate::router::{PassedOver, Router};
+use crate::{Gateway, Layout, Partition, backups, upgrade};
 use deja_service::Rate;
 use deja_service::SharedEmbedder;
 use deja_service::{Runtime, RuntimeError, Service, Settings, SettingsError};
@@ -45,7 +46,7 @@ impl Duty {
     fn key(&self) -> String {
         match self {
             Self::Hold(partition) => partition.to_string(),
-            Self::Route(tenant) => format!("{tenant}.router"),
+            Self::Route(tenant) => lease::router_key(tenant),
         }
     }
 }
@@ -86,6 +87,7 @@ impl Worker {
             let own = settings.of_tenant(tenant)?;
             Runtime::check(&Layout::of(&own).nth(0).settings(settings)?)?;
             locks.push(Directory::lock(&own.data_dir()?)?);
+            backups::clear_scratch(&own);
             duties
                 .extend(Layout::of(&own).all().map(Duty::Hold).chain([Duty::Route(tenant.into())]));
         }
@@ -127,6 +129,13 @@ impl Worker {
             .try_fold(0, |most, rules| Ok(most.max(rules?)))
     }
 
+    /// Those of its own. Each partition that it holds has another, for its log.
+    pub fn links(&self) -> Vec<Link> {
+        // The last one stands for the log while it holds no partition.
+        let own = [self.link.clone(), Link::connected("log")];
+        self.inputs.lock().values().cloned().chain(own).collect()
+    }
+
     /// Each thing that is not ready.
     pub fn problems(&self) -> Vec<String> {
         let problem =
@@ -141,7 +150,10 @@ impl Worker {
             // The model is loaded before any lease is taken, so that no takeover waits for it.
             self.embedder.get(&self.settings.embedder).await?;
             let nats = self.connect().await?;
-            self.share_out(&nats, &mut membership).await.map_err(RuntimeError::failed)
+            tokio::select! {
+                failed = self.share_out(&nats, &mut membership) => failed.map_err(RuntimeError::failed),
+                never = self.watch_pressure(&nats) => never,
+            }
         };
         let result = stop.run_until_cancelled(work).await.unwrap_or(Ok(()));
         let left = membership.own.into_values().map(|(leave, task)| {
@@ -158,11 +170,13 @@ impl Worker {
         loop {
             let open = async {
                 let nats = Nats::open(&self.settings).await?;
-                Ok::<_, Error>((nats.partitions(own).await?, nats))
+                backups::check_restored(&nats).await?;
+                upgrade::check(&nats).await?;
+                Ok::<_, Error>((nats.partition_count(own).await?, nats))
             };
             match open.await {
                 Ok((partitions, nats)) if partitions == own => return Ok(Arc::clone(self.nats.get_or_init(|| nats.into()))),
-                Ok((partitions, _)) => return Err(SettingsError(format!("cluster.partitions is {own} here, but this cluster has {partitions}, and that cannot change")).into()),
+                Ok((partitions, _)) => return Err(SettingsError(format!("cluster.partitions is {own} here, but this cluster has {partitions}, which only a backup and a restore can change")).into()),
                 Err(error) if self.link.problem() == Some(error.to_string()) => {}
                 Err(error) => {
                     tracing::warn!(%error, "cannot join the cluster; trying again");
@@ -170,6 +184,14 @@ impl Worker {
                 }
             }
             tokio::time::sleep(backoff.fail()).await;
+        }
+    }
+
+    async fn watch_pressure(&self, nats: &Nats) -> Result<(), RuntimeError> {
+        loop {
+            // While NATS is away nothing enters the log, and the link says so.
+            drop(nats.review_pressure(self.settings.cluster.snapshot_every.0).await);
+            tokio::time::sleep(TICK).await;
         }
     }
 
@@ -182,7 +204,9 @@ impl Worker {
         loop {
             let is_connected = nats.client.connection_state() == State::Connected;
             self.link.set((!is_connected).then(|| "the connection was lost".to_owned()));
-            nats.client.publish(nats.channel("hello"), self.id.clone().into()).await?;
+            nats.client
+                .publish(nats.channel("hello"), format!("{}{}", upgrade::HELLO, self.id).into())
+                .await?;
             tokio::time::sleep(TICK).await;
             while let Some(Some(hello)) = hellos.next().now_or_never() {
                 membership.workers.insert(hello.payload.to_vec(), Instant::now());
@@ -282,22 +306,27 @@ impl Worker {
 
     async fn hold(
         &self,
-        nats: &Nats,
+        nats: &Arc<Nats>,
         partition: &Partition,
         lease: &Arc<Lease>,
         leave: &CancellationToken,
     ) -> Result<(), Error> {
         metrics::counter!("deja_cluster_takeovers_total").increment(1);
         let settings = partition.settings(&self.settings)?;
-        let runtime =
-            holder::recover(nats, partition, lease, &settings, self.embedder.clone()).await?;
+        let log = Arc::new(PartitionLog {
+            nats: Arc::clone(nats),
+            partition: partition.clone(),
+            lease: Arc::clone(lease),
+            caught_up: CancellationToken::new(),
+        });
+        let runtime = holder::recover(&log, &settings, self.embedder.clone()).await?;
         let service = runtime.service();
         self.runtimes().insert(partition.clone(), runtime);
         service
             .health()
             .wait_until(|phase| matches!(phase, deja_service::health::Phase::Running))
             .await?;
-        Holder::new(nats, partition, lease, &settings, service).await.serve(leave).await
+        Holder::new(&log, &settings, service).await.serve(leave).await
     }
 
     /// Stops the partition's runtime and removes its files, which the next holder has no use for.
@@ -322,22 +351,28 @@ impl Worker {
     ) -> Result<(), Error> {
         let own = self.settings.of_tenant(tenant)?;
         let masker = Masker::new(&own.masking.kinds);
-        let inlet = Router {
-            nats: Arc::clone(nats),
-            lease: Arc::clone(lease),
-            layout: Layout::of(&own),
-            masker: masker.clone(),
-            rate: Rate::new(own.per_second),
-        };
-        let link = Link::new("nats");
         // The worker is connected already, so taking up the duty does not make it unready.
-        link.set(None);
+        let link = Link::connected("nats");
         self.inputs.lock().insert(tenant.into(), link.clone());
-        source::nats::run(
-            own.nats.clone(),
-            Port { inlet, link, formats: own.formats(), masker, stop: leave.clone() },
-        )
-        .await;
+        while !leave.is_cancelled() {
+            let (stop, passed_over) = (leave.child_token(), Arc::<PassedOver>::default());
+            let inlet = Router {
+                nats: Arc::clone(nats),
+                lease: Arc::clone(lease),
+                layout: nats.layout(tenant).clone(),
+                masker: masker.clone(),
+                rate: Rate::new(own.per_second),
+                passed_over: Arc::clone(&passed_over),
+            };
+            let (link, masker, formats) = (link.clone(), masker.clone(), own.formats());
+            let port = Port { inlet, link, formats, masker, stop: stop.clone() };
+            // The next round starts from the first input that was passed over.
+            let go_back = async {
+                stop.run_until_cancelled(passed_over.any_recovered(nats)).await;
+                stop.cancel();
+            };
+            tokio::join!(source::nats::run(own.nats.clone(), port), go_back);
+        }
         Ok(())
     }
 }

@@ -41,8 +41,35 @@ impl Ledger {
 
     /// How many memories came between two ids; with a shared log, how many inputs.
     pub(crate) fn distance(&self, earlier: MemoryId, later: MemoryId) -> f32 {
-        let ids = later.0.saturating_sub(earlier.0);
-        (if self.is_logged { ids / IDS_PER_INPUT } else { ids }) as f32
+        (later.0.saturating_sub(earlier.0) / self.stride()) as f32
+    }
+
+    fn stride(&self) -> u64 {
+        if self.is_logged { IDS_PER_INPUT } else { 1 }
+    }
+
+    /// The id that is as far behind the newest here as `id` is in `other`.
+    pub(crate) fn as_far_back(&self, id: MemoryId, other: &Self) -> MemoryId {
+        let distance = other.newest.0.saturating_sub(id.0) / other.stride();
+        MemoryId(self.newest.0.saturating_sub(distance * self.stride()))
+    }
+
+    /// With this one's clock and embedder, for a store that has taken in nothing.
+    pub(crate) fn without_counts(&self) -> Self {
+        Self {
+            clock: self.clock,
+            last_tick: (0, self.last_tick.1),
+            last_review: self.last_review,
+            embedder: self.embedder.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Counts what another has counted, too.
+    pub(crate) fn add_counts(&mut self, other: &Self) {
+        self.inputs += other.inputs;
+        self.forgotten += other.forgotten;
+        self.last_tick.0 = self.inputs;
     }
 
     pub(crate) fn now(&self) -> Timestamp {

@@ -21,7 +21,7 @@ const DEFINITION_BYTES: usize = 4096;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Pair {
-    alias: Alias,
+    pub(crate) alias: Alias,
     /// The memories that it was first learned from, so that it can be erased with them.
     origins: [MemoryId; 2],
 }

@@ -152,6 +152,15 @@ impl Seen {
         same.filter_map(|(number, _)| self.sighted(number))
     }
 
+    /// The events and facts, the oldest first. An assigned id, which is a place here, becomes a given one.
+    pub(crate) fn portable(&self) -> impl Iterator<Item = (Identity, MemoryId)> {
+        let stored = self.ring.iter().filter(|(_, entry)| entry.memory.0 != 0);
+        stored.map(|(number, &Entry { identity, memory })| match identity.id {
+            0 => (identity.known_as(&assigned_id(number, identity.content)), memory),
+            _ => (identity, memory),
+        })
+    }
+
     pub(crate) fn unflushed(&self) -> usize {
         self.ring.unflushed()
     }

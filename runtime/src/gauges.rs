@@ -2,6 +2,7 @@
 
 use deja_brain::Load;
 use deja_brain::protocol::read as brain;
+use deja_bus::Link;
 use deja_memory::protocol::{Vitals, read as memory};
 use deja_model::{Activity, MemoryStatus};
 use metrics::{describe_gauge, gauge};
@@ -11,7 +12,8 @@ use crate::health::PROBE_TIMEOUT;
 
 /// Reads the gauges afresh, as totals over the runtimes. While one does not answer, those of the
 /// memory and the brain keep their last values.
-pub async fn refresh_gauges(services: &[Service]) {
+pub async fn refresh_gauges(services: &[Service], links: &[Link]) {
+    refresh_sources(links);
     let set = |name: &'static str, help: &'static str, value: f64| {
         describe_gauge!(name, help);
         gauge!(name).set(value);
@@ -68,6 +70,19 @@ pub async fn refresh_gauges(services: &[Service]) {
         "Texts that wait for the embedder.",
         readings.first().map_or(0, |reading| reading.queued) as f64,
     );
+}
+
+/// Each kind of source shows the worst of its links.
+fn refresh_sources(links: &[Link]) {
+    describe_gauge!("deja_source_up", "Whether a source is connected.");
+    describe_gauge!("deja_source_lag_seconds", "How long its oldest undecided input has waited.");
+    for via in links.iter().map(Link::name) {
+        let own = || links.iter().filter(|link| link.name() == via);
+        gauge!("deja_source_up", "via" => via)
+            .set(u8::from(own().all(|it| it.problem().is_none())));
+        gauge!("deja_source_lag_seconds", "via" => via)
+            .set(own().map(Link::lag).max().unwrap_or_default());
+    }
 }
 
 /// How one runtime stands.

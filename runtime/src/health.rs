@@ -58,6 +58,11 @@ impl Health {
         link
     }
 
+    /// The links of its sources.
+    pub fn links(&self) -> Vec<Link> {
+        self.watched().links.clone()
+    }
+
     /// Waits for a phase, or for the end, with its error if there was one.
     pub async fn wait_until(&self, wanted: impl Fn(&Phase) -> bool) -> Result<(), RuntimeError> {
         match self
@@ -111,7 +116,7 @@ impl Health {
 
     /// Each thing that is not ready, as `part: reason`.
     pub async fn problems(&self, intake: &Intake) -> Vec<String> {
-        let links = self.watched().links.clone();
+        let links = self.links();
         let mut problems: Vec<_> = links
             .iter()
             .filter_map(|link| Some(format!("bus: {}: {}", link.name(), link.problem()?)))

@@ -131,17 +131,20 @@ impl Repositories {
     pub(super) fn forget(&self) -> Result<()> {
         for home in &self.0 {
             let _lock = lock(home)?;
-            let disk = Directory::lock(&home.join(JOURNAL))?;
-            // If this is cut short, the rest refuses to open until it is forgotten again.
-            Directory::while_unfinished(&disk, || {
-                let mut files = disk.list()?;
-                files.retain(|name| deja_store::is_store_file(name));
-                files.sort_by_key(|name| name == "FORMAT");
-                files.iter().try_for_each(|name| disk.remove(name))
-            })?;
+            remove_store(&Directory::lock(&home.join(JOURNAL))?)?;
         }
         Ok(())
     }
+}
+
+/// If this is cut short, the rest refuses to open until it is removed again.
+pub(super) fn remove_store(disk: &dyn Disk) -> Result<()> {
+    Ok(Directory::while_unfinished(disk, || {
+        let mut files = disk.list()?;
+        files.retain(|name| deja_store::is_store_file(name));
+        files.sort_by_key(|name| name == "FORMAT");
+        files.iter().try_for_each(|name| disk.remove(name))
+    })?)
 }
 
 /// Whether a copy that starts so has journals.

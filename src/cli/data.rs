@@ -20,8 +20,17 @@ use crate::Settings;
 use crate::client::Client;
 
 /// Carries out the command, and returns what to tell whoever gave it.
-pub(super) async fn execute(settings: &Settings, command: DataCommand) -> Result<String> {
-    let made = || Ok(format!("The store in {} is ready.", settings.data_dir()?.display()));
+///
+/// `settings` are those of one tenant among `all`.
+pub(super) async fn execute(
+    all: &Settings,
+    settings: &Settings,
+    command: DataCommand,
+) -> Result<String> {
+    let made = async || match all.cluster.is_on() {
+        true => share_out(all, settings).await,
+        false => Ok(format!("The store in {} is ready.", settings.data_dir()?.display())),
+    };
     match command {
         DataCommand::Backup { file, daemon } => {
             with_stores(settings, daemon.url, async |stores| stores.save(Form::Backup, &file).await)
@@ -37,7 +46,7 @@ pub(super) async fn execute(settings: &Settings, command: DataCommand) -> Result
         }
         DataCommand::Restore { file } => {
             code_stores::restore(settings, Form::Backup, &file.to_string_lossy(), open(&file)?)?;
-            made()
+            made().await
         }
         DataCommand::Import { file } => {
             if !is_export(&file) && super::learn::takes(&file, settings) {
@@ -47,9 +56,18 @@ pub(super) async fn execute(settings: &Settings, command: DataCommand) -> Result
                 );
             }
             code_stores::restore(settings, Form::Export, &file.to_string_lossy(), open(&file)?)?;
-            made()
+            made().await
         }
     }
+}
+
+/// Moves the store that has just been made into the partitions of a cluster.
+async fn share_out(all: &Settings, settings: &Settings) -> Result<String> {
+    let restored = deja_cluster::restore(all, settings).await;
+    code_stores::remove_store(&*lock(settings)?)?;
+    restored.map_err(anyhow::Error::from_boxed)?;
+    let partitions = counted(all.cluster.partitions, "partition");
+    Ok(format!("The cluster's {partitions} can be served now. Start its workers."))
 }
 
 /// Whether a file starts as an export does. A pipe is not looked at, since that would empty it.

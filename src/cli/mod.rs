@@ -95,7 +95,9 @@ async fn dispatch(cli: Cli, settings: Settings, screen: Screen) -> Result<ExitCo
         }
         Command::Learn(past) => learn::learn(&for_asking(), past, screen, cli.json).await,
         Command::Ask(question) => ask::ask(for_asking(), question, cli.json).await,
-        Command::Data(command) => Ok(done(data::execute(&for_asking(), command).await?)?),
+        Command::Data(command) => {
+            Ok(done(data::execute(&settings, &for_asking(), command).await?)?)
+        }
         Command::Doctor { repair: true, .. } => Ok(done(data::repair(&for_asking())?)?),
         Command::Doctor { daemon, .. } => doctor::doctor(for_asking(), daemon, cli.json).await,
         Command::Health { ready } => doctor::health(&settings, ready).await,

@@ -17,7 +17,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::CallersTenant;
 use super::problem::Problem;
-use crate::{Service, ServiceError};
+use crate::ServiceError;
+use crate::node::Tenant;
 use deja_service::access::{AuditEntry, Caller, Right};
 use deja_service::protocol::change;
 
@@ -57,14 +58,11 @@ pub(super) async fn forget(
 }
 
 pub(super) async fn backup(Extension(tenant): CallersTenant) -> Result<Response, Problem> {
-    copy(tenant.local_service()?, "application/octet-stream", |snapshot, out| {
-        snapshot.write_backup(out)
-    })
-    .await
+    copy(&tenant, "application/octet-stream", |snapshot, out| snapshot.write_backup(out)).await
 }
 
 pub(super) async fn export(Extension(tenant): CallersTenant) -> Result<Response, Problem> {
-    copy(tenant.local_service()?, "application/jsonl", deja_memory::export).await
+    copy(&tenant, "application/jsonl", deja_memory::export).await
 }
 
 /// Hands what is written to a response's body.
@@ -84,12 +82,12 @@ impl io::Write for Pipe {
 }
 
 async fn copy(
-    service: &Service,
+    tenant: &Tenant,
     content_type: &'static str,
     write: fn(&Snapshot, BufWriter<Pipe>) -> io::Result<()>,
 ) -> Result<Response, Problem> {
     let permit = COPIES.try_acquire().map_err(|_| ServiceError::Overloaded)?;
-    let (snapshot, (sender, mut pieces)) = (service.snapshot().await?, mpsc::channel(4));
+    let (snapshot, (sender, mut pieces)) = (tenant.snapshot().await?, mpsc::channel(4));
     tokio::task::spawn_blocking(move || {
         let written = write(&snapshot, BufWriter::with_capacity(PIECE_BYTES, Pipe(sender.clone())));
         // Before the body ends, since its reader may close the store then.

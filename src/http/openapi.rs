@@ -23,6 +23,8 @@ pub(super) struct Doc {
     operation: OperationBuilder,
     schemas: Vec<(String, RefOr<Schema>)>,
     has_body: bool,
+    /// The schema of its errors, if they are plain JSON and not problem documents.
+    error: Option<Ref>,
 }
 
 impl Doc {
@@ -88,6 +90,11 @@ impl Route {
         })
     }
 
+    pub(super) fn fails_with<T: ToSchema>(mut self) -> Self {
+        self.doc.error = Some(self.doc.name::<T>());
+        self
+    }
+
     pub(super) fn lists<T: ToSchema>(mut self) -> Self {
         let schema = ArrayBuilder::new().items(self.doc.name::<T>());
         self.document(|doc| doc.answer("200", "The list.", "application/json", Some(schema.into())))
@@ -103,7 +110,10 @@ fn build() -> OpenApi {
     for Route { method, path, policy, mut doc, .. } in
         routes::all().into_iter().filter(|route| route.path.starts_with("/v1/"))
     {
-        let problem = doc.name::<ProblemDocument>();
+        let (error_type, problem) = match doc.error.take() {
+            Some(own) => ("application/json", own),
+            None => ("application/problem+json", doc.name::<ProblemDocument>()),
+        };
         if !doc.has_body {
             doc.operation = doc
                 .operation
@@ -112,7 +122,7 @@ fn build() -> OpenApi {
         let Doc { mut operation, schemas, .. } = doc.answer(
             "default",
             "Why not. After 503 it may be sent again.",
-            "application/problem+json",
+            error_type,
             Some(problem.into()),
         );
         for name in path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {

@@ -41,7 +41,7 @@ pub(super) async fn metrics(
             "the metrics count every tenant, so they need a token of the default one",
         ));
     }
-    deja_service::refresh_gauges(&node.services()).await;
+    deja_service::refresh_gauges(&node.services(), &node.links()).await;
     Ok((
         [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
         metrics.map(|metrics| metrics.render()).unwrap_or_default(),

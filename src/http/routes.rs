@@ -67,7 +67,7 @@ pub(super) fn all() -> Vec<Route> {
         route(POST, "/v1/events", Ingest, inputs::events).heeds_content_type()
             .does("Take in events, facts, queries and feedback").takes::<wire::Inputs>().gives::<inputs::Answer>(),
         route(POST, "/v1/logs", Ingest, inputs::logs).heeds_content_type()
-            .does("Take in OTLP logs").takes::<wire::Otlp>().gives::<wire::Otlp>(),
+            .does("Take in OTLP logs").takes::<wire::Otlp>().gives::<wire::Otlp>().fails_with::<wire::Otlp>(),
         route(POST, "/v1/messages", Ingest, chat::messages)
             .does("Take in chat messages").takes::<chat::Conversation>().gives::<chat::Heard>(),
         route(POST, "/v1/feedback", Ingest, inputs::feedback)

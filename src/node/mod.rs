@@ -9,6 +9,7 @@ mod tenant;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use deja_bus::Link;
 use deja_bus::format::Formats;
 use deja_model::Name;
 use tokio_util::sync::CancellationToken;
@@ -64,7 +65,7 @@ impl Node {
         for name in settings.tenant_names() {
             let own = settings.of_tenant(name)?;
             let place = match &worker {
-                Some(worker) => Place::Cluster(worker.gateway(&own)),
+                Some(worker) => Place::Cluster(worker.gateway(&own).into()),
                 None => {
                     let runtime =
                         Runtime::builder(own.clone()).sharing(embedder.clone()).start()?;
@@ -85,6 +86,13 @@ impl Node {
             Some(worker) => worker.services(),
             None => self.tenants.values().filter_map(|tenant| tenant.service().cloned()).collect(),
         }
+    }
+
+    /// Those of every way in.
+    pub(crate) fn links(&self) -> Vec<Link> {
+        let sources = self.services().into_iter().flat_map(|service| service.health().links());
+        let http = self.tenants.values().map(|tenant| tenant.link.clone());
+        sources.chain(http).chain(self.worker.iter().flat_map(|worker| worker.links())).collect()
     }
 
     pub(crate) fn liveness(&self) -> Result<(), String> {

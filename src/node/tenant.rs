@@ -1,8 +1,11 @@
 //! One tenant: where its memory is, and its share of the way in.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
+use deja_bus::Link;
 use deja_model::{Input, Message, Outcome};
+use deja_store::Snapshot;
 use tokio::sync::Semaphore;
 
 use crate::{Service, ServiceError, Settings, SettingsError};
@@ -19,7 +22,7 @@ pub(crate) enum Place {
     /// In one runtime of this process.
     Local(Service),
     /// In the partitions of a cluster.
-    Cluster(Gateway),
+    Cluster(Box<Gateway>),
 }
 
 pub(crate) struct Tenant {
@@ -27,6 +30,7 @@ pub(crate) struct Tenant {
     pub(crate) audit: Arc<Audit>,
     pub(crate) body_room: Arc<Semaphore>,
     pub(crate) extractor: Option<Extractor>,
+    pub(super) link: Link,
     rate: Arc<Rate>,
 }
 
@@ -38,6 +42,7 @@ impl Tenant {
             audit: audit.into(),
             body_room: Arc::new(Semaphore::new(BODY_BYTES)),
             extractor: Extractor::of(settings),
+            link: Link::connected("http"),
             rate: Rate::new(settings.per_second).into(),
         })
     }
@@ -48,10 +53,23 @@ impl Tenant {
 
     /// The service, for what a cluster cannot do.
     pub(crate) fn local_service(&self) -> Result<&Service, ServiceError> {
-        let service = self.service().ok_or_else(|| ServiceError::Refused(
-            "a cluster does not have this route: back it up by backing up its JetStream streams, and read its decisions from NATS".to_owned(),
-        ))?;
+        let service = self.service().ok_or_else(|| {
+            ServiceError::Refused(
+                "a cluster does not have this route: read its decisions from NATS".to_owned(),
+            )
+        })?;
         service.check_running().map(|()| service)
+    }
+
+    /// All that it has stored, as one store.
+    pub(crate) async fn snapshot(&self) -> Result<Snapshot, ServiceError> {
+        match &self.place {
+            Place::Local(service) => {
+                service.check_running()?;
+                service.snapshot().await
+            }
+            Place::Cluster(gateway) => gateway.snapshot().await,
+        }
     }
 
     pub(crate) async fn read<M: Message<Read>>(
@@ -85,6 +103,7 @@ impl Tenant {
     /// Takes in inputs for a sender who must not be kept waiting: it is refused at once instead.
     pub(crate) async fn observe(&self, inputs: Vec<Input>) -> Result<Vec<Outcome>, ServiceError> {
         self.rate.take(inputs.len()).map_err(ServiceError::OverRate)?;
+        let _backlog = self.link.backlog_since(SystemTime::now());
         let outcomes = match &self.place {
             Place::Local(service) => service.try_observe(inputs).await,
             Place::Cluster(gateway) => gateway.observe(inputs).await,

@@ -1,9 +1,9 @@
 //! The keys of an encrypted store.
 //!
 //! Records are sealed with a random key of the store's own. The `KEY` file holds that key, sealed
-//! with one that is derived from the master key and the tenant's name.
+//! with one that is derived from the master key and the tenant's name. Without it all is lost, so
+//! the file has every key twice.
 
-use std::fmt::Write;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use chacha20poly1305::aead::{Aead, Payload};
@@ -18,13 +18,14 @@ pub(crate) const KEY_FILE: &str = "KEY";
 const HEADING: &str = "deja key 1";
 /// A line that says that some records may still be plain, or under an earlier key.
 const CONVERTING: &str = "converting";
+const COPIES: usize = 2;
 const NONCE_BYTES: usize = 24;
 
 /// What opens one tenant's store. The default opens a plain one.
 #[derive(Clone, Default)]
 pub struct Keys {
-    current: Option<[u8; 32]>,
-    previous: Option<[u8; 32]>,
+    pub(crate) current: Option<[u8; 32]>,
+    pub(crate) previous: Option<[u8; 32]>,
 }
 
 impl Keys {
@@ -55,7 +56,7 @@ fn random<const N: usize>() -> [u8; N] {
 }
 
 impl Cipher {
-    fn new(key: [u8; 32]) -> Self {
+    pub(crate) fn new(key: [u8; 32]) -> Self {
         Self {
             key,
             aead: XChaCha20Poly1305::new(&key.into()),
@@ -112,11 +113,12 @@ impl Keyring {
             };
             let sealed = parse(&stored).ok_or_else(damaged)?;
             if let Some(generations) = unwrap_all(&sealed, &ring.wrapping) {
-                return Ok(Some(Self {
-                    generations,
-                    is_converting: stored.contains(CONVERTING),
-                    ..ring
-                }));
+                let is_converting = stored.contains(CONVERTING);
+                let sound = sealed.iter().filter_map(|line| unwrap(line, &ring.wrapping)).count();
+                if sound < COPIES * generations.len() {
+                    ring.write(disk, &generations, if is_converting { CONVERTING } else { "" })?;
+                }
+                return Ok(Some(Self { generations, is_converting, ..ring }));
             }
             let earlier =
                 keys.previous.and_then(|previous| unwrap_all(&sealed, &Cipher::new(previous)));
@@ -143,7 +145,8 @@ impl Keyring {
         for (generation, cipher) in generations {
             let mut sealed = Vec::new();
             self.wrapping.seal(&cipher.key, &[*generation], &mut sealed);
-            let _ = writeln!(text, "{generation} {}", hex::encode(sealed));
+            // With a blank line between the copies, no one damaged byte joins them.
+            text += &format!("\n{generation} {}\n", hex::encode(sealed)).repeat(COPIES);
         }
         replace(disk, KEY_FILE, (text + last_line).as_bytes())
     }
@@ -160,20 +163,25 @@ impl Keyring {
     }
 }
 
-fn parse(text: &str) -> Option<Vec<(u8, Vec<u8>)>> {
-    let lines =
-        text.strip_prefix(HEADING)?.lines().filter(|line| !line.is_empty() && *line != CONVERTING);
+/// A key's generation, and the key as it is sealed.
+type SealedKey = (u8, Vec<u8>);
+
+/// The lines that look like keys, if any do.
+fn parse(text: &str) -> Option<Vec<SealedKey>> {
     let key = |line: &str| {
-        line.split_once(' ').and_then(|(generation, sealed)| {
-            Some((generation.parse().ok()?, hex::decode(sealed).ok()?))
-        })
+        let (generation, sealed) = line.split_once(' ')?;
+        Some((generation.parse().ok()?, hex::decode(sealed).ok()?))
     };
-    lines.map(key).collect::<Option<Vec<_>>>().filter(|keys| !keys.is_empty())
+    Some(Vec::from_iter(text.lines().filter_map(key))).filter(|keys| !keys.is_empty())
 }
 
-fn unwrap_all(sealed: &[(u8, Vec<u8>)], wrapping: &Cipher) -> Option<Vec<(u8, Cipher)>> {
-    let unwrap = |(generation, sealed): &(u8, Vec<u8>)| {
-        Some((*generation, Cipher::new(wrapping.open(sealed, &[*generation])?.try_into().ok()?)))
-    };
-    sealed.iter().map(unwrap).collect()
+fn unwrap((generation, sealed): &SealedKey, wrapping: &Cipher) -> Option<(u8, Cipher)> {
+    Some((*generation, Cipher::new(wrapping.open(sealed, &[*generation])?.try_into().ok()?)))
+}
+
+/// Each key of which a copy opens, if any does.
+fn unwrap_all(sealed: &[SealedKey], wrapping: &Cipher) -> Option<Vec<(u8, Cipher)>> {
+    let mut keys = Vec::from_iter(sealed.iter().filter_map(|line| unwrap(line, wrapping)));
+    keys.dedup_by_key(|(generation, _)| *generation);
+    Some(keys).filter(|keys| !keys.is_empty())
 }

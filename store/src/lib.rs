@@ -6,6 +6,7 @@
 //!
 //! This crate is a part of `deja-runtime`. Only what that one exports is stable.
 
+mod backend;
 mod checkpoint;
 mod codec;
 mod disk;
@@ -14,6 +15,7 @@ mod frozen;
 mod key;
 mod keys;
 mod salvage;
+mod sealer;
 mod shard;
 #[cfg(any(test, feature = "simulation"))]
 mod sim_disk;
@@ -38,6 +40,7 @@ pub use frozen::Frozen;
 pub use key::{Key, Table};
 use keys::Keyring;
 pub use keys::Keys;
+pub use sealer::{Sealer, Unsealable};
 use shard::Shards;
 #[cfg(any(test, feature = "simulation"))]
 pub use sim_disk::SimDisk;
@@ -58,6 +61,9 @@ pub struct DiskBudget(pub u64);
 impl DiskBudget {
     /// Below this, the empty shards alone would take too large a share.
     pub const MIN_BYTES: u64 = 4 << 20;
+
+    /// For a store that is only being copied from or to.
+    pub const UNLIMITED: Self = Self(u64::MAX / 128);
 
     /// What records may cost. The rest is for the WAL, one shard's rewrite and slack in pages.
     pub fn records(self) -> u64 {

@@ -9,11 +9,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
+use rayon::prelude::*;
 use redb::{
-    BackendError, CompactionMode, Database, ReadableDatabase, ReadableTable, ReadableTableMetadata,
-    TableDefinition,
+    CompactionMode, ConcurrencyMode, Database, ReadableDatabase, ReadableTable, TableDefinition,
 };
 
+use crate::backend::{Backend, Unlocked};
 use crate::codec::{Codec, verify};
 use crate::key::KEY_BYTES;
 use crate::{CommitId, Disk, DiskFile, Key, StoreError, Table};
@@ -46,26 +47,30 @@ struct Shard {
     bytes: Arc<AtomicU64>,
 }
 
-impl Shard {
-    fn open(file: Box<dyn DiskFile>) -> Result<Self, redb::Error> {
-        let bytes = Arc::new(AtomicU64::new(file.size()?));
-        let backend = Backend { file, bytes: Arc::clone(&bytes) };
-        Ok(Self {
-            database: Database::builder()
-                .set_cache_size(CACHE_BYTES)
-                .create_with_backend(backend)?,
-            bytes,
-        })
-    }
+/// Whether a file is checked before it is trusted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trust {
+    /// It was found on disk. redb verifies every page, its own lists of free pages included.
+    Found,
+    /// This process has just written it.
+    Written,
+}
 
-    fn position(&self) -> Result<CommitId, redb::Error> {
-        Ok(self
-            .database
-            .begin_read()?
-            .open_table(POSITION)?
-            .get(())?
-            .map_or(0, |position| position.value()))
+impl Shard {
+    fn open(file: Box<dyn DiskFile>, trust: Trust) -> Result<Self, redb::Error> {
+        let backend = Backend::new(file)?;
+        let bytes = Arc::clone(&backend.bytes);
+        let database = Database::builder()
+            .set_cache_size(CACHE_BYTES)
+            .set_check_integrity_on_open(trust == Trust::Found)
+            .create_with_backend(backend)?;
+        Ok(Self { database, bytes })
     }
+}
+
+fn position_of(database: &impl ReadableDatabase) -> Result<CommitId, redb::Error> {
+    let table = database.begin_read()?.open_table(POSITION)?;
+    Ok(table.get(())?.map_or(0, |position| position.value()))
 }
 
 /// One shard's records as they were when it was made.
@@ -97,9 +102,13 @@ pub(crate) fn salvage_shard(
         if !disk.list()?.contains(&shard_name(index)) {
             return Ok(true);
         }
-        let shard = Shard::open(disk.open(&shard_name(index))?)?;
-        *position = shard.position().unwrap_or(0);
-        let records = shard.database.begin_read()?.open_table(RECORDS)?;
+        // As a reader beside a writer, redb changes nothing and does not read its lists of free pages.
+        let database = Database::builder()
+            .set_cache_size(CACHE_BYTES)
+            .set_concurrency_mode(ConcurrencyMode::SingleWriter)
+            .open_read_only_with_backend(Unlocked(Backend::new(disk.open(&shard_name(index))?)?))?;
+        *position = position_of(&database).unwrap_or(0);
+        let records = database.begin_read()?.open_table(RECORDS)?;
         let mut walk = |table: Table, is_forward: bool| {
             let walked = catch_unwind(AssertUnwindSafe(|| -> Result<(), redb::Error> {
                 let mut range =
@@ -133,15 +142,6 @@ pub(crate) struct Shards {
     position: CommitId,
 }
 
-impl Drop for Shards {
-    fn drop(&mut self) {
-        // Closing reads pages of redb's own, which no record depends on and which may be damaged too.
-        for shard in self.shards.iter_mut().map(|shard| shard.get_mut().take()) {
-            drop(catch_unwind(AssertUnwindSafe(|| drop(shard))));
-        }
-    }
-}
-
 impl Shards {
     pub(crate) fn open(disk: Arc<dyn Disk>, codec: Arc<Codec>) -> Result<Self, StoreError> {
         let names = disk.list().map_err(StoreError::io("list", disk.path("")))?;
@@ -149,51 +149,43 @@ impl Shards {
             disk.remove(DRAFT).map_err(StoreError::io("remove", disk.path(DRAFT)))?;
         }
         let mut all = Self { disk, codec, shards: Default::default(), position: CommitId::MAX };
-        for index in 0..SHARDS {
-            let position =
-                names.contains(&shard_name(index)).then(|| all.guarded(index, || all.load(index)));
-            all.position = all.position.min(position.transpose()?.unwrap_or(0));
+        let load = |index: usize| match names.contains(&shard_name(index)) {
+            true => all
+                .guarded(index, || all.load(index, Trust::Found))
+                .map_err(|error| all.first_unsound_record(index, &error).unwrap_or(error)),
+            false => Ok(0),
+        };
+        let positions: Vec<_> = match all.disk.is_serial() {
+            true => (0..SHARDS).map(load).collect(),
+            false => (0..SHARDS).into_par_iter().map(load).collect(),
+        };
+        for position in positions {
+            all.position = all.position.min(position?);
         }
-        let check_half =
-            |first: usize| (first..SHARDS).step_by(2).try_for_each(|index| all.check(index));
-        let (even, odd) = rayon::join(|| check_half(0), || check_half(1));
-        even.and(odd)?;
         // A rename that was never synced could still be undone, after the WAL had been retired.
         all.disk.sync().map_err(StoreError::io("sync", all.disk.path("")))?;
         Ok(all)
     }
 
-    fn load(&self, index: usize) -> Result<CommitId, redb::Error> {
-        let shard = Shard::open(self.disk.open(&shard_name(index))?)?;
-        let position = shard.position()?;
+    fn load(&self, index: usize, trust: Trust) -> Result<CommitId, redb::Error> {
+        let shard = Shard::open(self.disk.open(&shard_name(index))?, trust)?;
+        let position = position_of(&shard.database)?;
         // Closing the old one takes a sync, which readers need not wait for.
         let old = self.shards[index].write().replace(shard.into());
         drop(old);
         Ok(position)
     }
 
-    /// Reads every record, since a damaged key or page could otherwise just hide some from a scan.
-    fn check(&self, index: usize) -> Result<(), StoreError> {
-        let unsound = self.with(index, |database| {
-            let (records, mut found) = (database.begin_read()?.open_table(RECORDS)?, 0);
-            for entry in records.iter()? {
-                let (key, value) = entry?;
-                let key = Key::from_bytes(key.value());
-                if let Err(problem) = verify(key, value.value()) {
-                    return Ok(Some((key, value.value().to_vec(), problem)));
-                }
-                found += 1;
+    /// Says where a file is damaged, if that is in a record.
+    fn first_unsound_record(&self, index: usize, error: &StoreError) -> Option<StoreError> {
+        matches!(error, StoreError::Damaged { .. }).then_some(())?;
+        let mut first = None;
+        drop(salvage_shard(&*self.disk, index, &mut 0, |key, bytes| {
+            if let (None, Err(problem)) = (&first, verify(key, bytes)) {
+                first = Some(self.damaged_in(index, key, bytes, problem));
             }
-            match records.len()? {
-                count if count == found => Ok(None),
-                count => Err(redb::Error::Corrupted(format!(
-                    "{found} of its {count} records can be reached"
-                ))),
-            }
-        })?;
-        unsound.flatten().map_or(Ok(()), |(key, bytes, problem)| {
-            Err(self.damaged_in(index, key, &bytes, problem))
-        })
+        }));
+        first
     }
 
     fn shard(&self, index: usize) -> Option<Arc<Shard>> {
@@ -296,7 +288,7 @@ impl Shards {
         let rewrite = || -> Result<(), redb::Error> {
             let file = self.disk.open(DRAFT)?;
             file.resize(0)?;
-            let (mut draft, old) = (Shard::open(file)?.database, self.shard(index));
+            let (mut draft, old) = (Shard::open(file, Trust::Written)?.database, self.shard(index));
             write_to(&draft, position, |records| {
                 merge(old.as_ref().map(|old| &old.database), writes, &self.codec, records)
             })?;
@@ -304,7 +296,7 @@ impl Shards {
             draft.close()?;
             self.disk.rename(DRAFT, &shard_name(index))?;
             self.disk.sync()?;
-            self.load(index).map(drop)
+            self.load(index, Trust::Written).map(drop)
         };
         // On a full disk, a draft that stayed would hold the room that the WAL needs.
         self.guarded(index, rewrite).inspect_err(|_| drop(self.disk.remove(DRAFT)))
@@ -358,7 +350,8 @@ impl Shards {
 
     fn damaged_in(&self, index: usize, key: Key, bytes: &[u8], problem: String) -> StoreError {
         let name = shard_name(index);
-        let contents = self.shard_bytes(index).gt(&0).then(|| self.disk.open(&name)?.read_all());
+        let exists = self.disk.list().is_ok_and(|names| names.contains(&name));
+        let contents = exists.then(|| self.disk.open(&name)?.read_all());
         let offset = contents.and_then(|contents| memchr::memmem::find(&contents.ok()?, bytes));
         let place = offset.map_or(key.to_string(), |offset| format!("offset {offset}, {key}"));
         StoreError::Damaged { path: self.disk.path(&name), place, problem }
@@ -406,35 +399,4 @@ fn merge(
     }
     writes.try_for_each(|(key, value)| append(key, value))?;
     Ok(end.close()?)
-}
-
-/// Lets redb work on a [`DiskFile`], and keeps count of the file's size.
-#[derive(Debug)]
-struct Backend {
-    file: Box<dyn DiskFile>,
-    bytes: Arc<AtomicU64>,
-}
-
-impl redb::StorageBackend for Backend {
-    fn len(&self) -> Result<u64, BackendError> {
-        Ok(self.file.size()?)
-    }
-
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        Ok(self.file.read(offset, out)?)
-    }
-
-    fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        self.file.resize(len)?;
-        self.bytes.store(len, Ordering::Relaxed);
-        Ok(())
-    }
-
-    fn sync_data(&self) -> Result<(), BackendError> {
-        Ok(self.file.sync()?)
-    }
-
-    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        Ok(self.file.write(offset, data)?)
-    }
 }

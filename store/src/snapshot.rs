@@ -110,7 +110,7 @@ impl Filling {
         own.try_for_each(|name| {
             disk.remove(name).map_err(StoreError::io("remove", disk.path(name)))
         })?;
-        Store::open_unchecked(disk, keys, DiskBudget(u64::MAX / 128)).map(Self)
+        Store::open_unchecked(disk, keys, DiskBudget::UNLIMITED).map(Self)
     }
 
     /// Commits now and then, so that RAM stays bounded.

@@ -1,12 +1,14 @@
 use std::collections::BTreeMap;
 
 use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use crate::sim_disk::SimDisk;
 use crate::*;
 
 const SMALL: DiskBudget = DiskBudget(DiskBudget::MIN_BYTES);
+const ROOMY: DiskBudget = DiskBudget(1 << 30);
 type Model = BTreeMap<u64, Vec<u8>>;
 
 fn open(disk: &SimDisk) -> Result<Store, StoreError> {
@@ -110,39 +112,78 @@ fn damage_before_the_tail_stops_with_the_file_and_offset() {
     assert!(message.starts_with("wal-0000000000000001.log is damaged at offset 12"), "{message}");
 }
 
-#[test]
-fn a_changed_bit_in_a_shard_is_harmless_or_noticed() {
-    let (mut rng, disk) = (Xoshiro256PlusPlus::seed_from_u64(1), SimDisk::default());
-    let (mut store, mut model) = (open(&disk).unwrap(), Model::new());
-    for id in 0..2000 {
-        model.insert(id, vec![id as u8; 30]);
-        store.put(Table::Body.key(id), &model[&id]);
-    }
-    store.commit().unwrap();
-    store.close().unwrap();
-    drop(store);
-    let bytes = disk.open("shard-03.redb").unwrap().read_all().unwrap();
-    // The start of each page says what it holds, so those bytes are all tried.
-    let heads = (0..bytes.len()).filter(|at| at % 4096 < 8);
-    let others = (0..100).map(|_| rng.random_range(0..bytes.len()));
-    let mut noticed = 0;
-    for at in heads.chain(others) {
-        let copy = disk.after_power_loss(0);
-        copy.open("shard-03.redb").unwrap().write(at as u64, &[bytes[at] ^ 1]).unwrap();
-        // It is not closed, since redb can abort on writing over a damaged list of free pages.
-        match open(&copy).and_then(|store| contents(&std::mem::ManuallyDrop::new(store))) {
-            Ok(found) => assert!(found == model, "a change at {at} went unnoticed"),
-            Err(error) => {
-                let message = error.to_string();
-                assert!(
-                    message.contains("shard-03.redb") || message.contains("a shard is lost"),
-                    "{message}"
-                );
-                noticed += 1;
-            }
+/// An encrypted store whose shards were written anew and then in place, with a WAL after them.
+fn store_to_damage(keys: &Keys, is_closed: bool) -> (SimDisk, Model) {
+    let (disk, mut model) = (SimDisk::default(), Model::new());
+    let mut store = Store::open(Arc::new(disk.clone()), keys, ROOMY).unwrap();
+    for (round, ids) in [0..1600, 0..40, 20..60, 50..54, 54..58].into_iter().enumerate() {
+        for id in ids {
+            model.insert(id, vec![id as u8 ^ round as u8; 30]);
+            store.put(Table::Body.key(id), &model[&id]);
+        }
+        store.commit().unwrap();
+        if round < 3 {
+            store.close().unwrap();
         }
     }
-    assert!(noticed > 0);
+    // Damage to the last commit looks like a write that a crash cut short.
+    store.put(Table::Media.key(0), &());
+    store.commit().unwrap();
+    let killed = disk.after_power_loss(0);
+    drop(store);
+    (if is_closed { disk } else { killed }, model)
+}
+
+/// Says whether the damage was noticed. If it was not, it must do no harm, now or later.
+fn works_or_is_repaired(disk: SimDisk, keys: &Keys, model: &Model, file: &str) -> bool {
+    let open = |disk: &SimDisk| Store::open(Arc::new(disk.clone()), keys, ROOMY);
+    let error = match open(&disk) {
+        Ok(mut store) => {
+            store.put(Table::Body.key(3), &model[&3]);
+            store.close().unwrap();
+            drop(store);
+            assert!(contents(&open(&disk).unwrap()).unwrap() == *model);
+            return false;
+        }
+        // A changed digit in `FORMAT` reads as a later version's store, which is left alone.
+        Err(StoreError::Newer { .. }) if file == "FORMAT" => return true,
+        Err(error) => error,
+    };
+    assert!(matches!(error, StoreError::Damaged { .. }), "{error}");
+    let fresh = SimDisk::default();
+    let (filling, _) = Store::salvage(Arc::new(disk), Arc::new(fresh.clone()), keys).unwrap();
+    filling.finish().unwrap();
+    let saved = contents(&open(&fresh).unwrap()).unwrap();
+    let lost = model.iter().filter(|(id, value)| saved.get(id) != Some(value)).count();
+    assert!(saved.len() <= model.len() && lost <= model.len() / shard::SHARDS, "{lost} are lost");
+    true
+}
+
+#[test]
+fn a_changed_bit_in_any_file_is_harmless_or_stops_the_store_until_a_repair() {
+    let tries: usize = std::env::var("DEJA_DAMAGE").map_or(40, |tries| tries.parse().unwrap());
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+    let keys = Keys::derive("", Some("a master key"), None);
+    for is_closed in [true, false] {
+        let (disk, model) = store_to_damage(&keys, is_closed);
+        let is_tried = |name: &String| !name.starts_with("shard") || name == "shard-03.redb";
+        for file in disk.list().unwrap().into_iter().filter(is_tried) {
+            let bytes = disk.open(&file).unwrap().read_all().unwrap();
+            // Most of a page is unused, and its start says what it holds.
+            let used = Vec::from_iter((0..bytes.len()).filter(|&at| bytes[at] != 0));
+            let heads = (0..bytes.len()).step_by(4096).flat_map(|page| [page, page + 2]);
+            let places = Vec::from_iter(heads.chain(used.sample(&mut rng, tries).copied()));
+            let mut noticed = 0;
+            for at in places {
+                let (copy, byte) =
+                    (disk.after_power_loss(0), bytes[at] ^ 1 << rng.random_range(0..8));
+                println!("{file}, offset {at}");
+                copy.open(&file).unwrap().write(at as u64, &[byte]).unwrap();
+                noticed += usize::from(works_or_is_repaired(copy, &keys, &model, &file));
+            }
+            assert_eq!(noticed == 0, file == "KEY", "{file}");
+        }
+    }
 }
 
 #[test]

@@ -87,6 +87,20 @@ fn a_backup_and_an_export_each_come_back_with_the_same_recall() {
     }
 }
 
+#[test]
+fn an_export_whose_text_was_altered_is_refused_with_its_line() {
+    let folder = TempDir::new().unwrap();
+    fill(&folder.path().join("original"), &[]);
+    let export = ok(on(&folder.path().join("original"), &["export", "-"])).out;
+    let line = export.lines().position(|line| line.contains("Paying hangs")).unwrap() + 1;
+    let altered = write(folder.path(), "export", export.replace("Paying hangs", "Paying works"));
+    let refused = on(&folder.path().join("copy"), &["import", &altered]);
+    assert!(
+        refused.err.contains(&format!("line {line}: this record has been altered")),
+        "{refused:?}"
+    );
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_backup_that_is_taken_while_input_pours_in_is_of_one_moment() {
     let folder = TempDir::new().unwrap();

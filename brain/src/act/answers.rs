@@ -7,7 +7,7 @@ use deja_model::{
 };
 
 use super::Act;
-use super::effect::{Effect, Work};
+use super::effect::{Effect, Work, cause_of};
 use super::inbox::Chain;
 use super::outbox::OUTBOX_FULL;
 use crate::attention::Attention;
@@ -190,7 +190,8 @@ impl Act {
             ..chain
         };
         if let Some(timer) = &answer.timer {
-            let mut input = own_input(Input::event(&timer.text), situation);
+            let id = format!("deja-{:016x}", cause_of(&situation.input, &asked_by, "timer"));
+            let mut input = own_input(Input::event(&timer.text), situation).with_id(&id);
             input.label = labels::TIMER.into();
             let depth = if timer.after.0 >= LONG_TIMER { 0 } else { next.depth };
             self.send_own(now.after(timer.after.0), input, Chain { depth, ..next.clone() }, None);

@@ -23,6 +23,7 @@ impl Act {
         let call = describe.map(|describe| describe(&self.dispatch_of(id, effect)));
         let call = call.unwrap_or_default();
         let goal = effect.chain.goal.and_then(|goal| self.goals.get(goal));
+        let occasion = format!("{} {}", effect.cause(), effect.retries);
         filled!(Waiting {
             id,
             target: effect.target.clone(),
@@ -35,7 +36,7 @@ impl Act {
             goal: goal.map(|goal| goal.view.title.clone()),
             time: effect.made,
             expires: effect.awaits_approval.then(|| self.expiry_of(effect)),
-            revision: format!("{:016x}", stable_hash([&*effect.made.to_string(), &call])),
+            revision: format!("{:016x}", stable_hash([&*occasion, &call])),
             call,
             attempts: effect.attempts,
             problem: effect.problem.clone(),

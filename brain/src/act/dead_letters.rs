@@ -46,6 +46,7 @@ impl Act {
                 id,
                 Effect {
                     attempts: 0,
+                    retries: effect.retries + 1,
                     not_before: self.now,
                     made: if needs_approval { self.now } else { effect.made },
                     awaits_approval: needs_approval,

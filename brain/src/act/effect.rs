@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use deja_model::{
-    Answer, Attrs, CallState, IncidentId, Name, Situation, Timestamp, clip, stable_hash,
+    Answer, Attrs, CallState, IncidentId, Name, Observation, Situation, Timestamp, clip, labels,
+    stable_hash,
 };
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +51,9 @@ pub(super) struct Effect {
     pub(super) not_before: Timestamp,
     pub(super) made: Timestamp,
     pub(super) attempts: u32,
+    /// How often a person has had it tried afresh.
+    #[serde(default)]
+    pub(super) retries: u32,
     pub(super) problem: String,
 }
 
@@ -67,6 +71,7 @@ impl Effect {
             not_before: Timestamp::default(),
             made: Timestamp::default(),
             attempts: 0,
+            retries: 0,
             problem: String::new(),
         }
     }
@@ -75,9 +80,8 @@ impl Effect {
         Self::new(agent, Work::Ask, situation, chain)
     }
 
-    /// It depends on the cause alone, so that whoever takes in the same input again makes the same key.
-    pub(super) fn key(&self) -> String {
-        let Situation { input, decision, .. } = &self.situation;
+    /// Whoever takes in the same input again makes an effect with the same cause.
+    pub(super) fn cause(&self) -> u64 {
         let work = match &self.work {
             Work::Call(args) => {
                 format!("{} {}", self.nth, serde_json::Value::Object(args.0.clone()))
@@ -88,15 +92,12 @@ impl Effect {
                 .unwrap_or_default(),
             Work::Brief(_) | Work::Report => String::new(),
         };
-        let cause = [
-            &*input.source,
-            &input.id,
-            &input.time.to_string(),
-            &input.headline,
-            &self.target,
-            &work,
-        ];
-        format!("deja-{}-{:016x}", decision.memory.unwrap_or_default(), stable_hash(cause))
+        cause_of(&self.situation.input, &self.target, &work)
+    }
+
+    /// Its idempotency key.
+    pub(super) fn key(&self) -> String {
+        format!("deja-{}-{:016x}", self.situation.decision.memory.unwrap_or_default(), self.cause())
     }
 
     pub(super) fn target_key(&self) -> u64 {
@@ -113,11 +114,21 @@ impl Effect {
     }
 }
 
+/// A hash of an input and of what is done about it.
+pub(super) fn cause_of(input: &Observation, target: &str, work: &str) -> u64 {
+    // deja's own inputs have ids of their own, and come at other times when a log is applied again.
+    let is_own = [labels::RESULT, labels::TIMER, labels::SCHEDULE].contains(&&*input.label);
+    let occasion = if is_own { input.text.clone() } else { input.time.to_string() };
+    stable_hash([&*input.source, &input.id, &occasion, &input.headline, target, work])
+}
+
 /// An effect that is durable, and is to be carried out now.
 #[derive(Debug, Clone)]
 pub struct Dispatch {
     /// For [`Settle`](crate::protocol::change::Settle).
     pub id: u64,
+    /// For [`EffectOf`](crate::protocol::read::EffectOf).
+    pub cause: u64,
     /// The same on every attempt, and after a restart.
     pub key: String,
     /// The name of the agent or action.

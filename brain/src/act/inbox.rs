@@ -2,7 +2,7 @@
 //!
 //! An entry leaves the inbox in the commit that takes it in, so each comes exactly once.
 
-use deja_model::{Input, MemoryId, Name, Step, Timestamp, labels};
+use deja_model::{Input, MemoryId, Name, Step, Timestamp, labels, stable_hash};
 use serde::{Deserialize, Serialize};
 
 use super::Act;
@@ -99,6 +99,7 @@ impl Act {
             Input::event(if schedule.text.is_empty() { name.as_str() } else { &schedule.text });
         (input.label, input.subject, input.scope) =
             (labels::SCHEDULE.into(), name.clone(), schedule.scope.clone());
+        input.id = Some(format!("deja-{:016x}", stable_hash([&**name, &due.to_string()])).into());
         let agent = [&schedule.agent, &self.definitions.act.agent]
             .into_iter()
             .find(|agent| !agent.is_empty())

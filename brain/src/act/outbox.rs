@@ -159,12 +159,19 @@ impl Act {
         }
         Dispatch {
             id,
+            cause: effect.cause(),
             key: effect.key(),
             target: effect.target.clone(),
             work: effect.work.clone(),
             situation,
             thread: None,
         }
+    }
+
+    /// The effect with this cause, if it is still to be carried out.
+    pub(crate) fn effect_of(&self, cause: u64) -> Option<u64> {
+        let mut effects = self.outbox.effects.iter();
+        effects.find(|(_, it)| !it.awaits_approval && it.cause() == cause).map(|(id, _)| id)
     }
 
     /// Takes in what came of an attempt.

@@ -9,7 +9,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deja_memory::{DaemonMessage, DaemonStopped, Observe, Observed, Pause, Perception, timed};
+use deja_memory::{
+    DaemonMessage, DaemonStopped, IDS_PER_INPUT, Observe, Observed, Pause, Perception, timed,
+};
 use deja_model::{Intent, Outcome};
 use deja_store::Snapshot;
 use ractor::ActorProcessingErr;
@@ -154,6 +156,12 @@ impl Cycle {
         let index = job.next_slice(1).start;
         let input = &job.batch.inputs()[index];
         let own = job.next_own();
+        if let Some(logged) = job.batch.logged {
+            // Whoever applies the log again gives its effects and incidents the same ids.
+            let first_id = (logged.first + index as u64) * IDS_PER_INPUT;
+            act.number_from(first_id);
+            incidents.number_from(first_id);
+        }
         let outcome = match perception {
             Perception::Seen(mut sighting) => {
                 let was_told = act.follow_input_clock(incidents, sighting.now);

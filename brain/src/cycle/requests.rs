@@ -66,6 +66,8 @@ impl Cycle {
             Read::Incidents { query } => Reply::Incidents(incidents.list(&query)),
             Read::OpenIncidents => Reply::OpenIncidents(incidents.open_count()),
             Read::Activity => Reply::Activity(act.activity()),
+            Read::EffectOf { cause } => Reply::EffectOf(act.effect_of(cause)),
+            Read::HasDueInput => Reply::HasDueInput(!act.due_inputs().is_empty()),
             // Unlike `panic!`, this prints nothing.
             #[cfg(feature = "simulation")]
             Read::Panic => std::panic::resume_unwind(Box::new("a planted panic")),

@@ -155,7 +155,7 @@ impl Incidents {
             Some(Link::Habit)
         } else if age <= TOGETHER
             && !has_other_subject
-            && !(sign.is_alert() && open.errors().next().is_none())
+            && (!sign.is_alert() || open.errors().next().is_some())
             && !is_known_apart()
         {
             Some(Link::Time)

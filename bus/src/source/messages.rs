@@ -1,5 +1,7 @@
 //! A batch of a broker's messages: what they hold, and afterwards what became of each.
 
+use std::time::SystemTime;
+
 use deja_model::{Decision, Outcome, Position, StreamId, clip, limits};
 
 use super::Port;
@@ -111,6 +113,11 @@ impl<'a, I> Gathering<'a, I> {
                 }
             }
         }
+    }
+
+    /// Notes when the broker got a message, if it is the first to say so.
+    pub(super) fn note_sent(&mut self, time: SystemTime) {
+        self.delivery.sent.get_or_insert(time);
     }
 
     /// Passes over a message that is only to be acknowledged.

@@ -1,8 +1,9 @@
 //! What every source is given, and what they all do alike.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use deja_model::{Outcome, printable};
+use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
 use super::Error;
@@ -57,7 +58,9 @@ impl<I: Inlet> Port<I> {
     ) -> Result<impl Future<Output = Result<Vec<Outcome>, Closed>> + Send + use<I>, Closed> {
         let fresh = delivery.fresh() as u64;
         metrics::counter!("deja_inputs_total", "via" => self.link.name()).increment(fresh);
-        self.inlet.submit(delivery).await
+        let backlog = self.link.backlog_since(delivery.sent.unwrap_or_else(SystemTime::now));
+        let durable = self.inlet.submit(delivery).await?;
+        Ok(durable.inspect(move |_| drop(backlog)))
     }
 
     /// Hands a delivery over, and waits until it is durable.

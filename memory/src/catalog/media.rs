@@ -42,7 +42,7 @@ pub(crate) fn describe(attachment: &Attachment) -> Result<Media, String> {
     }))
 }
 
-fn key_of(sha256: &str) -> Option<u64> {
+pub(crate) fn key_of(sha256: &str) -> Option<u64> {
     u64::from_str_radix(sha256.get(..16)?, 16).ok()
 }
 

@@ -7,6 +7,7 @@ use deja_model::{Input, Intent, MemoryId, Severity};
 use foldhash::HashSet;
 
 use super::{Batch, Halt, Incoming, Pause};
+use crate::recall::{Mode, Probe};
 use crate::{Mechanism, Memory, StoreError};
 use deja_embed::{Priority, Vector, passages};
 
@@ -51,7 +52,8 @@ impl Memory {
         let Input { title, text, .. } = incoming.input;
         let is_critical = incoming.shape.severity == Severity::Critical;
         if !self.defers() {
-            if incoming.is_in_flood && !is_critical && self.has_room_for_flood() {
+            let may_wait = !is_critical && self.has_room_for_flood();
+            if may_wait && (incoming.is_in_flood || self.are_words_enough(incoming)) {
                 return Ok(None);
             }
             let is_urgent = is_critical && incoming.is_live;
@@ -60,6 +62,18 @@ impl Memory {
         }
         let excess = (self.catalog.backlog.len() + 1).saturating_sub(self.settings.max_deferred);
         self.embed_backlog(excess.min(AHEAD))?.map_or(Ok(None), |pause| Err(Halt::Pause(pause)))
+    }
+
+    /// Whether the model would change nothing about a line of a log: it is routine, or a variant of
+    /// known trouble for which there is no fix.
+    fn are_words_enough(&mut self, incoming: &Incoming) -> bool {
+        let Incoming { input, shape, time, .. } = *incoming;
+        if !shape.has_clock || input.is_turn {
+            return false;
+        }
+        let probe = |before| Probe::of(input, Mode::Precedent, None, time, before);
+        let next = self.next_id();
+        shape.severity < Severity::Warning || self.recall().finds_only_variants(&probe(next))
     }
 
     /// Whether the batch's events from `start` on are too many and too new to wait for the model.

@@ -80,7 +80,7 @@ use crate::strength::{Moment, Strength};
 const MAX_PINNED_PERCENT: i64 = 90;
 /// The backlog memories that a one-off command embeds before it answers: a second or two.
 const ONE_OFF_BACKLOG: usize = 32;
-const SETTINGS: Key = Table::Ledger.key(1);
+pub(crate) const SETTINGS: Key = Table::Ledger.key(1);
 
 /// Everything that deja remembers, over one data directory.
 ///

@@ -267,6 +267,7 @@ impl Memory {
                 Intent::Event => {
                     is_first_delivery
                         && !self.defers()
+                        && (!shape.has_clock || input.is_turn)
                         && (shapes.insert(shape.key) || input.is_turn)
                         && self.template_of(input, shape).0.is_none()
                 }

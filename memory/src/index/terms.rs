@@ -129,6 +129,10 @@ impl Bag {
         Self { counts }
     }
 
+    pub(crate) fn has_title(&self) -> bool {
+        self.counts.iter().any(|(_, [in_title, _])| *in_title > 0)
+    }
+
     pub(crate) fn contains(&self, term: Term) -> bool {
         self.counts.binary_search_by_key(&term, |&(term, _)| term).is_ok()
     }

@@ -4,7 +4,7 @@ use deja_model::Standing;
 use foldhash::HashMap;
 
 use super::{Candidate, Mode, Probe, Recall, Signal, Signals};
-use crate::catalog::{Entry, Slot, attribute_bits};
+use crate::catalog::{Class, Entry, Slot, attribute_bits};
 use crate::index::is_unspaced;
 use crate::seen::name_hash;
 use crate::{Mechanism, StoreError};
@@ -20,6 +20,11 @@ const RECENT_ROWS: usize = 1024;
 const CONVERSATION_SEEDS: usize = 20;
 /// Until both have a vector, the words in common stand in for it: all of them, for this cosine.
 const MEANING_OF_WORDS: f32 = 0.85;
+/// How the title counts beside BM25 in a search for precedents by words alone.
+const TITLE_SHARE: f32 = 0.3;
+/// A text that has this share of another's words is a variant of it, and this many are looked at.
+const VARIANT_SHARE: f32 = 0.5;
+const VARIANTS: usize = 5;
 /// The length, in terms, of an ordinary turn of conversation.
 const USUAL_TURN: f32 = 16.0;
 
@@ -58,6 +63,8 @@ pub(crate) struct Scoring {
     best_bm25: f32,
     /// The summed rarity of those of the probe's terms that a full match would have.
     findable_rarity: f32,
+    /// The share of that which the best match by words has.
+    best_word_share: f32,
     /// The closest later passage of each long text that has a close one.
     passages: HashMap<Slot, f32>,
     /// The stored vectors of the best candidates whose rows are compressed.
@@ -82,6 +89,18 @@ impl Recall<'_> {
         self.catalog.words.find_leaders(self.matches, (DEPTH + probe.limit) * 3 / 2);
     }
 
+    /// Whether the best matches by words include a variant of the probe, and nothing that has helped.
+    pub(crate) fn finds_only_variants(&mut self, probe: &Probe) -> bool {
+        self.search_words(probe);
+        let (catalog, matches, admits) = (&*self.catalog, &*self.matches, probe.admission());
+        let best = catalog.words.best(matches, VARIANTS, |row| admits(&catalog[Slot(row)]));
+        let is_variant = |slot| {
+            catalog.words.matched(matches, slot).rarity >= VARIANT_SHARE * matches.query_rarity
+        };
+        best.iter().any(|&(_, slot)| is_variant(slot))
+            && best.iter().all(|&(_, slot)| catalog[slot].class == Class::Ordinary)
+    }
+
     /// Every plausible memory for the probe, and `also`, the best first.
     pub(crate) fn gather(
         &mut self,
@@ -101,6 +120,18 @@ impl Recall<'_> {
         if by_words.iter().filter(|(_, slot)| is_outdated(slot.0)).count() > depth / 2 {
             by_words.extend(catalog.words.best(self.matches, depth, admit_latest));
         }
+        let members = catalog.scopes.get(&probe.scope).map_or(&[][..], |scope| &scope.members);
+        let recent =
+            members.len().checked_sub(RECENT_ROWS).filter(|_| probe.mode == Mode::Precedent);
+        let recent = recent.map(|start| &members[start..]);
+        if let Some(&[first, ..]) = recent.filter(|_| probe.vector.is_none()) {
+            let first = catalog[Slot(first)].id;
+            let is_recent = |row: u32| catalog[Slot(row)].id >= first && admit(row);
+            // With fewer matches than that, the list has them all.
+            if by_words.len() >= depth {
+                by_words.extend(catalog.words.best(self.matches, DEPTH / 3, is_recent));
+            }
+        }
         let mut slots: Vec<Slot> =
             by_words.iter().map(|&(_, slot)| slot).chain(also.iter().copied()).collect();
         let mut passages = HashMap::default();
@@ -116,19 +147,8 @@ impl Recall<'_> {
                     admit_latest,
                 ));
             }
-            if let Some(start) = scope
-                .members
-                .len()
-                .checked_sub(RECENT_ROWS)
-                .filter(|_| probe.mode == Mode::Precedent)
-            {
-                nearest.extend(catalog.vectors.nearest(
-                    &scope.members[start..],
-                    vector,
-                    DEPTH / 3,
-                    effort,
-                    admit,
-                ));
+            if let Some(recent) = recent {
+                nearest.extend(catalog.vectors.nearest(recent, vector, DEPTH / 3, effort, admit));
             }
             slots.extend(nearest.iter().map(|&(_, row)| Slot(row)));
             let owner = |row| catalog.passage_owner(row).filter(|slot| admit(slot.0));
@@ -151,8 +171,13 @@ impl Recall<'_> {
             && probe.vector.is_none()
             && probe.text.contains(is_unspaced);
         let findable = if is_unspaced_question { 0.5 } else { 1.0 };
+        let findable_rarity = (findable * self.matches.query_rarity).max(f32::MIN_POSITIVE);
+        let best = by_words.iter().max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        let best =
+            best.map(|&(_, slot)| catalog.words.matched(self.matches, slot)).unwrap_or_default();
         let mut scoring = Scoring {
-            findable_rarity: findable * self.matches.query_rarity,
+            findable_rarity,
+            best_word_share: best.rarity / findable_rarity,
             best_bm25: by_words.iter().fold(f32::MIN_POSITIVE, |best, &(bm25, _)| best.max(bm25)),
             passages,
             exact: HashMap::default(),
@@ -226,17 +251,25 @@ impl Recall<'_> {
             .map(|(weight, cue)| weight * self.embedder.closeness(self.cosine(scoring, slot, cue)));
 
         let mut signals = Signals::default();
-        let word_share = words.rarity / scoring.findable_rarity.max(f32::MIN_POSITIVE);
-        signals[Signal::Meaning] = match probe.vector.is_some() && catalog.vectors.has(slot.index())
-        {
-            true => self.meaning(probe.vector.as_ref(), scoring, slot),
-            false => MEANING_OF_WORDS * word_share.min(1.0).sqrt(),
+        let word_share = words.rarity / scoring.findable_rarity;
+        signals[Signal::Words] = (words.bm25 / scoring.best_bm25).min(1.0);
+        signals[Signal::Title] = (words.title_rarity / entry.title_rarity.max(0.5)).min(1.0);
+        let of_words = |share: f32| MEANING_OF_WORDS * share.min(1.0).sqrt();
+        signals[Signal::Meaning] = match &probe.vector {
+            Some(vector) if catalog.vectors.has(slot.index()) => {
+                self.meaning(Some(vector), scoring, slot)
+            }
+            // The share alone would favour long texts, so it only sets the scale.
+            None if probe.mode == Mode::Precedent && entry.title_rarity > 0.0 => {
+                let fit = (1.0 - TITLE_SHARE) * signals[Signal::Words]
+                    + TITLE_SHARE * signals[Signal::Title];
+                of_words(scoring.best_word_share) * fit
+            }
+            _ => of_words(word_share),
         };
         signals[Signal::Topic] =
             f32::from(entry.title_rarity > 0.0) * (signals[Signal::Meaning] - 0.5).max(0.0);
-        signals[Signal::Words] = (words.bm25 / scoring.best_bm25).min(1.0);
-        signals[Signal::Title] = (words.title_rarity / entry.title_rarity.max(0.5)).min(1.0);
-        if catalog.vectors.has(slot.index()) {
+        if probe.vector.is_some() && catalog.vectors.has(slot.index()) {
             signals[Signal::Commonness] =
                 self.centre.commonness(|centre| self.cosine(scoring, slot, centre));
         }

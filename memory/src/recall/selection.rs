@@ -48,7 +48,14 @@ impl Recall<'_> {
     /// What the probe brings to mind, best first, with the candidate behind each.
     pub(crate) fn find(&mut self, probe: &Probe) -> Result<Vec<(Candidate, Recalled)>, StoreError> {
         let (mut candidates, scoring) = self.gather(probe, &[])?;
-        if !candidates.iter().any(Candidate::is_convincing) {
+        // Lines of one system share many words by chance.
+        let is_by_words = probe.mode == Mode::Precedent && probe.vector.is_none();
+        let is_enough = if is_by_words && !probe.bag.has_title() {
+            Candidate::is_alike
+        } else {
+            Candidate::is_convincing
+        };
+        if !candidates.iter().any(is_enough) {
             return Ok(Vec::new());
         }
         if self.settings.has(Mechanism::Links) {

@@ -17,8 +17,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deja_brain::protocol::{change, read};
-use deja_brain::{ActionSettings, AgentSettings, Attempted, Dispatch, Failure, Unavailable, Work};
-use deja_model::{Answer, Brief, Name, Timestamp};
+use deja_brain::{
+    ActionSettings, AgentSettings, Attempted, Dispatch, Failure, Routed, Unavailable, Work,
+};
+use deja_model::{Answer, Brief, Message, Name, Timestamp};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 pub(crate) use agent::Agents;
@@ -30,6 +33,8 @@ pub use extractor::Extractor;
 use crate::{Service, Settings, brief};
 use template::Templates;
 use transport::Transport;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// Says what is wrong with the actions and agents of the settings, if anything is.
 pub(crate) fn check(settings: &Settings, embedded: &Agents) -> Result<(), String> {
@@ -73,14 +78,21 @@ pub(crate) fn check(settings: &Settings, embedded: &Agents) -> Result<(), String
     Ok(())
 }
 
-/// Ends once this process may act, and never if another has taken its place.
-pub(crate) type Fence = Arc<dyn Fn() -> futures_util::future::BoxFuture<'static, ()> + Send + Sync>;
+/// A log that several machines apply. What comes of an effect reaches the brain through it, so
+/// that a successor does not carry the effect out again.
+pub trait SharedLog: Send + Sync {
+    /// Ends once this process has applied all of it, and never if another has taken its place.
+    fn may_act(&self) -> BoxFuture<'_, ()>;
+
+    /// Ends once the log has the result.
+    fn record(&self, cause: u64, result: Result<Attempted, Failure>) -> BoxFuture<'_, ()>;
+}
 
 struct Worker {
     settings: Settings,
     agents: Agents,
     service: Service,
-    fence: Option<Fence>,
+    log: Option<Arc<dyn SharedLog>>,
     transport: Transport,
     templates: Templates,
     /// A restarted brain hands out again what may still be running.
@@ -99,7 +111,7 @@ impl Dispatcher {
         settings: &Settings,
         agents: Agents,
         service: Service,
-        fence: Option<Fence>,
+        log: Option<Arc<dyn SharedLog>>,
     ) -> std::io::Result<Self> {
         let threads = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
@@ -111,7 +123,7 @@ impl Dispatcher {
             settings: settings.clone(),
             agents,
             service,
-            fence,
+            log,
             transport,
             templates,
             running: Mutex::default(),
@@ -140,23 +152,37 @@ impl Drop for Dispatcher {
 
 impl Worker {
     async fn run(self: Arc<Self>, dispatch: Dispatch) {
-        let (id, worker) = (dispatch.id, Arc::clone(&self));
-        if let Some(fence) = &self.fence {
-            fence().await;
+        let Dispatch { id, cause, .. } = dispatch;
+        if let Some(log) = &self.log {
+            log.may_act().await;
+            // The log may have had its result meanwhile, or have made it wait for approval again.
+            self.running.lock().remove(&id);
+            let is_due = matches!(self.insist(read::EffectOf { cause }).await, Some(Some(_)));
+            if !is_due || !self.running.lock().insert(id) {
+                return;
+            }
         }
         // In a task of its own, so that a panic in an embedded agent is only a failed attempt.
+        let worker = Arc::clone(&self);
         let attempt = tokio::spawn(async move { worker.attempt(dispatch).await }).await;
         let mut result =
             attempt.unwrap_or_else(|crash| Err(Failure::Final(format!("it crashed: {crash}"))));
         self.mask(&mut result);
+        // First, since the brain may hand the effect out again as soon as it has heard.
+        self.running.lock().remove(&id);
+        match &self.log {
+            Some(log) => log.record(cause, result).await,
+            None => _ = self.insist(change::Settle { id, result }).await,
+        }
+    }
+
+    /// Asks again for as long as the brain is restarting. There is no answer once it has stopped.
+    async fn insist<P: Routed, M: Message<P> + Clone>(&self, message: M) -> Option<M::Answer> {
         loop {
-            // First, since the brain may hand the effect out again as soon as it has heard.
-            self.running.lock().remove(&id);
-            let settled = self.service.intake().ask(change::Settle { id, result: result.clone() });
-            if settled.await != Err(Unavailable::Interrupted) {
-                return;
+            match self.service.intake().ask(message.clone()).await {
+                Err(Unavailable::Interrupted) => tokio::time::sleep(RETRY_PAUSE).await,
+                answer => return answer.ok(),
             }
-            tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
 

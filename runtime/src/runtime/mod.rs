@@ -16,7 +16,7 @@ use deja_store::{Directory, Disk};
 use tempfile::TempDir;
 use tokio::sync::{oneshot, watch};
 
-use crate::effects::{Agent, Agents, Dispatcher, Fence};
+use crate::effects::{Agent, Agents, Dispatcher, SharedLog};
 use crate::health::{Health, Phase};
 use crate::settings::EmbedderSettings;
 use crate::{RuntimeError, Service, Settings, SettingsError};
@@ -45,7 +45,7 @@ pub struct Builder {
     disk: Option<Arc<dyn Disk>>,
     agents: Agents,
     embedder: SharedEmbedder,
-    fence: Option<Fence>,
+    log: Option<Arc<dyn SharedLog>>,
 }
 
 impl Builder {
@@ -83,8 +83,8 @@ impl Builder {
     }
 
     #[doc(hidden)]
-    pub fn fenced(self, fence: Fence) -> Self {
-        Self { fence: Some(fence), ..self }
+    pub fn following(self, log: Arc<dyn SharedLog>) -> Self {
+        Self { log: Some(log), ..self }
     }
 
     #[doc(hidden)]
@@ -100,7 +100,7 @@ impl Builder {
     /// Takes the data directory's lock and returns. Loading the model and recovering the store go
     /// on in the background; input may be sent meanwhile.
     pub fn start(self) -> Result<Runtime, RuntimeError> {
-        let Self { settings, purpose, is_throwaway, disk, agents, embedder, fence } = self;
+        let Self { settings, purpose, is_throwaway, disk, agents, embedder, log } = self;
         settings.check()?;
         let keys = settings.keys()?;
         let config = match purpose {
@@ -131,7 +131,7 @@ impl Builder {
             Purpose::Replay | Purpose::Visit => TimeSource::Input,
         };
         let effects = (purpose == Purpose::Run)
-            .then(|| Dispatcher::start(&settings, agents, service.clone(), fence))
+            .then(|| Dispatcher::start(&settings, agents, service.clone(), log))
             .transpose()
             .map_err(RuntimeError::failed)?;
         let dispatch = effects.as_ref().map_or_else(|| Arc::new(drop) as _, Dispatcher::inlet);
@@ -230,7 +230,7 @@ impl Runtime {
             disk: None,
             agents: Agents::default(),
             embedder: SharedEmbedder::default(),
-            fence: None,
+            log: None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use deja_model::{Outcome, Position, StreamId};
 
@@ -11,7 +11,7 @@ use super::cursor::{Cursor, Prefix};
 use super::{Halt, POLL_PERIOD};
 use crate::format::{Decoder, Record};
 use crate::source::Port;
-use crate::{Delivery, Inlet};
+use crate::{Backlog, Delivery, Inlet};
 
 /// How long a writer is given to go on with a file that was rotated.
 const LINGER: Duration = Duration::from_secs(5);
@@ -42,6 +42,8 @@ pub(super) struct Tail {
     recent: Vec<u8>,
     last_growth: Instant,
     is_paused: bool,
+    /// For as long as each read leaves more behind it.
+    backlog: Option<Backlog>,
 }
 
 impl Tail {
@@ -67,6 +69,7 @@ impl Tail {
             offset,
             last_growth: Instant::now(),
             is_paused: false,
+            backlog: None,
         })
     }
 
@@ -90,6 +93,9 @@ impl Tail {
     /// Takes in the next piece.
     pub(super) async fn read_on(&mut self, port: &Port<impl Inlet>) -> Result<Progress, Halt> {
         let piece = self.content.read_at(self.offset, PIECE_BYTES)?;
+        let start = || port.link.backlog_since(SystemTime::now());
+        let backlog = self.backlog.take();
+        self.backlog = (piece.len() == PIECE_BYTES).then(|| backlog.unwrap_or_else(start));
         // Checked afterwards, so that the piece is not from another content.
         if !self.is_intact()? {
             return Ok(Progress::Rewritten);

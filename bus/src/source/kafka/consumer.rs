@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use deja_model::StreamId;
 use futures_util::StreamExt;
@@ -201,6 +201,9 @@ async fn take_in(
                 payload,
             )
         });
+        if let Some(millis) = message.timestamp().to_millis().and_then(|it| it.try_into().ok()) {
+            gathering.note_sent(UNIX_EPOCH + Duration::from_millis(millis));
+        }
         // Numbers start at 1, so the offset 0 is before every input.
         let number = message.offset().cast_unsigned() + 1;
         let payload = event.as_deref().unwrap_or(payload);

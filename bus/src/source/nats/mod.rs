@@ -8,7 +8,7 @@ mod connection;
 mod consumer;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use async_nats::jetstream::{self, AckKind};
 use async_nats::{Client, ConnectOptions, Event};
@@ -185,6 +185,7 @@ impl Cursor {
                 payload: event.as_deref().unwrap_or(&message.payload),
                 trust: (settings.trust || own_part.starts_with(".in.")).into(),
             };
+            gathering.note_sent(UNIX_EPOCH + Duration::from_nanos(message.mark));
             gathering.add(&message, self.known);
         }
         Ok(gathering.finish(Some(self.id)))

@@ -2,6 +2,9 @@
 //!
 //! One seed gives one run, so `DEJA_SIMULATION=17..18` replays a failure.
 
+mod facts;
+mod outages;
+
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
@@ -59,6 +62,8 @@ struct Model {
     note: Option<String>,
     /// A note that was sent and may or may not be stored.
     uncertain_note: Option<String>,
+    facts: facts::Facts,
+    outages: outages::Outages,
 }
 
 /// Why a life ended early.
@@ -123,7 +128,7 @@ impl Life<'_> {
         self.catch_up().await?;
         for _ in 0..STEPS {
             self.clock.fetch_add(self.rng.random_range(0..2000), Ordering::Relaxed);
-            let step = self.rng.random_range(0..14);
+            let step = self.rng.random_range(0..18);
             self.model.steps.push(step);
             match step {
                 0 => self
@@ -140,7 +145,9 @@ impl Life<'_> {
                 5 => self.note().await?,
                 6 => tokio::time::sleep(Duration::from_secs(2)).await,
                 7..10 => self.request().await?,
-                _ => self.publish().await?,
+                10..14 => self.publish().await?,
+                14..16 => self.change_a_fact().await?,
+                _ => self.break_something().await?,
             }
         }
         self.check().await
@@ -153,8 +160,10 @@ impl Life<'_> {
 
     /// What senders do after an outage: they send again whatever was not acknowledged.
     async fn catch_up(&mut self) -> Result<(), End> {
+        self.send_the_fact().await?;
         self.deliver().await?;
         self.send_unanswered().await?;
+        self.send_the_outage().await?;
         self.check().await
     }
 
@@ -291,11 +300,11 @@ impl Life<'_> {
 
     async fn check(&mut self) -> Result<(), End> {
         let sent: Vec<usize> = [&self.model.stream[..], &self.model.requests].concat();
+        let others = COUNTERS.len() + self.model.facts.sent + self.model.outages.sent;
         let status = self.ask(async |service| service.status().await).await?.memory;
-        ensure(
-            status.inputs as usize == COUNTERS.len() + sent.len() && status.items <= MAX_ITEMS,
-            || format!("{} were sent, and it says {status:?}", sent.len()),
-        )?;
+        ensure(status.inputs as usize == others + sent.len() && status.items <= MAX_ITEMS, || {
+            format!("{} were sent, and it says {status:?}", sent.len())
+        })?;
         for (number, id) in self.model.counters.clone().into_iter().enumerate() {
             let found = self.ask(async |service| service.memory(id).await).await;
             ensure(!matches!(found, Err(ServiceError::NotFound(_))), || {
@@ -321,7 +330,8 @@ impl Life<'_> {
                 format!("the deleted {id} is back")
             })?;
         }
-        Ok(())
+        self.check_facts().await?;
+        self.check_announcements()
     }
 }
 
@@ -341,23 +351,23 @@ impl Simulator {
         for (key, value) in [
             ("embedder.offline", "true"),
             ("memory.erase_after", "1s"),
+            ("act.notify", "page"),
+            ("act.storm_limit", "1000"),
+            ("actions.page.command", "true"),
             ("memory.max_items", &MAX_ITEMS.to_string()),
             ("memory.max_bytes", &MAX_BYTES.to_string()),
         ] {
             settings.set(key, value).unwrap();
         }
         let (shared, tokio) = (SharedEmbedder::default(), paused_runtime());
+        let texts = (0..OTHERS).map(text).chain(facts::texts()).chain([outages::TEXT.to_owned()]);
         let embedder = tokio.block_on(async {
             let runtime = Runtime::builder(settings.clone())
                 .sharing(shared.clone())
                 .throwaway()
                 .start()
                 .unwrap();
-            runtime
-                .service()
-                .observe_all((0..OTHERS).map(text).map(Input::query).collect())
-                .await
-                .unwrap();
+            runtime.service().observe_all(texts.map(Input::query).collect()).await.unwrap();
             runtime.stop().await.unwrap();
             shared.get(&settings.embedder).await.unwrap()
         });
@@ -421,8 +431,8 @@ impl Simulator {
             clock: TimeSource::Wall(Arc::new(move || {
                 Timestamp::from_millis(now.load(Ordering::Relaxed))
             })),
-            config: ActConfig::default(),
-            dispatch: Arc::new(drop),
+            config: config_of(&self.settings, &Agents::default()).unwrap(),
+            dispatch: model.outages.receiver(service.clone()),
             phase,
         };
         let watched = service.clone();

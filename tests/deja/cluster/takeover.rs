@@ -8,20 +8,8 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{Broker, Daemon, Receiver, Server, eventually, filler, free_port};
-
-const PARTITIONS: usize = 4;
-const SCOPES: usize = 12;
-
-async fn worker(folder: &TempDir, name: &str, url: &str, more: &[&str]) -> Daemon {
-    let partitions = format!("cluster.partitions={PARTITIONS}");
-    let settings = [&[&*partitions, "embedder.threads=1"], more].concat();
-    let args: Vec<&str> = ["--nats", url]
-        .into_iter()
-        .chain(settings.into_iter().flat_map(|setting| ["--set", setting]))
-        .collect();
-    Daemon::start(&folder.path().join(name), &args).await
-}
+use super::{PARTITIONS, SCOPES, worker};
+use crate::harness::{Broker, Daemon, Receiver, Reply, Server, eventually, filler, free_port};
 
 fn servers(folder: &TempDir) -> (Vec<Server>, String) {
     let ports = [(); 3].map(|()| [free_port(), free_port()].map(|port| port.to_string()));
@@ -210,8 +198,11 @@ async fn events_that_get_no_answer_in_time_are_said_to_be_stored_and_count_once(
 
 #[tokio::test]
 async fn a_successor_makes_the_same_ids_and_keys_and_the_same_edits_from_the_log_alone() {
-    let (broker, folder, hook) =
-        (Broker::start().await, TempDir::new().unwrap(), Receiver::accepting().await);
+    let (broker, folder) = (Broker::start().await, TempDir::new().unwrap());
+    // The first notification is still under way when its worker dies.
+    let hook =
+        Receiver::start(|_, earlier| if earlier == 0 { Reply::Never } else { Reply::Text("") })
+            .await;
     let webhook = format!("actions.hook.webhook={}", hook.url);
     let settings = ["cluster.replicas=1", "cluster.lease=3s", "act.notify=hook", &webhook];
     let first = worker(&folder, "first", &broker.url, &settings).await;
@@ -259,4 +250,45 @@ async fn a_successor_makes_the_same_ids_and_keys_and_the_same_edits_from_the_log
         worker(&folder, "third", &broker.url, &settings).await.status().await["inputs"],
         SCOPES + 1
     );
+}
+
+#[tokio::test]
+async fn no_one_approves_twice_and_no_agent_is_asked_twice() {
+    let (broker, folder) = (Broker::start().await, TempDir::new().unwrap());
+    let action = Receiver::accepting().await;
+    let agent = Receiver::start(|_, earlier| match earlier {
+        0 | 1 => Reply::Json(json!({"actions": [{"name": "restart"}]})),
+        _ => Reply::Text(""),
+    })
+    .await;
+    let (url, webhook) =
+        (format!("agents.a.url={}", agent.url), format!("actions.restart.webhook={}", action.url));
+    let settings = [
+        "cluster.replicas=1",
+        "cluster.lease=3s",
+        "act.agent=a",
+        "act.warm_up=0s",
+        "agents.a.actions=restart",
+        "actions.restart.approval=true",
+        &url,
+        &webhook,
+    ];
+    let approve = async |worker: &Daemon, waiting: &Value| {
+        worker.post(&format!("/v1/approvals/{}", waiting["id"]), json!({"approve": true})).await
+    };
+    let first = worker(&folder, "first", &broker.url, &settings).await;
+    first.event(json!({"text": "Disk full"})).await;
+    approve(&first, &first.activity("approvals", 1).await[0]).await;
+    agent.bodies(2).await;
+    let waiting = first.activity("approvals", 1).await;
+    drop(first);
+
+    // There is no snapshot, and this approval is sent while the log is applied again.
+    let second = worker(&folder, "second", &broker.url, &settings).await;
+    approve(&second, &waiting[0]).await;
+    agent.bodies(3).await;
+    let has_settled = async || (second.get("/v1/activity").await.1["outbox"] == 0).then_some(());
+    eventually("nothing is under way", has_settled).await;
+    assert_eq!((agent.bodies(0).await.len(), action.bodies(0).await.len()), (3, 2));
+    assert_eq!(second.get("/v1/activity").await.1["approvals"], json!([]));
 }
