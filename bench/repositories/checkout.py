@@ -46,8 +46,8 @@ class Checkout:
         self.git("checkout", "--quiet", "--force", "--detach", commit)
         self.git("clean", "--quiet", "-ffdx")
 
-    def python_files(self) -> dict[str, str]:
-        paths = (path for path in self.git("ls-files", "-z", "*.py").split("\0") if (self.tree / path).is_file())
+    def files(self, *patterns: str) -> dict[str, str]:
+        paths = (path for path in self.git("ls-files", "-z", *patterns).split("\0") if (self.tree / path).is_file())
         return {path: (self.tree / path).read_text(errors="replace") for path in paths}
 
     def forget(self) -> None:

@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from itertools import groupby
+from pathlib import Path
 
 import streams
 from rig import Rig, row
@@ -15,9 +16,7 @@ from repositories.checkout import Checkout, is_test
 WITHOUT = {
     "deja": [],
     "without the graph": ["--off=graph"],
-    "without history": ["--off=past_fix,hotspot"],
-    "without either": ["--off=graph,past_fix,hotspot"],
-    "without vectors": ["--off=meaning"],
+    "without history": ["--off=past_fix"],
 }
 
 
@@ -38,7 +37,12 @@ def bm25(query: str, files: dict[str, Counter[str]]) -> list[str]:
 
 
 def localise(rig: Rig) -> None:
-    issues = sorted(streams.read(rig.options.data / "code/localise.jsonl.gz"), key=lambda issue: issue["repo"])
+    for stream in sorted(rig.options.data.glob("code/*.jsonl.gz")):
+        score(rig, stream)
+
+
+def score(rig: Rig, stream: Path) -> None:
+    issues = sorted(streams.read(stream), key=lambda issue: issue["repo"])
     ranks: dict[str, list[float]] = defaultdict(list)
     for name, of_repository in groupby(issues, key=lambda issue: issue["repo"]):
         checkout = Checkout.of(rig, name, "localise")
@@ -48,15 +52,13 @@ def localise(rig: Rig) -> None:
                 label: [file["path"] for file in checkout.deja("find", "-", *flags, stdin=issue["text"])["files"]]
                 for label, flags in WITHOUT.items()
             }
-            bags = {path: words(f"{path} {text}") for path, text in checkout.python_files().items()}
-            found["BM25 over the Python files"] = bm25(issue["text"], bags)
-            found["BM25 over those that are no tests"] = bm25(
-                issue["text"], {path: bag for path, bag in bags.items() if not is_test(path)}
-            )
+            sources = checkout.files(*{f"*{Path(path).suffix}" for path in issue["files"]})
+            bags = {path: words(f"{path} {text}") for path, text in sources.items() if not is_test(path)}
+            found["BM25 over the code, without tests"] = bm25(issue["text"], bags)
             for label, paths in found.items():
                 ranks[label].append(
                     next((rank for rank, path in enumerate(paths, 1) if path in issue["files"]), math.inf)
                 )
-    row(f"{len(issues)} issues", "first", "in the top five")
+    row(f"{stream.name}: {len(issues)} issues", "first", "in the top five")
     for label, all_ranks in ranks.items():
         row(label, *(f"{sum(rank <= top for rank in all_ranks) / len(all_ranks):.1%}" for top in (1, 5)))

@@ -60,7 +60,7 @@ def replay(checkout: Checkout) -> Counter[str]:
     first, *commits = checkout.git("rev-list", "--first-parent", f"-{COMMITS + 1}", "HEAD", "--", "*.py").split()[::-1]
     checkout.forget()
     checkout.move_to(first)
-    before, counts = checkout.python_files(), Counter[str]()
+    before, counts = checkout.files("*.py"), Counter[str]()
     known = [(path, name) for path, text in before.items() if not is_test(path) for name in functions(text)]
     chosen = random.Random(0).sample(known, NOTES)
     places = {
@@ -68,7 +68,7 @@ def replay(checkout: Checkout) -> Counter[str]:
     }
     for commit in commits:
         checkout.move_to(commit)
-        after = checkout.python_files()
+        after = checkout.files("*.py")
         for note in checkout.deja("notes")["notes"]:
             path, name = places.get(note["id"], ("", ""))
             if name not in functions(before.get(path, "")):

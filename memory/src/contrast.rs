@@ -10,7 +10,7 @@ use crate::index::{is_unspaced, term_of};
 const MAX_WORDS: usize = 128;
 /// Vectors put a statement next to its denial, so only the words can tell the two apart. This is a
 /// closed class, and `t` is what is left of "n't".
-const NEGATIONS: &str = "not no never t nicht kein keine nie pas non não niet не нет 不 没";
+const NEGATIONS: &str = "not no never cannot t nicht kein keine nie pas non não niet не нет 不 没";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Part {

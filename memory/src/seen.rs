@@ -133,6 +133,11 @@ impl Seen {
         self.sighted(*number)?.memory
     }
 
+    /// The memory of the newest input with this one's id and source, whatever it said.
+    pub(crate) fn latest_under(&self, identity: Identity) -> Option<MemoryId> {
+        self.sighted(*self.newest.get(&identity.keys()[1])?)?.memory
+    }
+
     /// The newest recent input that `reference` names.
     pub(crate) fn find(&self, reference: &Reference) -> Option<Sighted> {
         let id = stable_hash([&*reference.id]).max(1);

@@ -181,6 +181,8 @@ pub struct Incident {
     /// What someone recorded as its own fix.
     #[schema(value_type = Option<String>)]
     pub note: Option<Arc<str>>,
+    /// A fix that was tried for it, and did not help.
+    pub failed_fix: Option<KnownFix>,
 }
 
 impl Incident {

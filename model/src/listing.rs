@@ -147,7 +147,7 @@ pub struct Sparkline {
 pub struct Precedent {
     /// Its id.
     pub memory: MemoryId,
-    /// Its title, else the start of its text.
+    /// Its title, else the start of its text without a log's header.
     #[schema(value_type = String)]
     pub text: Arc<str>,
     /// When it was last seen.

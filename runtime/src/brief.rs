@@ -9,7 +9,6 @@ use deja_model::{
 
 use crate::protocol::read;
 
-const MAX_INCIDENTS: usize = 200;
 /// The newest memories, among which new warnings are sought.
 const SEARCHED_MEMORIES: usize = 500;
 const MAX_WARNINGS: usize = 10;
@@ -22,7 +21,8 @@ pub fn questions(scope: Option<Name>, since: Timestamp) -> (read::Incidents, rea
     let query = IncidentQuery {
         scope: scope.clone(),
         since: Some(since),
-        limit: MAX_INCIDENTS,
+        // The brain keeps a bounded number, and a count must not stop short of the truth.
+        limit: usize::MAX,
         ..IncidentQuery::default()
     };
     let selection = Selection { scope, filter: filled!(Filter { since: Some(since) }) };
@@ -50,10 +50,11 @@ pub fn assemble(since: Timestamp, incidents: Vec<Incident>, newest: Page) -> Bri
         if incident.fix.is_none() && incident.note.is_none() && !incident.is_silence {
             brief.without_fix.push(incident.id);
         }
+        let has_precedent = incident.fix.as_ref().is_some_and(|fix| fix.incident.is_some());
         match incident.state {
             IncidentState::Open if incident.is_silence => &mut brief.silent,
             IncidentState::Open => &mut brief.open,
-            _ if incident.is_recurrence || incident.relapses > 0 || incident.fix.is_some() => {
+            _ if incident.is_recurrence || incident.relapses > 0 || has_precedent => {
                 &mut brief.back
             }
             IncidentState::Closed => &mut brief.new,

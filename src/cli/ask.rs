@@ -190,12 +190,15 @@ fn plan(question: Question) -> Result<(Daemon, Exchange)> {
             );
             (daemon, Exchange::get(path, incidents::list))
         }
-        Question::Incident { id, note, close, merge, split, daemon } => {
+        Question::Incident { id, note, helped, misled, close, merge, split, daemon } => {
             let path = format!("/v1/incidents/{id}");
             let post = |what, body| Exchange::post(&format!("{path}/{what}"), body, incidents::one);
             let exchange = match (note, merge) {
                 (Some(note), _) => post("feedback", json!({"note": note})),
                 (_, Some(with)) => post("merge", json!({"with": with})),
+                _ if helped.or(misled).is_some() => {
+                    post("feedback", json!({"helped": helped, "misled": misled}))
+                }
                 _ if close => post("close", json!({})),
                 _ if !split.is_empty() => post("split", json!({"memories": split})),
                 _ => Exchange::get(&path, incidents::one),

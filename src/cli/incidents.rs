@@ -40,11 +40,16 @@ pub(super) fn one(incident: Incident) -> String {
         .row("sources", incident.sources.join(", "))
         .row("subjects", incident.subjects.join(", "))
         .row("runbook", incident.runbook.unwrap_or_default())
-        .row("fixed by", incident.note.unwrap_or_default());
+        .row("fixed by", incident.note.as_deref().unwrap_or_default())
+        .row("no help", incident.failed_fix.as_ref().map_or("", |fix| &fix.text));
     if let Some(fix) = &incident.fix {
-        sheet.row("helped", &fix.text).row("with", &fix.recorded_on);
+        sheet
+            .row("helped", format!("{}  ({})", fix.text, fix.memory))
+            .row("with", &fix.recorded_on);
     }
-    for earlier in incident.candidates.iter().filter(|_| incident.fix.is_none()) {
+    for earlier in
+        incident.candidates.iter().filter(|_| incident.fix.is_none() && incident.note.is_none())
+    {
         sheet.row(
             "maybe",
             format!("{}  ({}, {})", earlier.fix, earlier.incident, minute(earlier.opened)),

@@ -253,7 +253,7 @@ pub(super) fn receipt(
     );
     anyhow::ensure!(
         unknown.is_empty(),
-        "there is no memory or recent input {}; `deja list` shows ids.\nThe rest was recorded. {done}",
+        "there is no memory or recent input {}; `deja list` shows ids.\nAnything else was recorded. {done}",
         unknown.iter().map(|id| format!("{id:?}")).collect::<Vec<_>>().join(" or ")
     );
     Ok(done + "\n")

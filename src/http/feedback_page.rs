@@ -119,10 +119,16 @@ pub(super) async fn submit(
     Query(link): Query<Link>,
     Form(filled): Form<Filled>,
 ) -> Result<Response, Problem> {
-    let named = |verdict: &str| {
+    let named = |verdict: &str| -> Vec<Reference> {
         link.memory.filter(|_| filled.verdict == verdict).map(Reference::from).into_iter().collect()
     };
     let (helped, misled) = (named("helped"), named("misled"));
+    let has_fix = !helped.is_empty() || !filled.note.trim().is_empty();
+    if !has_fix && misled.is_empty() {
+        return Err(Problem::bad_input(
+            "the form is empty; go back and say what helped".to_owned(),
+        ));
+    }
     let (_, about) = link.resolve(&tenant).await?;
     let mut input = Input::feedback(filled!(Feedback {
         about: Some(about),
@@ -133,5 +139,5 @@ pub(super) async fn submit(
     }));
     (input.source, input.scope) = ("/feedback".into(), link.scope);
     super::inputs::take_one(&tenant, &caller, Ok(input)).await?;
-    page(json!({"is_done": true}))
+    page(json!({"is_done": true, "has_fix": has_fix}))
 }

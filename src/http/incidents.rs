@@ -136,6 +136,8 @@ pub(super) struct IncidentFeedback {
     helped: Option<MemoryId>,
     /// That of one that did not.
     misled: Option<MemoryId>,
+    /// That of one whose verdict is taken back.
+    withdrawn: Option<MemoryId>,
 }
 
 /// Sends it as feedback on the incident's main event, so that the evaluator hears it too.
@@ -150,12 +152,19 @@ async fn give(
     let main = main.ok_or_else(|| {
         Problem::new(StatusCode::CONFLICT, format!("{id} has no event to keep a fix on; close it"))
     })?;
+    if let (Some(note), Some(_), None) = (&incident.note, said.helped, &said.note)
+        && incident.fix.as_ref().is_none_or(|offered| offered.text != *note)
+    {
+        let detail = format!("{id} has another fix already, which only a note replaces: {note}");
+        return Err(Problem::new(StatusCode::CONFLICT, detail));
+    }
     let mut input = Input::feedback(filled!(Feedback {
         about: Some(Reference { source: Some(main.source.clone()), id: main.event.clone() }),
         incident: Some(id),
         note: said.note,
         helped: said.helped.into_iter().map(Reference::from).collect(),
         misled: said.misled.into_iter().map(Reference::from).collect(),
+        withdrawn: said.withdrawn.into_iter().map(Reference::from).collect(),
     }));
     input.scope = incident.scope;
     input.source = "/v1/incidents".into();
@@ -173,7 +182,7 @@ pub(super) async fn feedback(
     Json(said): Json<IncidentFeedback>,
 ) -> Answer<Incident> {
     if said.note.as_ref().is_none_or(|note| note.trim().is_empty())
-        && said.helped.or(said.misled).is_none()
+        && said.helped.or(said.misled).or(said.withdrawn).is_none()
     {
         return Err(Problem::bad_input(
             "say a \"note\", or which memory \"helped\" or \"misled\"".to_owned(),

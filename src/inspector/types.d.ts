@@ -104,6 +104,7 @@ export interface Incident {
   muted_until: string | null; relapses: number; is_recurrence: boolean; is_silence: boolean; runbook: string | null;
   timeline: TimelineEntry[]; candidates: Candidate[]; note: string | null;
   fix: { text: string; memory: string; recorded_on: string; incident?: string } | null;
+  failed_fix: { text: string; memory: string } | null;
 }
 export interface Brief {
   since: string; open: Incident[]; silent: Incident[]; new: Incident[]; back: Incident[]; without_fix: string[];

@@ -48,7 +48,7 @@ impl StorageBackend for Backend {
     }
 }
 
-/// For reading a file as if its writer were still at work. The directory's lock keeps real ones out.
+/// For reading a file in redb's shared mode, which asks for locks. The directory's lock stands for them.
 #[derive(Debug)]
 pub(crate) struct Unlocked(pub(crate) Backend);
 
@@ -86,6 +86,6 @@ impl StorageBackend for Unlocked {
     }
 
     fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result<bool> {
-        Ok(true)
+        Ok(false)
     }
 }

@@ -20,6 +20,21 @@ async fn rule(deja: &Embedded, memory: u64, ruling: Ruling) {
 }
 
 #[tokio::test]
+async fn a_fact_that_is_changed_back_under_its_id_is_current_again_and_a_resent_one_is_not() {
+    let deja = Embedded::start(&[]).await;
+    let said =
+        |name: &str| Input::fact(format!("The primary database is {name}.")).with_id("primary");
+    let current = async || deja.send(Input::query("Which database is the primary?")).await.recalled;
+    deja.send_all(["db-1", "db-2", "db-1"].map(said)).await;
+    assert!(matches!(&current().await[..], [only] if only.text.contains("db-1")));
+
+    let [old, new] = [("a", "db-3"), ("b", "db-4")]
+        .map(|(id, name)| keyed("replica", id, &format!("The replica is {name}.")));
+    let decisions = deja.send_all([old.clone(), new, old]).await;
+    assert_eq!(decisions[2].reason, Some(deja::Reason::Redelivery));
+}
+
+#[tokio::test]
 async fn late_facts_fall_into_their_true_order_and_only_a_key_hides_the_earlier() {
     for key in [Some("primary"), None] {
         let mut deja = Embedded::start(&[]).await;

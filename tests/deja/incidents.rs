@@ -155,6 +155,30 @@ async fn an_outage_is_told_once_survives_a_kill_and_becomes_an_episode_that_can_
 }
 
 #[tokio::test]
+async fn a_verdict_on_a_fix_can_be_taken_back_and_never_replaces_a_note() {
+    let folder = TempDir::new().unwrap();
+    let daemon = Daemon::start(folder.path(), &[]).await;
+    daemon.post("/v1/events", json!([past(), outage(2, &POOL)].concat())).await;
+    let incident = incidents(&daemon, "").await.remove(0);
+    let (id, fix) = (incident["id"].as_str().unwrap(), incident["fix"]["memory"].as_str().unwrap());
+    let path = format!("/v1/incidents/{id}/feedback");
+
+    let failed = deja(&["incident", id, "--misled", fix, "--json", "--url", &daemon.url], b"")
+        .json()
+        .remove(0);
+    assert_eq!(
+        (&failed["fix"], &failed["failed_fix"]["text"]),
+        (&Value::Null, &json!("Raised the pool."))
+    );
+    let undone = daemon.post(&path, json!({"withdrawn": fix})).await;
+    assert_eq!((&undone["fix"], &undone["failed_fix"]), (&incident["fix"], &Value::Null));
+
+    daemon.post(&path, json!({"note": "Killed the report query."})).await;
+    assert_eq!(daemon.send(Method::POST, &path, json!({"helped": fix})).await.0, 409);
+    assert_eq!(incidents(&daemon, "").await[0]["note"], "Killed the report query.");
+}
+
+#[tokio::test]
 async fn a_split_and_a_merge_are_followed_the_next_time() {
     let folder = TempDir::new().unwrap();
     let daemon = Daemon::start(folder.path(), &[]).await;

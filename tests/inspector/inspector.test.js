@@ -407,6 +407,9 @@ scenario('a stale page neither overwrites a colleague’s fix nor vouches for on
   await press(page, 'Helped');
   await sees(page.getByRole('status'), 'no longer offered');
   assert.equal((await incidentsOf('failed'))[0].state, 'open');
+  await press(page, 'Undo');
+  await sees(page.getByRole('status'), 'taken back');
+  assert.equal((await incidentsOf('failed'))[0].fix.text, other.fix.text);
 });
 
 scenario('a ruling waits after it has moved, and not each time that its incident counts an event', async (page) => {

@@ -40,14 +40,15 @@ impl Incidents {
                 recorded_on
             })
         });
-        let helped =
-            noted.or_else(|| named(&heard.helped)).map(|fix| Verdict { fix, has_helped: true });
-        // A fix that failed does not take the place of the one that worked.
-        let misled =
-            named(&heard.misled).filter(|fix| record.note().is_none_or(|note| *note == fix.text));
-        let verdict = helped.or(misled.map(|fix| Verdict { fix, has_helped: false }));
-        let is_withdrawn =
-            own.is_some_and(|fix| fix.incident.is_some() && heard.withdrawn.contains(&fix.memory));
+        // Only a new note takes the place of the fix that worked.
+        let may_judge = |fix: &KnownFix| record.note().is_none_or(|note| *note == fix.text);
+        let helped = noted.or_else(|| named(&heard.helped).filter(may_judge));
+        let misled = named(&heard.misled).filter(may_judge);
+        let verdict = (helped.map(|fix| Verdict { fix, has_helped: true }))
+            .or(misled.map(|fix| Verdict { fix, has_helped: false }));
+        let is_withdrawn = record.verdict.as_ref().is_some_and(|Verdict { fix, has_helped }| {
+            (fix.incident.is_some() || !has_helped) && heard.withdrawn.contains(&fix.memory)
+        });
         if verdict.is_none() && !is_withdrawn {
             return;
         }

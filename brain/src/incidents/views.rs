@@ -85,6 +85,11 @@ impl Incidents {
             fix: self.fix_of(record),
             candidates: record.precedents.iter().filter_map(candidate).collect(),
             note: record.note().cloned(),
+            failed_fix: record
+                .verdict
+                .as_ref()
+                .filter(|it| !it.has_helped)
+                .map(|it| it.fix.clone()),
         }))
     }
 

@@ -44,9 +44,7 @@ pub enum Signal {
     Named,
     /// Commits that were described like the report changed it.
     PastFix,
-    /// It is often mended.
-    Hotspot,
-    /// Other places that fit lead to it.
+    /// A test that fits the report leads to it.
     Graph,
     /// It was said to help with a report like this, or to mislead.
     Feedback,
@@ -61,8 +59,8 @@ impl Signal {
             Self::Symbol => 1.0,
             Self::Message | Self::Frame | Self::PastFix => 0.75,
             Self::Title => 0.5,
-            Self::Words | Self::Path | Self::Mentioned | Self::Graph => 0.25,
-            Self::Named | Self::Hotspot => 0.125,
+            Self::Words | Self::Path | Self::Mentioned => 0.25,
+            Self::Named | Self::Graph => 0.125,
         }
     }
 }
@@ -112,14 +110,6 @@ impl<'a> Scoreboard<'a> {
         scoreboard.add_clues(Signal::Mentioned, clues::of_paths(index, &report.text));
         scoreboard.add_clues(Signal::Named, clues::of_names(index, &report.text));
         scoreboard.add_past_fixes(&query, &words);
-        // Heat alone is no reason to show a file.
-        let churn = index
-            .history
-            .churn
-            .iter()
-            .zip(&scoreboard.evidence)
-            .map(|(churn, evidence)| if evidence.is_empty() { 0.0 } else { churn.ln_1p() });
-        scoreboard.add_scores(Signal::Hotspot, &churn.collect::<Vec<_>>());
         scoreboard
             .evidence
             .iter_mut()

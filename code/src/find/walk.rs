@@ -1,4 +1,7 @@
-//! Follows the graph from the places that fit best, for as long as no file stands out.
+//! Follows the graph from the tests that fit best, for as long as no file stands out.
+//!
+//! Tests are written in the words of reports. Routes from other code, or several routes added up,
+//! would lead to whatever everything uses.
 
 use std::collections::BTreeMap;
 
@@ -70,7 +73,6 @@ impl Walk {
         let index = scoreboard.index;
         let mut walk = Self { depth: 0, routes: BTreeMap::new() };
         let mut frontier = starts(scoreboard);
-        let mut inflow = vec![0.0; index.files.len()];
         while !off.contains(&Signal::Graph)
             && !frontier.is_empty()
             && walk.depth < MAX_DEPTH
@@ -100,7 +102,6 @@ impl Walk {
                         Route { flow, steps: [&route.steps[..], &[(from, edge)]].concat() };
                     // A file does not vouch for itself.
                     if onward.steps[0].0.file != edge.to.file {
-                        inflow[edge.to.file] += flow;
                         keep_stronger(walk.routes.entry(edge.to.file).or_default(), &onward);
                     }
                     keep_stronger(
@@ -113,19 +114,20 @@ impl Walk {
             frontier.sort_by(|(_, a), (_, b)| b.flow.total_cmp(&a.flow));
             frontier.truncate(FILES_FOLLOWED + SYMBOLS_FOLLOWED);
             walk.depth += 1;
-            walk.credit(scoreboard, &inflow);
+            walk.credit(scoreboard);
         }
         walk
     }
 
-    fn credit(&self, scoreboard: &mut Scoreboard, inflow: &[f32]) {
-        let scale = scoreboard.scale(inflow);
+    fn credit(&self, scoreboard: &mut Scoreboard) {
+        let flow_to = |file| self.routes.get(&file).map_or(0.0, |route| route.flow);
+        let scale = scoreboard.scale(&Vec::from_iter((0..scoreboard.evidence.len()).map(flow_to)));
         for (&file, route) in &self.routes {
             scoreboard.evidence[file].retain(|evidence| evidence.signal != Signal::Graph);
             scoreboard.add(
                 file,
                 Signal::Graph,
-                (inflow[file] / scale).min(1.0),
+                (route.flow / scale).min(1.0),
                 route.described(scoreboard.index),
             );
         }
@@ -138,33 +140,28 @@ fn keep_stronger(kept: &mut Route, other: &Route) {
     }
 }
 
-/// The best files and symbols of any role. Only those that are nearly the best pass much on.
+/// The best tests, as files and as symbols. Only those that are nearly the best pass much on.
 fn starts(scoreboard: &Scoreboard) -> Vec<(Place, Route)> {
+    let index = scoreboard.index;
+    let tests = scoreboard
+        .symbols
+        .iter()
+        .filter(|&(&at, _)| index.files[at.0].is_test(Some(index.symbol(at))));
     let mut symbols = Vec::from_iter(
-        scoreboard
-            .symbols
-            .iter()
-            .map(|(&(file, symbol), &score)| (Place { file, symbol: Some(symbol) }, score)),
+        tests.map(|(&(file, symbol), &score)| (Place { file, symbol: Some(symbol) }, score)),
     );
     symbols.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
     symbols.truncate(SYMBOLS_FOLLOWED);
-    // Tests are written in the words of reports, so they start on their own, and do not crowd out the rest.
-    let files = |are_tests: bool| {
-        let files = scoreboard.index.files.iter().enumerate();
-        let scores = files.map(|(id, file)| {
-            if (file.role == Role::Test) == are_tests { scoreboard.score(id) } else { 0.0 }
-        });
-        Vec::from_iter(
-            best(scores, FILES_FOLLOWED)
-                .into_iter()
-                .map(|(file, score)| (Place { file, symbol: None }, score)),
-        )
-    };
+    let files = index.files.iter().enumerate();
+    let scores =
+        files.map(|(id, file)| if file.role == Role::Test { scoreboard.score(id) } else { 0.0 });
+    let files = best(scores, FILES_FOLLOWED).into_iter();
+    let files = files.map(|(file, score)| (Place { file, symbol: None }, score)).collect();
     let routes = |places: Vec<(Place, f32)>| {
         let most = places.first().map_or(1.0, |&(_, score)| score);
         places.into_iter().map(move |(place, score)| {
             (place, Route { flow: (score / most).powi(START_SHARPNESS), steps: Vec::new() })
         })
     };
-    routes(files(true)).chain(routes(files(false))).chain(routes(symbols)).collect()
+    routes(files).chain(routes(symbols)).collect()
 }

@@ -17,7 +17,7 @@ pub enum Role {
     Source,
     /// Tests and their data.
     Test,
-    /// Prose, examples and benchmarks.
+    /// Prose, examples, benchmarks and declarations of types.
     Doc,
     /// Settings and build files.
     Config,
@@ -38,6 +38,8 @@ impl Role {
         } else if is_test.is_match(path) {
             Self::Test
         } else if is_in(PROSE)
+            || name.ends_with(".d.ts")
+            || extension == "pyi"
             || regex!(r"^(docs?|examples?|samples?|[a-z_]*bench(es|marks?)?)/").is_match(path)
         {
             Self::Doc

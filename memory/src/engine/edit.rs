@@ -205,6 +205,8 @@ impl Memory {
             &format!("{title}{text}"),
             DiskBudget(self.settings.max_bytes.0).group(),
         )?;
+        // Editing a draft approves it.
+        self.check_not_overtaken(slot)?;
         let id = self.catalog[slot].id;
         let time = self.now();
         let now = self.moment();

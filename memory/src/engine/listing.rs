@@ -246,7 +246,9 @@ impl Memory {
         let note = found.fixes.into_iter().next();
         Ok(Some(filled!(Precedent {
             memory: found.memory,
-            text: found.text,
+            text: Some(message_of(&found.text).trim())
+                .filter(|message| found.kind == Kind::Event && !message.is_empty())
+                .map_or_else(|| found.text.clone(), Into::into),
             time: found.time,
             standing: found.standing,
             helped: helps().any(|id| id == found.memory),

@@ -68,7 +68,7 @@ impl Memory {
             let time = input
                 .time
                 .or(batch.logged.map(|logged| logged.time))
-                .or(request.now)
+                .or_else(|| request.now.map(|now| self.arrival_time(input, now)))
                 .or(self.ledger.clock.last_shown())
                 .unwrap_or(batch.start);
             let context = perceptions.is_empty().then_some(&*request.context);
@@ -111,6 +111,27 @@ impl Memory {
         Ok(Observed { perceptions, pause, prefetched, is_flood })
     }
 
+    /// Facts are ordered by their times, so a wall clock that is set back must not date one earlier.
+    fn arrival_time(&mut self, input: &Input, now: Timestamp) -> Timestamp {
+        if input.intent != Intent::Fact {
+            return now;
+        }
+        // Shown a time twice, the memory's clock follows it however far ahead it is.
+        self.ledger.clock.show(now);
+        self.now()
+    }
+
+    /// Whether the input is a fact that was edited under its id, and now says what it said before.
+    fn is_changed_back(&self, incoming: &Incoming, delivered: MemoryId) -> bool {
+        let Incoming { input, identity, .. } = *incoming;
+        let latest = self.seen.latest_under(identity).filter(|&latest| latest != delivered);
+        input.intent == Intent::Fact
+            && input.time.is_none()
+            && latest
+                .and_then(|latest| self.catalog.slot(latest))
+                .is_some_and(|latest| self.catalog.current(delivered) == Some(latest))
+    }
+
     /// Records that the first `done` inputs of the batch need never be read again.
     pub(crate) fn advance_stream(&mut self, batch: &Batch, done: usize) {
         if let Some((stream, positions)) =
@@ -143,6 +164,7 @@ impl Memory {
             .try_for_each(|attachment| media::describe(attachment).map(drop))
             .map_err(Halt::Refuse)?;
         let delivered = self.seen.redelivery(incoming.identity);
+        let delivered = delivered.filter(|&memory| !self.is_changed_back(incoming, memory));
         match &incoming.input.intent {
             Intent::Query(query) => self.answer(incoming, query),
             Intent::Feedback(_) if is_redelivery => {

@@ -85,14 +85,10 @@ impl Memory {
         let id = self.catalog[slot].id;
         let is_proposed = self.catalog.open(&self.store, slot)?.state.is_proposed();
         match ruling {
-            Ruling::Approve => match self.overtaken_by(slot)? {
-                None => self.approve(slot, Standing::Approved)?,
-                Some(later) => {
-                    return Err(EditError::Refused(format!(
-                        "{id} would replace {later}, which was said after it; reject {id}, and say it again yourself if it still holds"
-                    )));
-                }
-            },
+            Ruling::Approve => {
+                self.check_not_overtaken(slot)?;
+                self.approve(slot, Standing::Approved)?;
+            }
             Ruling::Archive => self.archive(slot)?,
             Ruling::Confirm => self.confirm(slot, None)?,
             Ruling::Restore => self.restore(slot)?,
@@ -127,11 +123,17 @@ impl Memory {
         self.set_standing(slot, Standing::Archived, Change::Archived)
     }
 
-    /// A fact that has taken the place of one that a draft would replace, since the draft was written.
-    fn overtaken_by(&mut self, draft: Slot) -> Result<Option<MemoryId>, StoreError> {
+    /// Fails if another fact has taken the place of one that a draft would replace, since it was written.
+    pub(super) fn check_not_overtaken(&mut self, draft: Slot) -> Result<(), EditError> {
+        let id = self.catalog[draft].id;
         let wanted = self.catalog.open(&self.store, draft)?.state.would_replace.clone();
         let current = wanted.into_iter().filter_map(|id| self.catalog.current(id));
-        Ok(current.map(|slot| self.catalog[slot].id).find(|&id| id > self.catalog[draft].id))
+        match current.map(|slot| self.catalog[slot].id).find(|&later| later > id) {
+            None => Ok(()),
+            Some(later) => Err(EditError::Refused(format!(
+                "{id} would replace {later}, which was said after it; reject {id}, and say it again yourself if it still holds"
+            ))),
+        }
     }
 
     /// Adds a line to a memory's history.

@@ -130,6 +130,7 @@ mod tests {
     #[test]
     fn another_place_or_other_words_for_the_symptom_are_the_same_problem() {
         assert!(is_same("Vault on sec-1 is sealed", "Error from sec-3: Vault is sealed"));
+        assert!(is_same("The shop cannot load its prices", "The shop could not load its prices"));
         assert!(is_same("Consumer billing is lagging", "Lag is growing for the billing consumer"));
     }
 

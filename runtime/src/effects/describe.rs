@@ -39,6 +39,7 @@ fn describe(
         }
         _ => templates.body(action, &values)?,
     };
+    let body = deja_model::printable(&body);
     Ok(if !action.slack_channel.is_empty() {
         format!("post to {} in Slack: {body}", action.slack_channel)
     } else if action.webhook.is_empty() {

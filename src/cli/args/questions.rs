@@ -182,6 +182,12 @@ pub(in crate::cli) enum Question {
         /// What fixed it; this closes it
         #[arg(long, value_name = "TEXT", group = "change")]
         note: Option<String>,
+        /// The fix that was offered, with this memory, helped; this closes it
+        #[arg(long, value_name = "MEMORY", group = "change")]
+        helped: Option<deja_model::MemoryId>,
+        /// It did not help, and is no longer offered
+        #[arg(long, value_name = "MEMORY", group = "change")]
+        misled: Option<deja_model::MemoryId>,
         /// Close it without a fix
         #[arg(long, group = "change")]
         close: bool,

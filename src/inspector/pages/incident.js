@@ -7,7 +7,7 @@ import { fixBox, severityBadge } from '../parts/card.js';
 import { histogram } from '../parts/charts.js';
 import { ask } from '../parts/dialog.js';
 import { field } from '../parts/filters.js';
-import { fixVerdicts, incidentBadges, noteBox, noteButton, whereAndWhen } from '../parts/incident.js';
+import { failedBox, fixVerdicts, incidentBadges, noteBox, noteButton, whereAndWhen } from '../parts/incident.js';
 import { badge, columns, empty, facts, heading, list, memoryLink, meta, panel, row, when } from '../parts/layout.js';
 import { incidentUrl, pageUrl } from '../route.js';
 
@@ -30,7 +30,7 @@ export const incident = {
     const readings = timeline.filter(({ evidence }) => evidence);
     return [
       heading(title, h('div', 'title', incidentBadges(shown), meta(...whereAndWhen(shown))), buttons(shown)),
-      fixPanel(shown),
+      fixPanel(shown), failedBox(shown),
       columns(
         panel('Timeline', 'each kind of event, when it first came', h('ol', 'pad steps', timeline.map((entry) => step(entry, shown)))),
         [sparkline.counts.length > 1 && panel('Events', plural(count, 'event'), h('div', 'pad', histogram(sparkline, last))),

@@ -40,7 +40,7 @@ export function incidentBadges(incident) {
   return [
     is_silence ? badge('silence', 'bad') : severityBadge(severity),
     ending ? badge(ENDINGS[ending] ?? ending, ending === 'fixed' || ending === 'resolved' ? 'good' : '') : badge('open', 'accent'),
-    (is_recurrence || relapses > 0 || fix !== null) && badge('back', 'warn'),
+    (is_recurrence || relapses > 0 || fix?.incident !== undefined) && badge('back', 'warn'),
     isMuted(incident) && badge('muted'),
   ];
 }
@@ -66,6 +66,15 @@ export function fixVerdicts(incident, { memory, text }) {
     ruling('Helped', [id, text], say('helped', `${id} is closed as fixed.`), { class: 'small', 'data-shortcut': 'helped' }),
     ruling('Did not help', [id, text], say('misled', `That fix is no longer offered for ${id}.`), { class: 'small', 'data-shortcut': 'misled' }),
   );
+}
+
+/** @param {Incident} incident */
+export function failedBox({ id, failed_fix: fix }) {
+  const undo = async () => {
+    await request('POST', `v1/incidents/${id}/feedback`, { withdrawn: fix?.memory });
+    return `That verdict on ${id} is taken back.`;
+  };
+  return fix && fixBox(fix.text, h('div', 'buttons', ruling('Undo', [id, fix.text], undo, { class: 'small' })), 'Did not help');
 }
 
 /** @param {Incident} incident */

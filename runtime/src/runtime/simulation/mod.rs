@@ -359,17 +359,11 @@ impl Simulator {
         ] {
             settings.set(key, value).unwrap();
         }
-        let (shared, tokio) = (SharedEmbedder::default(), paused_runtime());
         let texts = (0..OTHERS).map(text).chain(facts::texts()).chain([outages::TEXT.to_owned()]);
-        let embedder = tokio.block_on(async {
-            let runtime = Runtime::builder(settings.clone())
-                .sharing(shared.clone())
-                .throwaway()
-                .start()
-                .unwrap();
-            runtime.service().observe_all(texts.map(Input::query).collect()).await.unwrap();
-            runtime.stop().await.unwrap();
-            shared.get(&settings.embedder).await.unwrap()
+        let embedder = tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let embedder = SharedEmbedder::default().get(&settings.embedder).await.unwrap();
+            embedder.embed(&Vec::from_iter(texts)).await.unwrap();
+            embedder
         });
         Self { settings, embedder }
     }
@@ -453,7 +447,7 @@ impl Simulator {
         let ended = tokio::select! {
             biased;
             lived = life.live() => lived,
-            stopped = supervisor::supervise(plan, self.embedder.share()) => Err(if disk.progress().1 { End::Down } else { End::Broken(format!("{stopped:?}")) }),
+            stopped = supervisor::supervise(plan, self.embedder.clone()) => Err(if disk.progress().1 { End::Down } else { End::Broken(format!("{stopped:?}")) }),
             lost = power => lost,
         };
         // Nothing that is dropped from here on may reach the disk.

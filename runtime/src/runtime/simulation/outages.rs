@@ -20,7 +20,7 @@ pub(super) struct Outages {
 }
 
 impl Outages {
-    /// Stands for whoever is paged. Its answer takes a while, so that a crash may lose it.
+    /// Stands for whoever is paged. Its answer needs a commit of its own, so a crash may lose it.
     pub(super) fn receiver(&self, service: Service) -> Arc<dyn Fn(Dispatch) + Send + Sync> {
         let announced = Arc::clone(&self.announced);
         Arc::new(move |Dispatch { id, key, situation, .. }| {
@@ -29,7 +29,6 @@ impl Outages {
             }
             let intake = service.intake().clone();
             tokio::spawn(async move {
-                tokio::time::sleep(Duration::from_millis(30)).await;
                 intake.ask(Settle { id, result: Ok(Attempted::Ran(true, String::new())) }).await
             });
         })
