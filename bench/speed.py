@@ -12,10 +12,12 @@ from pathlib import Path
 
 import streams
 from rig import Rig, row
-from works import ingest, large, scaling
+from works import floods, ingest, large, scaling
 
 WORKS = {
+    "incidents": ingest.incidents,
     "logs": ingest.logs,
+    "critical": floods.critical,
     "buses": ingest.buses,
     "titles": ingest.titles,
     "tickets": ingest.tickets,

@@ -45,8 +45,19 @@ def logs(rig: Rig) -> None:
         warm.append(LINES / rig.replay(stream, on=store).seconds)
         drain3.append(DRAIN3_LINES / rig.peer("drain3-fast", head(rig, stream, DRAIN3_LINES)).seconds)
         empty.append(LINES / rig.replay(stream).seconds)
-    compare("A million log lines, on a store that has seen the originals", warm, "`drain3-fast`", drain3, "10")
+    compare("A million log lines, on a store that has seen the originals", warm, "`drain3-fast`", drain3, "15")
     compare("The same on an empty store", empty, "`drain3-fast`", drain3)
+
+
+def incidents(rig: Rig) -> None:
+    inputs = streams.read(rig.options.data / "incidents/openstack.jsonl.gz")
+    unlabelled = ({key: value for key, value in fields.items() if key != "expect"} for fields in inputs)
+    stream = rig.made("incidents.jsonl", lambda path: streams.write(path, unlabelled))
+    count, ours, drain3 = stream.read_bytes().count(b"\n"), [], []
+    for _ in rig.rounds:
+        ours.append(count / rig.replay(stream).seconds)
+        drain3.append(count / rig.peer("drain3-fast", stream).seconds)
+    compare("A cloud's logs through 244 outages, into an empty store", ours, "`drain3-fast`", drain3, "5")
 
 
 def batches(lines: list[bytes], size: int) -> list[bytes]:
@@ -125,6 +136,12 @@ def ticket_stream(rig: Rig, count: int, *fields: str) -> Path:
     return rig.made(f"{count}-{'-'.join(fields)}.jsonl", lambda path: streams.write(path, cut))
 
 
+def slow_peers_rate(rig: Rig, name: str, stream: Path) -> float:
+    # Its start-up, which would weigh on so short a run, is taken off.
+    size, start_up = SLOW_PEERS[name], rig.peer(name, head(rig, stream, 1)).seconds
+    return (size - 1) / (rig.peer(name, head(rig, stream, size)).seconds - start_up)
+
+
 def against_peers(rig: Rig, work: str, count: int, fields: list[str], targets: tuple[str, str]) -> None:
     stream = ticket_stream(rig, count, *fields)
     ours, limit = [], []
@@ -132,10 +149,8 @@ def against_peers(rig: Rig, work: str, count: int, fields: list[str], targets: t
     for _ in rig.rounds:
         ours.append(count / rig.replay(stream).seconds)
         limit.append(count / rig.peer("embed-only", stream).seconds)
-        for name, size in SLOW_PEERS.items():
-            # Its start-up, which would weigh on so short a run, is taken off.
-            start_up = rig.peer(name, head(rig, stream, 1)).seconds
-            peers[name].append((size - 1) / (rig.peer(name, head(rig, stream, size)).seconds - start_up))
+        for name, rates in peers.items():
+            rates.append(slow_peers_rate(rig, name, stream))
     compare(work, ours, "`embed-only`", limit, targets[0])
     for name, rates in peers.items():
         compare("The same", ours, f"`{name}`", rates, targets[1])
@@ -150,9 +165,12 @@ def tickets(rig: Rig) -> None:
 
 
 def deferred(rig: Rig) -> None:
-    stream = ticket_stream(rig, 1500, "id", "title", "text")
-    runs = [[rig.replay(stream, f"memory.max_deferred={most}").seconds for most in (100_000, 0)] for _ in rig.rounds]
-    compare("1,500 whole tickets, deferring the model", [1500 / a for a, _ in runs], "not", [1500 / b for _, b in runs])
+    stream = ticket_stream(rig, 6000, "id", "title", "text")
+    ours, chroma = [], []
+    for _ in rig.rounds:
+        ours.append(6000 / rig.replay(stream, "memory.max_deferred=100000").seconds)
+        chroma.append(slow_peers_rate(rig, "chroma", stream))
+    compare("6,000 whole tickets, answered by their words", ours, "`chroma`", chroma, "30")
 
 
 def requests_a_second(rig: Rig, port: int, connections: int) -> float:

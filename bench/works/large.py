@@ -159,14 +159,18 @@ def hundred_thousand(rig: Rig) -> None:
 
 def million(rig: Rig) -> None:
     count, questions = 1_000_000, queries(rig, 0)
-    filled = filled_store(rig, count)
+    filled, embedder = filled_store(rig, count), peers_embedder(rig)
     with rig.store(filled) as store:
         with rig.daemon(store) as daemon:
             found = list(map(recaller(daemon), questions))
-            times = [median(milliseconds(recaller(daemon), queries(rig, 1 + nth))) for nth in rig.rounds]
-        row("Recall among 1,000,000, p50", f"{spread(times)} ms", "", "", "15 ms")
+            times, alone = [], []
+            for nth in rig.rounds:
+                times.append(median(milliseconds(recaller(daemon), queries(rig, 1 + nth))))
+                alone.append(median(milliseconds(embedder.compute, queries(rig, 1 + nth))))
+        ratios = spread([our / their for our, their in zip(times, alone, strict=True)])
+        row("Recall among 1,000,000, p50", f"{spread(times)} ms", f"the model alone: {median(alone):.2f}", ratios, "2")
         row("Its share of an exact search's top ten", agreement(rig, filled, found, questions), "", "", "98%")
-        footprint(rig, store, count, ("1 GB", "15 s"))
+        footprint(rig, store, count, ("1 GB", "3 s"))
 
 
 def inspector(rig: Rig) -> None:

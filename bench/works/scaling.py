@@ -69,4 +69,4 @@ def ten_times(rig: Rig) -> None:
         set_up = runs.pop()
         costs = [(run.seconds - set_up.seconds, run.peak_mb - set_up.peak_mb) for run in runs]
         ours, tenth = (f"{seconds:.2f} s, {megabytes:+.0f} MB" for seconds, megabytes in costs)
-        row(name, ours, f"a tenth of it: {tenth}", f"{costs[0][0] / costs[1][0]:.1f}", "10")
+        row(name, ours, f"a tenth of it: {tenth}", f"{costs[0][0] / costs[1][0]:.1f}", "12")

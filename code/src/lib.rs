@@ -37,7 +37,7 @@ pub use find::{
 pub use home::home_of;
 pub use index::{CommitView, EdgeKind, Hotspot, Progress, Skip, Stage, Summary};
 pub use notes::{AnchorView, Checked, Finding, Freshness, Imported, NoteKind, NoteView, Verdict};
-pub use output::Failure;
+pub use output::{Failure, failures_in};
 pub use project::{LoadModel, Project};
 pub use repair::{Attempt, Brief, Conclusion, Model, Repair, RepairOptions, Repaired};
 pub use retention::Vacuumed;

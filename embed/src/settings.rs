@@ -13,6 +13,7 @@ pub struct EmbedderSettings {
     pub model: String,
     pub threads: usize,
     pub runtime: PathBuf,
+    pub runtime_releases: String,
     pub download_dir: PathBuf,
     pub offline: bool,
 }
@@ -23,6 +24,8 @@ impl Default for EmbedderSettings {
             model: crate::setup::DEFAULT_MODEL.to_owned(),
             threads: 0,
             runtime: PathBuf::new(),
+            runtime_releases: "https://github.com/microsoft/onnxruntime/releases/download"
+                .to_owned(),
             download_dir: PathBuf::new(),
             offline: false,
         }

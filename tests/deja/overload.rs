@@ -6,7 +6,23 @@ use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::harness::{Daemon, filler, gzip};
+use crate::harness::{Daemon, deja, filler, gzip};
+
+#[test]
+fn a_logs_routine_lines_and_variants_of_its_errors_do_not_wait_for_the_model() {
+    let folder = TempDir::new().unwrap();
+    let lines = [
+        "INFO the cache was warmed",
+        "ERROR cannot attach the volume to the server: the device is busy",
+        "ERROR cannot attach the volume to the server: the device is gone",
+        "ERROR the certificate has expired",
+    ];
+    let log = lines.map(|line| format!("2026-03-01 10:00:00 {line}\n")).concat();
+    let store = ["--data-dir", folder.path().to_str().unwrap()];
+    let ask = |args: &[&str], stdin: &str| deja(&[args, &store].concat(), stdin.as_bytes()).json();
+    assert_eq!(ask(&["replay", "-"], &log)[2]["verdict"], "related");
+    assert_eq!(ask(&["status", "--json"], "")[0]["embedding_backlog"], 2);
+}
 
 #[tokio::test]
 async fn a_flood_is_shed_with_503_while_probes_and_recall_go_on_and_what_was_acknowledged_is_counted()

@@ -248,6 +248,14 @@ impl Framer {
         let mut at = 0;
         while let Some(&byte) = rest.get(at) {
             let scan = &mut self.scan;
+            if scan.in_string && !scan.is_escaped && scan.depth != usize::MAX {
+                let is_special = |&byte: &u8| matches!(byte, b'"' | b'\\') || is_break(byte);
+                let plain = rest[at..].iter().position(is_special).unwrap_or(rest.len() - at);
+                if plain > 0 {
+                    at += plain;
+                    continue;
+                }
+            }
             if scan.is_closed && !matches!(byte, b' ' | b'\t' | b',') {
                 // `{id} started` is a line of text, and a broken one where JSON is expected.
                 if !is_break(byte) && byte != b'{' && !self.in_array {

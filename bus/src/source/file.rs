@@ -16,8 +16,8 @@ use super::runbooks::{Runbook, is_markdown, runbooks_in};
 use crate::Delivery;
 use crate::format::{Decoder, Formats, Record, Trust, is_gzip};
 
-/// What is read at a time, and so about the size of a delivery.
-const PIECE_BYTES: usize = 256 << 10;
+/// What is read at a time, and so about the size of a delivery. Each has a commit of its own.
+const PIECE_BYTES: usize = 1 << 20;
 /// How long a quiet pipe is given to send the rest of a stack trace.
 const QUIET: Duration = Duration::from_millis(100);
 

@@ -128,7 +128,7 @@ impl Report {
         if text.len() <= READ_BYTES {
             return Self { text };
         }
-        let failures = output::read(&text).failures;
+        let failures = output::failures_in(&text);
         let failures: String = failures
             .iter()
             .map(|failure| format!("{}\n{}\n", failure.error, failure.output))

@@ -221,6 +221,11 @@ fn read_junit(text: &str) -> TestOutput {
     TestOutput { tests: Some(names), ..run }
 }
 
+/// The failures in a test runner's output or report.
+pub fn failures_in(text: &str) -> Vec<Failure> {
+    read(text).failures
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

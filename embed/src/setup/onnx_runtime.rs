@@ -77,7 +77,7 @@ pub(super) async fn find_or_fetch(settings: &EmbedderSettings) -> Result<PathBuf
     tracing::info!("fetching ONNX Runtime and the model, once, into {}", folder.display());
     let library = match from_wheel(build, &folder).await {
         Ok(library) => library,
-        Err(by_pip) => from_archive(build, &folder).await.map_err(|by_archive| {
+        Err(by_pip) => from_archive(build, &settings.runtime_releases, &folder).await.map_err(|by_archive| {
             anyhow!("cannot get ONNX Runtime: {WAYS}\n  from its wheel: {by_pip:#}\n  from its release archive: {by_archive:#}")
         })?,
     };
@@ -125,15 +125,10 @@ async fn from_wheel(build: &Build, folder: &Path) -> Result<NamedTempFile> {
     bail!("the wheel holds no library")
 }
 
-async fn from_archive(build: &Build, folder: &Path) -> Result<NamedTempFile> {
+async fn from_archive(build: &Build, releases: &str, folder: &Path) -> Result<NamedTempFile> {
     let name = format!("onnxruntime-{}-{ARCHIVE_VERSION}.tgz", build.archive_tag);
-    let archive = fetch(
-        &format!(
-            "https://github.com/microsoft/onnxruntime/releases/download/v{ARCHIVE_VERSION}/{name}"
-        ),
-        folder,
-    )
-    .await?;
+    let url = format!("{}/v{ARCHIVE_VERSION}/{name}", releases.trim_end_matches('/'));
+    let archive = fetch(&url, folder).await?;
     verify(archive.path(), build.archive_sum)?;
     library_in(File::open(archive.path())?, folder)
 }
@@ -146,4 +141,58 @@ fn library_in(archive: impl std::io::Read, folder: &Path) -> Result<NamedTempFil
         }
     }
     bail!("the archive holds no library")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+
+    use sha2::{Digest, Sha256};
+
+    use super::*;
+
+    /// Laid out as Microsoft's is, with links before the library.
+    fn archive() -> Vec<u8> {
+        let mut tar =
+            tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(tar::EntryType::Symlink);
+        header.set_size(0);
+        tar.append_link(&mut header, "release/lib/libonnxruntime.so", "libonnxruntime.so.1")
+            .unwrap();
+        for (name, contents) in
+            [("libonnxruntime_providers.so", "others"), ("libonnxruntime.so.1", "ours!!")]
+        {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(contents.len() as u64);
+            tar.append_data(&mut header, format!("release/lib/{name}"), contents.as_bytes())
+                .unwrap();
+        }
+        tar.into_inner().unwrap().finish().unwrap()
+    }
+
+    /// Answers every request with `body`, and returns its address.
+    fn mirror(body: Vec<u8>) -> String {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+                let head = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", body.len());
+                stream.write_all(&[head.as_bytes(), &body].concat()).unwrap();
+            }
+        });
+        url
+    }
+
+    #[tokio::test]
+    async fn the_library_is_taken_from_a_mirrors_archive_only_if_that_has_the_pinned_checksum() {
+        let (folder, archive) = (tempfile::tempdir().unwrap(), archive());
+        let archive_sum = hex::encode(Sha256::digest(&archive)).leak();
+        let (pinned, mirror) = (Build { archive_sum, ..BUILDS[0] }, mirror(archive));
+        let library = from_archive(&pinned, &mirror, folder.path()).await.unwrap();
+        assert_eq!(std::fs::read(library).unwrap(), b"ours!!");
+        let refusal = from_archive(&BUILDS[0], &mirror, folder.path()).await.unwrap_err();
+        assert!(refusal.to_string().starts_with("its SHA-256 is"), "{refusal}");
+    }
 }

@@ -7,6 +7,7 @@ use deja_model::{Input, Intent, MemoryId, Severity};
 use foldhash::HashSet;
 
 use super::{Batch, Halt, Incoming, Pause};
+use crate::index::Bag;
 use crate::recall::{Mode, Probe};
 use crate::{Mechanism, Memory, StoreError};
 use deja_embed::{Priority, Vector, passages};
@@ -71,9 +72,14 @@ impl Memory {
         if !shape.has_clock || input.is_turn {
             return false;
         }
-        let probe = |before| Probe::of(input, Mode::Precedent, None, time, before);
-        let next = self.next_id();
-        shape.severity < Severity::Warning || self.recall().finds_only_variants(&probe(next))
+        if shape.severity < Severity::Warning {
+            return true;
+        }
+        // Times and ids are the rarest words of all, and say nothing of what is wrong.
+        let words = input.text.split_whitespace().filter(|word| !word.contains(char::is_numeric));
+        let bag = Bag::of(&input.title, &Vec::from_iter(words).join(" "));
+        let probe = Probe { bag, ..Probe::of(input, Mode::Precedent, None, time, self.next_id()) };
+        self.recall().finds_only_variants(&probe)
     }
 
     /// Whether the batch's events from `start` on are too many and too new to wait for the model.

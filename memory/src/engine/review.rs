@@ -1,6 +1,6 @@
 //! What agents write is marked as a draft, and what they want forgotten waits for a person.
 
-use deja_model::{Change, Kind, MemoryId, Proposal, Ruling, Standing, stable_hash};
+use deja_model::{Change, Kind, Proposal, Ruling, Standing, stable_hash};
 
 use super::EditError;
 use crate::catalog::{Class, Slot};

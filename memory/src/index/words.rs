@@ -116,6 +116,16 @@ pub(crate) struct Matches {
     pub(crate) query_rarity: f32,
 }
 
+impl Matches {
+    /// No memory has a larger share of the query's rarity than this.
+    pub(crate) fn largest_share(&self) -> f32 {
+        let read =
+            self.slots.iter().map(|slot| self.by_slot[slot.index()].rarity).fold(0.0, f32::max);
+        let common: f32 = self.looked_up.iter().map(|term| term.rarity).sum();
+        (read + common) / self.query_rarity.max(f32::MIN_POSITIVE)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct WordIndex {
     /// Each list is in the order of slots, unless the index is being loaded.

@@ -28,6 +28,10 @@ const VARIANTS: usize = 5;
 /// The length, in terms, of an ordinary turn of conversation.
 const USUAL_TURN: f32 = 16.0;
 
+fn meaning_of_words(share: f32) -> f32 {
+    MEANING_OF_WORDS * share.min(1.0).sqrt()
+}
+
 impl Probe<'_> {
     /// What can be told from RAM. Attributes and a fact's end are checked again on the record.
     pub(super) fn admission(&self) -> impl Fn(&Entry) -> bool {
@@ -87,6 +91,12 @@ impl Recall<'_> {
     pub(crate) fn search_ahead(&mut self, probe: &Probe) {
         self.search_words(probe);
         self.catalog.words.find_leaders(self.matches, (DEPTH + probe.limit) * 3 / 2);
+    }
+
+    /// Whether some memory shares so many of the probe's words that it might be alike.
+    pub(super) fn may_find_alike_words(&mut self, probe: &Probe) -> bool {
+        self.search_words(probe);
+        meaning_of_words(self.matches.largest_share()) >= super::ALIKE_WITH_WORDS
     }
 
     /// Whether the best matches by words include a variant of the probe, and nothing that has helped.
@@ -254,7 +264,6 @@ impl Recall<'_> {
         let word_share = words.rarity / scoring.findable_rarity;
         signals[Signal::Words] = (words.bm25 / scoring.best_bm25).min(1.0);
         signals[Signal::Title] = (words.title_rarity / entry.title_rarity.max(0.5)).min(1.0);
-        let of_words = |share: f32| MEANING_OF_WORDS * share.min(1.0).sqrt();
         signals[Signal::Meaning] = match &probe.vector {
             Some(vector) if catalog.vectors.has(slot.index()) => {
                 self.meaning(Some(vector), scoring, slot)
@@ -263,9 +272,9 @@ impl Recall<'_> {
             None if probe.mode == Mode::Precedent && entry.title_rarity > 0.0 => {
                 let fit = (1.0 - TITLE_SHARE) * signals[Signal::Words]
                     + TITLE_SHARE * signals[Signal::Title];
-                of_words(scoring.best_word_share) * fit
+                meaning_of_words(scoring.best_word_share) * fit
             }
-            _ => of_words(word_share),
+            _ => meaning_of_words(word_share),
         };
         signals[Signal::Topic] =
             f32::from(entry.title_rarity > 0.0) * (signals[Signal::Meaning] - 0.5).max(0.0);

@@ -20,6 +20,9 @@ use crate::lexicon::Lexicon;
 use crate::seen::name_hash;
 use crate::sources::Sources;
 
+/// With some words in common, this much meaning makes two texts alike.
+const ALIKE_WITH_WORDS: f32 = 0.5;
+
 /// All that a recall reads. It changes nothing but caches.
 pub(crate) struct Recall<'a> {
     pub(crate) catalog: &'a mut Catalog,
@@ -109,6 +112,6 @@ impl Candidate {
     pub(crate) fn is_alike(&self) -> bool {
         let meaning = self.signals[Signal::Meaning];
         self.signals[Signal::Derived] == 0.0
-            && (meaning >= 0.65 || (meaning >= 0.5 && self.word_share >= 0.15))
+            && (meaning >= 0.65 || (meaning >= ALIKE_WITH_WORDS && self.word_share >= 0.15))
     }
 }

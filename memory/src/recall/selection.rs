@@ -47,14 +47,15 @@ impl Candidate {
 impl Recall<'_> {
     /// What the probe brings to mind, best first, with the candidate behind each.
     pub(crate) fn find(&mut self, probe: &Probe) -> Result<Vec<(Candidate, Recalled)>, StoreError> {
+        // The lines of one system share many words by chance, so by words alone they must be alike.
+        let is_line_by_words =
+            probe.mode == Mode::Precedent && probe.vector.is_none() && !probe.bag.has_title();
+        if is_line_by_words && !self.may_find_alike_words(probe) {
+            return Ok(Vec::new());
+        }
         let (mut candidates, scoring) = self.gather(probe, &[])?;
-        // Lines of one system share many words by chance.
-        let is_by_words = probe.mode == Mode::Precedent && probe.vector.is_none();
-        let is_enough = if is_by_words && !probe.bag.has_title() {
-            Candidate::is_alike
-        } else {
-            Candidate::is_convincing
-        };
+        let is_enough =
+            if is_line_by_words { Candidate::is_alike } else { Candidate::is_convincing };
         if !candidates.iter().any(is_enough) {
             return Ok(Vec::new());
         }

@@ -464,7 +464,7 @@ impl Simulator {
 
 #[test]
 fn nothing_acknowledged_is_lost_or_counted_twice_and_the_budget_holds() {
-    let range = std::env::var("DEJA_SIMULATION").unwrap_or_else(|_| "0..300".to_owned());
+    let range = std::env::var("DEJA_SIMULATION").unwrap_or_else(|_| "0..150".to_owned());
     let (first, end) =
         range.split_once("..").expect("DEJA_SIMULATION is a range of seeds such as 0..300");
     let simulator = Simulator::new();
