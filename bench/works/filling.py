@@ -79,7 +79,9 @@ def export_lines(tables: dict[str, dict[int, Any]], count: int) -> Iterator[str]
         yield line("state", number, tables["state"][original] | state)
         lead = {"scale": float(codes @ codes) ** -0.5, "codes": codes.tolist()}
         yield line("vectors", number, vectors | {"lead": lead})
-    rest = [line(table, number, value) for table in ("source_state", "centre") for number, value in tables[table].items()]
+    rest = [
+        line(table, number, value) for table in ("source_state", "centre") for number, value in tables[table].items()
+    ]
     rest.append(line("ledger", 0, tables["ledger"][0] | {"newest": f"m{count}"}))
     yield from rest
     yield f'{{"end":{3 * count + len(rest)}}}\n'
