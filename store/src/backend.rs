@@ -85,7 +85,9 @@ impl StorageBackend for Unlocked {
         Ok(())
     }
 
-    fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result<bool> {
-        Ok(false)
+    /// By one byte, redb asks whether a writer answers for a file that was not closed. By a range,
+    /// it asks whether another version of itself has the file.
+    fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool> {
+        Ok(start == end)
     }
 }
