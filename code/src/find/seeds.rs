@@ -59,8 +59,8 @@ impl Signal {
             Self::Symbol => 1.0,
             Self::Message | Self::Frame | Self::PastFix => 0.75,
             Self::Title => 0.5,
-            Self::Words | Self::Path | Self::Mentioned => 0.25,
-            Self::Named | Self::Graph => 0.125,
+            Self::Words | Self::Path | Self::Mentioned | Self::Graph => 0.25,
+            Self::Named => 0.125,
         }
     }
 }
