@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use deja_model::{
-    Answer, Attrs, CallState, IncidentId, Name, Observation, Situation, Timestamp, clip, labels,
-    stable_hash,
+    Action, Answer, Attrs, CallState, IncidentId, Name, Observation, Situation, Timestamp, clip,
+    labels, stable_hash,
 };
 use serde::{Deserialize, Serialize};
 
@@ -107,6 +107,12 @@ impl Effect {
     /// Effects of one lane go one at a time, in order.
     pub(super) fn lane(&self) -> u64 {
         self.target_key() ^ stable_hash([&*self.situation.input.scope]).rotate_left(1)
+    }
+
+    /// Whether it tells people of something critical.
+    pub(super) fn is_urgent(&self) -> bool {
+        matches!(self.work, Work::Notify { .. })
+            && self.situation.decision.action == Action::Escalate
     }
 
     pub(super) fn note_problem(&mut self, problem: &str) {

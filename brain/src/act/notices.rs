@@ -138,7 +138,7 @@ impl Act {
         } else if self.is_live {
             let work = Work::Notify { total: 1, others: Vec::new() };
             let mut effect = Effect::new(limits.notify, work, situation.clone(), Chain::default());
-            effect.not_before = if is_storm { calm } else { now };
+            effect.not_before = if is_storm { calm } else { Timestamp::default() };
             storm.digest = self.enqueue(effect).filter(|_| is_storm).map(|id| (id, now));
         }
         self.storms.0.put(key, storm);

@@ -16,6 +16,8 @@ use crate::records::{RecordKind, Records, Writes};
 /// Effects that may wait for one action or agent in one scope, so that no scope crowds out the rest.
 const MAX_IN_LANE: usize = 100;
 const MAX_EFFECTS: usize = 10_000;
+/// The share of the outbox's bytes that is kept for critical notices.
+const URGENT_SHARE: f64 = 0.25;
 /// Effects that one action or agent may be working on at once, each in another scope.
 const MAX_RUNNING: usize = 64;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -51,6 +53,21 @@ impl Outbox {
         })
     }
 
+    /// Only critical notices can crowd out a critical notice.
+    fn has_room_for(&self, effect: &Effect) -> bool {
+        let is_rival = |other: &Effect| other.is_urgent() || !effect.is_urgent();
+        let rivals = || self.effects.iter().map(|(_, it)| it).filter(|it| is_rival(it));
+        let has_bytes = if effect.is_urgent() {
+            !self.effects.is_full() || self.effects.share_of(is_rival) < URGENT_SHARE
+        } else {
+            self.effects.share_of(is_rival) < 1.0 - URGENT_SHARE
+        };
+        let lane = effect.lane();
+        has_bytes
+            && rivals().count() < MAX_EFFECTS
+            && rivals().filter(|it| it.lane() == lane).count() < MAX_IN_LANE
+    }
+
     pub(super) fn next_due(&self) -> Option<Timestamp> {
         self.next_due.into_iter().chain(self.next_expiry).min()
     }
@@ -79,13 +96,7 @@ impl Act {
     pub(super) fn enqueue(&mut self, mut effect: Effect) -> Option<u64> {
         let (id, outbox) = (self.next_id(), &mut self.outbox);
         effect.made = self.now;
-        let is_same_lane = |other: &Effect| {
-            other.target == effect.target
-                && other.situation.input.scope == effect.situation.input.scope
-        };
-        let in_lane = outbox.effects.iter().filter(|(_, other)| is_same_lane(other)).count();
-        if in_lane >= MAX_IN_LANE || outbox.effects.len() >= MAX_EFFECTS || outbox.effects.is_full()
-        {
+        if !outbox.has_room_for(&effect) {
             self.add_dead_letter(id, effect, OUTBOX_FULL.to_owned());
             return None;
         }
@@ -97,7 +108,10 @@ impl Act {
     /// The effects to start now. Call it only when all is durable.
     pub(crate) fn dispatches(&mut self) -> Vec<Dispatch> {
         let (outbox, now) = (&mut self.outbox, self.now);
-        if outbox.next_due.is_none_or(|due| due > now) {
+        // Nothing is put off for longer than this, so a later time means that the clock was set back.
+        let latest = now.after(LONGEST_ASKED_WAIT.max(self.definitions.act.storm_window.0));
+        let correct = |due: Timestamp| if due > latest { now } else { due };
+        if outbox.next_due.is_none_or(|due| correct(due) > now) {
             return Vec::new();
         }
         let (mut busy_lanes, mut running) = (HashSet::default(), HashMap::<u64, usize>::default());
@@ -114,6 +128,7 @@ impl Act {
                 .get(&effect.target)
                 .filter(|_| is_action)
                 .map_or(effect.not_before, |&start| start.max(effect.not_before));
+            let due = correct(due);
             // An effect that waits to be tried again keeps its place; a digest that is still filling does not.
             let is_lane_free = if due > now && effect.attempts == 0 {
                 !busy_lanes.contains(&effect.lane())

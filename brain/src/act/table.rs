@@ -35,6 +35,12 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
         self.bytes >= self.max_bytes
     }
 
+    /// The share of its room that some records take.
+    pub(super) fn share_of(&self, counts: impl Fn(&T) -> bool) -> f64 {
+        let counted = self.records.values().filter(|(record, _)| counts(record));
+        counted.map(|(_, bytes)| bytes).sum::<usize>() as f64 / self.max_bytes as f64
+    }
+
     pub(super) fn put(&mut self, id: u64, record: T) {
         let json = serde_json::to_vec(&record).expect("records are plain data");
         self.bytes += json.len();

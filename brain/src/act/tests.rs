@@ -90,3 +90,39 @@ fn a_digest_that_has_been_tried_takes_no_more_since_its_key_may_be_spent() {
     see(&mut act, &Input::event("Pool empty"), None);
     assert_eq!(act.activity().outbox, 2);
 }
+
+fn notice(action: Action, text: &str) -> Situation {
+    filled!(Situation {
+        input: filled!(Observation { text: text.to_owned() }),
+        decision: filled!(Decision { action }),
+    })
+}
+
+#[test]
+fn ordinary_notices_leave_room_for_a_critical_one() {
+    // The first fills the lane, and the second the bytes.
+    for text in ["short".to_owned(), "long ".repeat(60_000)] {
+        let mut act = live(|definitions| {
+            (definitions.act.notify, definitions.act.storm_limit) = ("chat".into(), 1000)
+        });
+        (0..101).for_each(|_| act.notify(&mut notice(Action::Surface, &text)));
+        let before = act.activity();
+        assert!(!before.dead_letters.is_empty());
+
+        act.notify(&mut notice(Action::Escalate, "The site is down"));
+        assert_eq!(act.activity().outbox, before.outbox + 1);
+    }
+}
+
+#[test]
+fn a_clock_that_is_set_back_does_not_hold_up_a_retry() {
+    let mut act = live(|definitions| definitions.act.notify = "chat".into());
+    wait(&mut act, 86_400);
+    act.notify(&mut notice(Action::Escalate, "The site is down"));
+    let page = act.dispatches().remove(0);
+    act.settle(&mut attention(), page.id, Err(Failure::Passing("no answer".to_owned(), None)));
+    assert!(act.dispatches().is_empty());
+
+    act.advance(&mut attention(), Timestamp::default());
+    assert_eq!(act.dispatches().len(), 1);
+}
