@@ -12,9 +12,10 @@ import heapq
 import itertools
 import operator
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, Self, Unpack
+from typing import Any, NamedTuple, Self, Unpack
 from urllib.parse import quote, unquote
 
 try:
@@ -37,7 +38,7 @@ except ModuleNotFoundError as missing:
 from .connection import encode
 from .errors import NoRoom, NotFound, Refused
 from .memory import AsyncMemory, Memory, Options, StrPath, new_id
-from .results import Card
+from .results import Card, Recalled
 
 Namespace = tuple[str, ...]
 
@@ -49,11 +50,18 @@ MAX_INDEXED_CHARACTERS = 32_000
 # Pages within this many results come from one ranking. With a filter, all that the service gives are ranked.
 RANKED = 100
 MAX_RANKED = 1000
+PAGING_SECONDS = 60
 # A put starts over when its fact is gone before it is pinned: a rival has deleted it, or there was no room.
 PUT_ATTEMPTS = 5
 # The most that /v1/scopes gives at once.
 SCOPES_PAGE = 1000
 ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+
+class _Ranking(NamedTuple):
+    search: tuple[str, list[str], int]
+    made: float
+    recalled: Sequence[Recalled]
 
 
 class DejaStore(BaseStore):
@@ -76,6 +84,7 @@ class DejaStore(BaseStore):
         self.memory = given if isinstance(given, Memory) else Memory(given, **options)
         self._owns_memory = self.memory is not given
         self._fields = [fields] if isinstance(fields, str) else [*fields]
+        self._last_ranking: _Ranking | None = None
 
     def close(self) -> None:
         """Closes the memory, unless it was handed in."""
@@ -214,11 +223,20 @@ class DejaStore(BaseStore):
         """What the query recalls, then the other indexed items, then the rest. An item may come twice."""
         if op.query and op.query.strip():
             limit = MAX_RANKED if op.filter or op.offset + op.limit > RANKED else RANKED
-            for recalled in self.memory._search(op.query, scopes, limit=limit, source=SOURCE, attrs={"indexed": True}):
+            for recalled in self._recall(op.query, scopes, limit, is_first_page=op.offset == 0):
                 if (record := self.memory.get(recalled.memory)) and record.pinned:
                     yield record, recalled.score
             yield from ((card, 0.0) for card in self._latest(scopes) if card.text != NOT_INDEXED)
         yield from ((card, None) for card in self._latest(scopes))
+
+    def _recall(self, query: str, scopes: list[str], limit: int, *, is_first_page: bool) -> Sequence[Recalled]:
+        """Later pages reuse the first one's ranking, since near ties may swap from one recall to the next."""
+        search, last = (query, scopes, limit), self._last_ranking
+        if last and not is_first_page and last.search == search and time.monotonic() - last.made < PAGING_SECONDS:
+            return last.recalled
+        recalled = self.memory._search(query, scopes, limit=limit, source=SOURCE, attrs={"indexed": True})
+        self._last_ranking = _Ranking(search, time.monotonic(), recalled)
+        return recalled
 
     def _latest(self, scopes: list[str]) -> Iterator[Card]:
         lists = [self._items(scope, RANKED) for scope in scopes]

@@ -39,7 +39,7 @@ fn describe(
         }
         _ => templates.body(action, &values)?,
     };
-    let body = deja_model::printable(&body);
+    let body: String = body.chars().map(visible).collect();
     Ok(if !action.slack_channel.is_empty() {
         format!("post to {} in Slack: {body}", action.slack_channel)
     } else if action.webhook.is_empty() {
@@ -47,6 +47,11 @@ fn describe(
     } else {
         format!("POST to {}: {body}", address_of(&action.webhook))
     })
+}
+
+/// Spells out a character that a screen would hide, or that would reorder the others.
+fn visible(character: char) -> String {
+    if character.is_ascii() { character.into() } else { character.escape_debug().collect() }
 }
 
 /// Shows where a word ends, and any character in it that a screen would hide.
