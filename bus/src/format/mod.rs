@@ -217,7 +217,9 @@ impl Decoder {
         let Some(first) = start.trim_ascii_start().first() else {
             return self.layout = Layout::Unknown(start[..start.len() % SNIFFED_BYTES].to_vec());
         };
-        let text = || decode_text(&start[..sample_end(&start)]);
+        // By line, as records are, so that a header reads the same however much has come after it.
+        let lines = || start[..sample_end(&start)].split_inclusive(|byte| b"\r\n".contains(byte));
+        let text = || String::from_iter(lines().map(decode_text));
         let (name, order) = (&self.reader.source, self.reader.formats.date_order);
         let is_called_csv = self.is_called(&[".csv", ".tsv"]);
         self.layout = if matches!(first, b'{' | b'[') {

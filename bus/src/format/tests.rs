@@ -296,3 +296,10 @@ fn damaged_samples_of_every_format_read_the_same_wherever_they_are_cut() {
         );
     }
 }
+
+#[test]
+fn a_header_in_a_legacy_encoding_reads_the_same_whatever_follows_it() {
+    let table = b"Key,Summary,Priorit\xff\r\nOPS-4,Slow search,1\r\n";
+    let longer = [&table[..], b"OPS-5,No mai", &[0xab; 48], b"l,2\r\n"].concat();
+    assert_eq!(read(table)[0], read(longer)[0]);
+}
