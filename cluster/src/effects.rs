@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use deja_brain::{Attempted, Failure};
-use deja_model::clip;
+use deja_model::{Timestamp, clip};
 use deja_service::effects::SharedLog;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::Partition;
@@ -24,6 +25,8 @@ pub(crate) struct PartitionLog {
     pub(crate) lease: Arc<Lease>,
     /// Cancelled once its holder has come to the end of the log.
     pub(crate) caught_up: CancellationToken,
+    /// Until then, the time of the entry that is being applied.
+    pub(crate) entry_time: Mutex<Option<Timestamp>>,
 }
 
 impl PartitionLog {
@@ -41,6 +44,10 @@ impl PartitionLog {
 impl SharedLog for PartitionLog {
     fn may_act(&self) -> BoxFuture<'_, ()> {
         self.caught_up.cancelled().then(|()| self.lease.valid()).boxed()
+    }
+
+    fn past_time(&self) -> Option<Timestamp> {
+        self.entry_time.lock().filter(|_| !self.caught_up.is_cancelled())
     }
 
     fn record(&self, cause: u64, result: Result<Attempted, Failure>) -> BoxFuture<'_, ()> {

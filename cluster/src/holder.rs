@@ -40,9 +40,13 @@ pub(crate) async fn recover(
     if folder.exists() {
         tokio::fs::remove_dir_all(&folder).await?;
     }
+    let mut applied = 0;
     if let Some(snapshot) = log.lease.record().await.snapshot {
         snapshots::fetch(&log.nats, &log.partition, snapshot, &folder).await?;
+        applied = snapshot.progress.sequence;
     }
+    let first = log.nats.next_entry(&log.partition, applied).await?;
+    *log.entry_time.lock() = first.map(|entry| entry.time);
     Ok(Runtime::builder(settings.clone()).sharing(embedder).following(log.clone()).start()?)
 }
 
@@ -51,6 +55,7 @@ pub(crate) struct Holder<'a> {
     partition: &'a Partition,
     lease: &'a Lease,
     caught_up: &'a CancellationToken,
+    entry_time: &'a parking_lot::Mutex<Option<Timestamp>>,
     settings: &'a Settings,
     service: Service,
     /// Locked while an entry is applied, so that a snapshot falls between two.
@@ -70,13 +75,14 @@ impl<'a> Holder<'a> {
         settings: &'a Settings,
         service: Service,
     ) -> Self {
-        let PartitionLog { nats, partition, lease, caught_up } = log;
+        let PartitionLog { nats, partition, lease, caught_up, entry_time } = log;
         let applied = lease.record().await.snapshot.map(|it| it.progress).unwrap_or_default();
         Self {
             nats,
             partition,
             lease,
             caught_up,
+            entry_time,
             settings,
             service,
             progress: Mutex::new(Progress { applied, waiting: Vec::new() }),
@@ -156,6 +162,7 @@ impl<'a> Holder<'a> {
         let Progress { applied, waiting } = &mut *self.progress.lock().await;
         // A worker that has been replaced might have skipped what its successor has trimmed away.
         self.lease.valid().await;
+        *self.entry_time.lock() = Some(time);
         match entry.map(|entry| (entry.change, entry.origin)) {
             Err(reason) => self.set_aside(sequence, &reason.to_string(), payload).await?,
             Ok((Payload::Inputs(inputs), origin)) => {
@@ -195,6 +202,10 @@ impl<'a> Holder<'a> {
 
     /// Gives an entry that is no input a number too, for the ids of what follows from it.
     async fn take_a_place(&self, applied: &mut LogPosition) -> Result<(), Error> {
+        if !self.caught_up.is_cancelled() {
+            // The brain may answer one more question by the time of the entry before.
+            self.service.intake().ask(brain::read::HasDueInput).await?;
+        }
         // What it is about may follow from a timer or a result.
         self.await_own_inputs().await?;
         applied.inputs += 1;

@@ -318,6 +318,7 @@ impl Worker {
             partition: partition.clone(),
             lease: Arc::clone(lease),
             caught_up: CancellationToken::new(),
+            entry_time: None.into(),
         });
         let runtime = holder::recover(&log, &settings, self.embedder.clone()).await?;
         let service = runtime.service();

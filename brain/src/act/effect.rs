@@ -97,7 +97,9 @@ impl Effect {
 
     /// Its idempotency key.
     pub(super) fn key(&self) -> String {
-        format!("deja-{}-{:016x}", self.situation.decision.memory.unwrap_or_default(), self.cause())
+        // An input of deja's own may make another memory when a log is applied again.
+        let memory = self.situation.decision.memory.filter(|_| !is_own(&self.situation.input));
+        format!("deja-{}-{:016x}", memory.unwrap_or_default(), self.cause())
     }
 
     pub(super) fn target_key(&self) -> u64 {
@@ -120,11 +122,14 @@ impl Effect {
     }
 }
 
+fn is_own(input: &Observation) -> bool {
+    [labels::RESULT, labels::TIMER, labels::SCHEDULE].contains(&&*input.label)
+}
+
 /// A hash of an input and of what is done about it.
 pub(super) fn cause_of(input: &Observation, target: &str, work: &str) -> u64 {
     // deja's own inputs have ids of their own, and come at other times when a log is applied again.
-    let is_own = [labels::RESULT, labels::TIMER, labels::SCHEDULE].contains(&&*input.label);
-    let occasion = if is_own { input.text.clone() } else { input.time.to_string() };
+    let occasion = if is_own(input) { input.text.clone() } else { input.time.to_string() };
     stable_hash([&*input.source, &input.id, &occasion, &input.headline, target, work])
 }
 

@@ -183,10 +183,10 @@ impl Act {
         }
     }
 
-    /// The effect with this cause, if it is still to be carried out.
+    /// The effect with this cause, if it is still to be carried out. One that waits for approval
+    /// counts too: a log that is applied under other settings may have lost the approval.
     pub(crate) fn effect_of(&self, cause: u64) -> Option<u64> {
-        let mut effects = self.outbox.effects.iter();
-        effects.find(|(_, it)| !it.awaits_approval && it.cause() == cause).map(|(id, _)| id)
+        self.outbox.effects.iter().find(|(_, it)| it.cause() == cause).map(|(id, _)| id)
     }
 
     /// Takes in what came of an attempt.

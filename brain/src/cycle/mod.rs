@@ -28,6 +28,8 @@ use crate::{BrainParts, Stage, TimeSource};
 
 /// With nothing to do for this long, the brain consolidates.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
+/// When the clock has moved on by more than this, it has jumped or the process was suspended.
+const LONGEST_CYCLE: Duration = Duration::from_secs(60);
 /// The most inputs, and recalls, in one lane's slice. Either limit takes a few milliseconds.
 const SLICE_INPUTS: usize = 2048;
 const SLICE_RECALLS: usize = 4;
@@ -67,6 +69,9 @@ impl Cycle {
         let is_closing = self.parts.intake.is_closed();
         let now = self.parts.clock.now().filter(|_| self.is_live());
         if let Some(now) = now {
+            if now.since(self.act.now) > LONGEST_CYCLE {
+                self.incidents.resume(now);
+            }
             self.act.advance(&mut self.attention, now);
             self.act.tell_of_incidents(&mut self.incidents);
         }

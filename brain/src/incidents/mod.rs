@@ -84,7 +84,7 @@ impl Incidents {
             active: BTreeSet::new(),
             by_kind: HashMap::default(),
             precedents: lru_of(INDEXED_SCOPES),
-            silences: Silences::load(records, max_bytes / SILENCES_SHARE, restarted)?,
+            silences: Silences::load(records, max_bytes / SILENCES_SHARE)?,
             last_id: last_id.map_or(Ok(0), |(_, bytes)| serde_json::from_slice(bytes))?,
             sizes: HashMap::default(),
             bytes: 0,
@@ -93,13 +93,17 @@ impl Incidents {
             changed: BTreeSet::new(),
         };
         for (_, bytes) in records.records(RecordKind::Incident) {
-            let mut record: Record = serde_json::from_slice(bytes)?;
-            // It may have gone on while deja was down.
-            record.heard = restarted.unwrap_or(record.heard);
-            incidents.put(record);
+            incidents.put(serde_json::from_slice(bytes)?);
         }
         incidents.changed.clear();
+        restarted.inspect(|&now| incidents.resume(now));
         Ok(incidents)
+    }
+
+    /// Goes on after a time in which deja heard nothing, so that no lull or silence is read into it.
+    pub(crate) fn resume(&mut self, now: Timestamp) {
+        self.records.values_mut().for_each(|record| record.heard = now);
+        self.silences.excuse_until(now);
     }
 
     pub(crate) fn is_on(&self) -> bool {

@@ -52,20 +52,20 @@ pub(super) struct Silences {
 }
 
 impl Silences {
-    /// Whatever did not come before `now` may have come while deja was down.
-    pub(super) fn load(
-        records: &Records,
-        max_bytes: usize,
-        now: Option<Timestamp>,
-    ) -> serde_json::Result<Self> {
+    pub(super) fn load(records: &Records, max_bytes: usize) -> serde_json::Result<Self> {
         let capacity = MAX_WATCHED.min(max_bytes / WATCHED_BYTES);
         let mut silences = Self { watched: lru_of(capacity), changed: BTreeSet::new() };
         for (key, bytes) in records.records(RecordKind::Cadence) {
-            let mut watched: Watched = serde_json::from_slice(bytes)?;
-            now.filter(|_| !watched.is_overdue).inspect(|&now| watched.cadence.excuse_until(now));
+            let watched: Watched = serde_json::from_slice(bytes)?;
             silences.changed.extend(silences.watched.push(key, watched).map(|(old, _)| old));
         }
         Ok(silences)
+    }
+
+    /// Whatever did not come before `now` may have come while deja was not looking.
+    pub(super) fn excuse_until(&mut self, now: Timestamp) {
+        let watched = self.watched.iter_mut().filter(|(_, it)| !it.is_overdue);
+        watched.for_each(|(_, it)| it.cadence.excuse_until(now));
     }
 
     /// Counts an event, and returns the keys of what had been overdue.

@@ -84,6 +84,10 @@ pub trait SharedLog: Send + Sync {
     /// Ends once this process has applied all of it, and never if another has taken its place.
     fn may_act(&self) -> BoxFuture<'_, ()>;
 
+    /// While the log is applied again, the time of the entry that it has come to. Timers and
+    /// approvals then run out between the same entries as they did the first time.
+    fn past_time(&self) -> Option<Timestamp>;
+
     /// Ends once the log has the result.
     fn record(&self, cause: u64, result: Result<Attempted, Failure>) -> BoxFuture<'_, ()>;
 }

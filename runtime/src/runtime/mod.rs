@@ -126,7 +126,11 @@ impl Builder {
             Masker::new(&settings.masking.kinds),
         );
         let clock = match purpose {
-            Purpose::Run => TimeSource::Wall(Arc::new(|| SystemTime::now().into())),
+            Purpose::Run => {
+                let log = log.clone();
+                let past = move || log.as_ref()?.past_time();
+                TimeSource::Wall(Arc::new(move || past().unwrap_or(SystemTime::now().into())))
+            }
             Purpose::Call => TimeSource::Quiet(Arc::new(|| SystemTime::now().into())),
             Purpose::Replay | Purpose::Visit => TimeSource::Input,
         };

@@ -292,3 +292,50 @@ async fn no_one_approves_twice_and_no_agent_is_asked_twice() {
     assert_eq!((agent.bodies(0).await.len(), action.bodies(0).await.len()), (3, 2));
     assert_eq!(second.get("/v1/activity").await.1["approvals"], json!([]));
 }
+
+#[tokio::test]
+async fn what_ran_out_before_a_takeover_stays_over() {
+    let (broker, folder) = (Broker::start().await, TempDir::new().unwrap());
+    let action = Receiver::accepting().await;
+    let agent = Receiver::start(|_, earlier| match earlier {
+        0 => Reply::Json(json!({"timer": {"after": "3s", "text": "Look again"}})),
+        1 => Reply::Json(json!({"actions": [{"name": "restart"}]})),
+        _ => Reply::Text(""),
+    })
+    .await;
+    let (url, webhook) =
+        (format!("agents.a.url={}", agent.url), format!("actions.restart.webhook={}", action.url));
+    let settings = [
+        "cluster.replicas=1",
+        "cluster.lease=3s",
+        "act.agent=a",
+        "act.warm_up=0s",
+        "act.approval_life=4s",
+        "agents.a.actions=restart",
+        "actions.restart.approval=true",
+        &url,
+        &webhook,
+    ];
+    let settled = async |worker: &Daemon| {
+        let has_settled = async || {
+            let activity = worker.get("/v1/activity").await.1;
+            (activity["outbox"] == 0).then_some(activity)
+        };
+        eventually("nothing is under way", has_settled).await
+    };
+    let first = worker(&folder, "first", &broker.url, &settings).await;
+    first.event(json!({"text": "Disk full"})).await;
+    let waiting = first.activity("approvals", 1).await.remove(0);
+    agent.bodies(3).await;
+    let late = json!({"approve": true, "revision": waiting["revision"]});
+    let (status, _) =
+        first.send(Method::POST, &format!("/v1/approvals/{}", waiting["id"]), late).await;
+    assert_eq!(status, StatusCode::NOT_FOUND);
+    settled(&first).await;
+    drop(first);
+
+    let activity = settled(&worker(&folder, "second", &broker.url, &settings).await).await;
+    assert_eq!((&activity["timers"], &activity["approvals"]), (&json!([]), &json!([])));
+    assert_eq!(activity["decided"][0]["state"], "expired");
+    assert_eq!((agent.bodies(0).await.len(), action.bodies(0).await.len()), (3, 0));
+}
