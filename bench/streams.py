@@ -45,6 +45,35 @@ def only_titles(tickets: Iterable[Json]) -> Iterator[Json]:
         )
 
 
+def with_feedback(inputs: Iterable[Json]) -> Iterator[Json]:
+    """After each question, feedback names its answers."""
+    for fields in inputs:
+        yield fields
+        if answers := fields.get("expect", {}).get("any") or fields.get("expect", {}).get("all"):
+            yield {"type": "deja.feedback", "about": fields["id"], "helped": answers}
+
+
+def shuffled_questions(inputs: Iterable[Json]) -> list[Json]:
+    """The questions come last and in any order, so that one says nothing of the next."""
+    every = list(inputs)
+    questions = [fields for fields in every if "expect" in fields]
+    random.Random(0).shuffle(questions)
+    return [fields for fields in every if "expect" not in fields] + questions
+
+
+def firing_twice(inputs: Iterable[Json]) -> Iterator[Json]:
+    """Each question is an alert that fires, gets feedback, and fires again. Only that second time is scored."""
+    alerts = []
+    for fields in inputs:
+        if "expect" not in fields:
+            yield fields
+            continue
+        yield {"id": fields["id"], "source": "alerts", "text": fields["text"]}
+        yield {"type": "deja.feedback", "about": fields["id"], "helped": fields["expect"]["any"]}
+        alerts.append({"id": f"again-{fields['id']}", "source": "alerts", "text": fields["text"]} | {"expect": fields["expect"]})
+    yield from alerts
+
+
 def redrawn_logs(data: Path, path: Path, lines: int) -> Path:
     """The raw logs over and over, with new digits in every number of four or more."""
     originals = [log.read_text(errors="replace").splitlines() for log in sorted(data.glob("logs/*.log"))]

@@ -1,5 +1,7 @@
 //! Cuts a text into the passages that get a vector each.
 
+use std::borrow::Cow;
+
 use deja_model::clip;
 
 /// More than the model reads at once, so the first passage is cut by the model and not here.
@@ -10,13 +12,42 @@ const READ_BYTES: usize = 500;
 const PASSAGE_BYTES: usize = 260;
 /// A text of 100 KB is covered whole. A longer one is sampled evenly, to its end.
 const MAX_LATER_PASSAGES: usize = 512;
+/// How many of a log line's first fields may come before its time of day.
+const FIELDS_BEFORE_CLOCK: usize = 5;
+/// A word with this many digits is a time, an id or an address. A status or an error's code has fewer.
+const VALUE_DIGITS: usize = 6;
 
 /// The passages that are embedded on arrival: the start, then the title alone if there is more.
 pub fn first(title: &str, text: &str) -> Vec<String> {
-    let (title, text) = (clip(title, LEAD_BYTES), clip(text, LEAD_BYTES));
+    let [title, text] = [title, text].map(|part| without_values(clip(part, LEAD_BYTES)));
+    let (title, text) = (&*title, &*text);
     match (title, text) {
         ("", only) | (only, "") => vec![only.to_owned()],
         _ => vec![clip(&format!("{title}\n{text}"), LEAD_BYTES).to_owned(), title.to_owned()],
+    }
+}
+
+/// A dated log line without its times and ids. They would take most of the model's time, and make
+/// unrelated lines look alike. Any other text stays as it is, since its numbers may be its point.
+fn without_values(text: &str) -> Cow<'_, str> {
+    let has_clock = |field: &str| {
+        field.as_bytes().array_windows().any(|window| {
+            matches!(window, [b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9', b':', b'0'..=b'5'])
+        })
+    };
+    let start = text.split_whitespace().take(FIELDS_BEFORE_CLOCK + 1);
+    let is_prose = |field: &&str| field.bytes().all(|byte| byte.is_ascii_lowercase());
+    if !start.take_while(|field| !is_prose(field)).any(has_clock) {
+        return text.into();
+    }
+    let is_in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.' | ':' | '_');
+    let is_value = |word: &&str| word.bytes().filter(u8::is_ascii_digit).count() >= VALUE_DIGITS;
+    let words = text.split_inclusive(|c| !is_in_word(c));
+    let rest = String::from_iter(words.map(|word| if is_value(&word) { " " } else { word }));
+    let fields = rest.split_whitespace().filter(|field| field.contains(char::is_alphanumeric));
+    match Vec::from_iter(fields).join(" ") {
+        kept if kept.is_empty() => text.into(),
+        kept => kept.into(),
     }
 }
 
@@ -61,6 +92,24 @@ fn break_point(text: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_dated_line_loses_its_times_and_ids() {
+        for (text, read) in [
+            (
+                "2026-03-01 10:00:01.5 ERROR shop.api [req-83af6cc1-33b7 - -] got 502, ORA-00942",
+                "ERROR shop.api got 502, ORA-00942",
+            ),
+            ("Mar 2 11:30:00 db-1 cron: no route to 10.0.20.46", "Mar 2 db-1 cron: no route to"),
+            (
+                "The backup at 02:30:00 goes to 10.0.20.46",
+                "The backup at 02:30:00 goes to 10.0.20.46",
+            ),
+            ("10:00:01", "10:00:01"),
+        ] {
+            assert_eq!(first("", text), [read]);
+        }
+    }
 
     #[test]
     fn the_passages_of_any_text_reach_its_end() {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// A unit vector: each component is `scale` times the stored byte.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -10,7 +10,16 @@ pub struct Vector {
     /// What one step of a code is worth.
     pub scale: f32,
     /// One for each dimension.
+    #[serde(deserialize_with = "read_codes")]
     pub codes: Arc<[i8]>,
+}
+
+/// In the stored format a list of codes is a run of bytes, which is far faster to read as one.
+fn read_codes<'de, D: Deserializer<'de>>(codes: D) -> Result<Arc<[i8]>, D::Error> {
+    if codes.is_human_readable() {
+        return Arc::deserialize(codes);
+    }
+    Ok(<&[u8]>::deserialize(codes)?.iter().map(|byte| byte.cast_signed()).collect())
 }
 
 impl Vector {

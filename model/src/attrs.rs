@@ -13,6 +13,7 @@ pub struct Attrs(pub Map<String, Value>);
 
 impl Attrs {
     /// Whether there are none.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -23,6 +24,7 @@ impl Attrs {
     }
 
     /// A value as text. The key's case does not matter.
+    #[inline]
     pub fn text(&self, key: &str) -> Option<Cow<'_, str>> {
         self.0.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, v)| as_text(v))
     }
@@ -34,12 +36,14 @@ impl Attrs {
 
     /// The bytes of all keys and values, as text.
     #[doc(hidden)]
+    #[inline]
     pub fn size(&self) -> usize {
         self.pairs().map(|(key, value)| key.len() + value.len()).sum()
     }
 
     /// What `severity` or `level` says.
     #[doc(hidden)]
+    #[inline]
     pub fn severity(&self) -> Option<Severity> {
         ["severity", "level"].iter().find_map(|key| Severity::from_word(&self.text(key)?))
     }

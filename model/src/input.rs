@@ -269,7 +269,7 @@ impl Input {
             }
         }
         let Intent::Feedback(feedback) = &self.intent else {
-            return match self.title.trim().is_empty() && self.text.trim().is_empty() {
+            return match self.title.chars().chain(self.text.chars()).all(char::is_whitespace) {
                 true => Err("an input needs \"text\" or \"title\"".to_owned()),
                 false => Ok(()),
             };

@@ -54,6 +54,10 @@ pub type CommitId = u64;
 /// Records that are newer than the shards. `None` is a deletion.
 type Overlay = HashMap<Key, Option<Box<[u8]>>>;
 
+fn held_bytes(record: &Option<Box<[u8]>>) -> u64 {
+    (size_of::<Key>() + record.as_ref().map_or(0, |bytes| bytes.len())) as u64
+}
+
 /// How `memory.max_bytes` is shared out, so that the directory never exceeds it.
 #[derive(Debug, Clone, Copy)]
 pub struct DiskBudget(pub u64);
@@ -80,9 +84,12 @@ impl DiskBudget {
         (self.0 / 64).min(deja_model::limits::INPUT_BYTES as u64) as usize
     }
 
-    /// A checkpoint's work grows with the store, so a larger store waits for a longer WAL.
-    fn wal(self, shard_bytes: u64) -> u64 {
-        (shard_bytes / 16).clamp(8 << 20, 64 << 20).min(self.0 / 32)
+    /// Whether a checkpoint is due. Its work grows with the store, so a larger store waits for more
+    /// records. Repeats write the same few again and again, and may fill a longer WAL.
+    fn is_checkpoint_due(self, shard_bytes: u64, overlay_bytes: u64, wal_bytes: u64) -> bool {
+        const MAX_WAL_BYTES: u64 = 64 << 20;
+        overlay_bytes >= (shard_bytes / 16).max(8 << 20)
+            || wal_bytes >= MAX_WAL_BYTES.min(self.0 / 32)
     }
 }
 
@@ -110,6 +117,7 @@ pub struct Store {
     wal: Wal,
     shards: Arc<Shards>,
     overlay: Overlay,
+    overlay_bytes: u64,
     uncommitted: Vec<u8>,
     checkpoint: Option<Running>,
     /// See [`Self::take_fill_percent`].
@@ -153,6 +161,7 @@ impl Store {
             codec,
             wal,
             shards,
+            overlay_bytes: overlay.values().map(held_bytes).sum(),
             overlay,
             uncommitted: Vec::new(),
             checkpoint: None,
@@ -174,14 +183,18 @@ impl Store {
     }
 
     fn put_encoded(&mut self, key: Key, bytes: Vec<u8>) {
-        key::push_write(&mut self.uncommitted, key, Some(&bytes));
-        self.overlay.insert(key, Some(bytes.into()));
+        self.write(key, Some(bytes.into()));
+    }
+
+    fn write(&mut self, key: Key, record: Option<Box<[u8]>>) {
+        key::push_write(&mut self.uncommitted, key, record.as_deref());
+        self.overlay_bytes += held_bytes(&record);
+        self.overlay_bytes -= self.overlay.insert(key, record).as_ref().map_or(0, held_bytes);
     }
 
     /// Deletes a record as part of the next commit.
     pub fn delete(&mut self, key: Key) {
-        key::push_write(&mut self.uncommitted, key, None);
-        self.overlay.insert(key, None);
+        self.write(key, None);
     }
 
     fn newer_than_shards(&self, key: Key) -> Option<Option<&[u8]>> {
@@ -207,7 +220,7 @@ impl Store {
             visit(key.id, self.decode(key, bytes)?, bytes.len());
             Ok(())
         };
-        self.shards.scan(table, |key, bytes| match self.newer_than_shards(key) {
+        self.shards.scan(table, 0..=u64::MAX, |key, bytes| match self.newer_than_shards(key) {
             Some(_) => Ok(()),
             None => visit(key, bytes),
         })?;
@@ -217,6 +230,29 @@ impl Store {
             bytes.as_ref().map_or(Ok(()), |bytes| visit(key, bytes))?;
         }
         Ok(())
+    }
+
+    /// Visits the records with these ids, which must be in order, far faster than one by one.
+    ///
+    /// `visit` gets each one's index in `ids` and its encoded size, in no particular order.
+    pub fn get_many<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        ids: &[u64],
+        mut visit: impl FnMut(usize, T, usize),
+    ) -> Result<(), StoreError> {
+        let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else { return Ok(()) };
+        let mut visit = |index: usize, bytes: &[u8]| {
+            visit(index, self.decode(table.key(ids[index]), bytes)?, bytes.len());
+            Ok(())
+        };
+        let newer = Vec::from_iter(ids.iter().map(|&id| self.newer_than_shards(table.key(id))));
+        self.shards.scan(table, first..=last, |key, bytes| match ids.binary_search(&key.id) {
+            Ok(index) if newer[index].is_none() => visit(index, bytes),
+            _ => Ok(()),
+        })?;
+        let mut newer = newer.into_iter().map(Option::flatten).enumerate();
+        newer.try_for_each(|(index, bytes)| bytes.map_or(Ok(()), |bytes| visit(index, bytes)))
     }
 
     fn decode<T: DeserializeOwned>(&self, key: Key, bytes: &[u8]) -> Result<T, StoreError> {
@@ -235,18 +271,21 @@ impl Store {
 
     /// Makes every write so far durable. After an error the store must be opened again.
     pub fn commit(&mut self) -> Result<(), StoreError> {
-        let full = self.budget.wal(self.shards.bytes());
         if self.uncommitted.is_empty() {
             return Ok(());
         }
         // Waiting here is the back-pressure that bounds the WAL.
-        self.reap_checkpoint(self.wal.bytes() >= full)?;
+        self.reap_checkpoint(self.is_checkpoint_due())?;
         self.wal.append(&self.uncommitted)?;
         self.uncommitted.clear();
-        if self.wal.bytes() >= full && self.checkpoint.is_none() {
+        if self.is_checkpoint_due() && self.checkpoint.is_none() {
             self.start_checkpoint(false)?;
         }
         Ok(())
+    }
+
+    fn is_checkpoint_due(&self) -> bool {
+        self.budget.is_checkpoint_due(self.shards.bytes(), self.overlay_bytes, self.wal.bytes())
     }
 
     /// Starts moving the committed records into the shards, unless that is under way.
@@ -265,6 +304,7 @@ impl Store {
             budget: self.budget,
             repack,
         };
+        self.overlay_bytes = 0;
         self.checkpoint = Some(checkpoint.start()?);
         Ok(true)
     }

@@ -4,6 +4,7 @@
 //! out while it compacts. A small one can be rewritten beside the old one, within the budget.
 
 use std::io;
+use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -238,9 +239,10 @@ impl Shards {
     pub(crate) fn scan(
         &self,
         table: Table,
+        ids: RangeInclusive<u64>,
         mut visit: impl FnMut(Key, &[u8]) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
-        let (first, last) = (table.key(0).to_bytes(), table.key(u64::MAX).to_bytes());
+        let [first, last] = [ids.start(), ids.end()].map(|&id| table.key(id).to_bytes());
         for index in 0..SHARDS {
             let visited = self.with(index, |database| {
                 let records = database.begin_read()?.open_table(RECORDS)?;

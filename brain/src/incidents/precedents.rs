@@ -3,9 +3,9 @@
 //! An incident's signature is the kinds of error that it had, and the words of its alerts. A feature
 //! weighs more the fewer fixes it points to, and the more surely it comes back when its fix does.
 
-use std::collections::BTreeMap;
-
 use deja_model::IncidentId;
+use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::record::Record;
 use super::sign::hash;
@@ -49,34 +49,41 @@ struct Precedent {
 /// One kind of feature, over all precedents.
 struct Index {
     /// Each feature's weight, and the precedents that have it.
-    postings: BTreeMap<Feature, (f32, Vec<usize>)>,
+    postings: HashMap<Feature, (f32, SmallVec<[usize; 2]>)>,
     unseen_weight: f32,
     totals: Vec<f32>,
 }
 
 impl Index {
-    fn of(precedents: &[Precedent], features: impl Iterator<Item = Vec<Feature>>) -> Self {
-        let mut incidents_of = BTreeMap::<_, f32>::new();
-        precedents.iter().for_each(|it| *incidents_of.entry(it.label).or_default() += 1.0);
-        let mut postings = BTreeMap::<Feature, (f32, Vec<usize>)>::new();
-        for (index, features) in features.enumerate() {
-            features.into_iter().for_each(|it| postings.entry(it).or_default().1.push(index));
-        }
+    /// The precedents must be in the order of their labels.
+    fn of(precedents: &[Precedent], features: &[Vec<Feature>]) -> Self {
+        let by_label = || precedents.chunk_by(|a, b| a.label == b.label);
+        let with_same_label =
+            Vec::from_iter(by_label().flat_map(|same| same.iter().map(|_| same.len() as f32)));
+        let labels = by_label().count();
         let weigh = |fixes: usize, returns: f32, chances: f32| {
-            let rarity = ((incidents_of.len() + 1) as f32 / fixes as f32).ln();
+            let rarity = ((labels + 1) as f32 / fixes as f32).ln();
             rarity * ((returns + PRIOR_RETURN) / (chances + 1.0)).powi(2)
         };
-        let mut totals = vec![0.0; precedents.len()];
-        for (weight, holders) in postings.values_mut() {
-            let mut having = BTreeMap::<_, f32>::new();
-            holders.iter().for_each(|&it| *having.entry(precedents[it].label).or_default() += 1.0);
-            // Of the other incidents with the same fix, what share had this feature too?
-            let repeated =
-                || having.iter().map(|(fix, &k)| (k, incidents_of[fix])).filter(|it| it.1 > 1.0);
-            let returns = repeated().map(|(k, all)| k * (k - 1.0) / (all - 1.0)).sum();
-            *weight = weigh(having.len(), returns, repeated().map(|(k, _)| k).sum());
-            holders.iter().for_each(|&it| totals[it] += *weight);
+        let mut postings = HashMap::<Feature, (f32, SmallVec<[usize; 2]>)>::default();
+        for (index, features) in features.iter().enumerate() {
+            features.iter().for_each(|&it| postings.entry(it).or_default().1.push(index));
         }
+        for (weight, holders) in postings.values_mut() {
+            let (mut fixes, mut returns, mut chances) = (0, 0.0, 0.0);
+            for having in holders.chunk_by(|&a, &b| precedents[a].label == precedents[b].label) {
+                let (having, all) = (having.len() as f32, with_same_label[having[0]]);
+                fixes += 1;
+                // Of the other incidents with the same fix, what share had this feature too?
+                if all > 1.0 {
+                    returns += having * (having - 1.0) / (all - 1.0);
+                    chances += having;
+                }
+            }
+            *weight = weigh(fixes, returns, chances);
+        }
+        let total = |own: &Vec<Feature>| own.iter().map(|it| postings[it].0).sum();
+        let totals = features.iter().map(total).collect();
         Self { unseen_weight: weigh(1, 0.0, 0.0), postings, totals }
     }
 
@@ -111,12 +118,13 @@ impl Precedents {
             let label = (hash(&verdict.fix.text), verdict.has_helped);
             Some((Precedent { id: record.id, label, has_alerts: record.is_alerted() }, record))
         };
-        let (all, records): (Vec<_>, Vec<_>) = records.filter_map(precedent).unzip();
-        Self {
-            by_errors: Index::of(&all, records.iter().copied().map(errors_of)),
-            by_alerts: Index::of(&all, records.iter().copied().map(alerts_of)),
-            all,
-        }
+        let mut judged = Vec::from_iter(records.filter_map(precedent));
+        judged.sort_by_key(|(precedent, _)| precedent.label);
+        let (all, records): (Vec<_>, Vec<_>) = judged.into_iter().unzip();
+        let index = |features: fn(&Record) -> Vec<Feature>| {
+            Index::of(&all, &Vec::from_iter(records.iter().copied().map(features)))
+        };
+        Self { by_errors: index(errors_of), by_alerts: index(alerts_of), all }
     }
 
     pub(super) fn has_fix(&self, text: &str) -> bool {

@@ -56,6 +56,17 @@ pub(super) fn has_text(object: &Object) -> bool {
     has_any(object, &["text", "title"]) || has_deja_type(object)
 }
 
+/// Whether it has a text and only an event's usual fields, so that no other format need look at it.
+pub(super) fn is_plain_event(object: &Object) -> bool {
+    let is_usual = |key: &String| {
+        matches!(
+            &**key,
+            "id" | "time" | "source" | "subject" | "scope" | "title" | "text" | "attrs"
+        )
+    };
+    object.keys().all(is_usual) && object.get("text").is_some_and(Value::is_string)
+}
+
 pub(super) fn has_deja_type(object: &Object) -> bool {
     let mut types = object
         .iter()

@@ -249,8 +249,9 @@ impl Framer {
         while let Some(&byte) = rest.get(at) {
             let scan = &mut self.scan;
             if scan.in_string && !scan.is_escaped && scan.depth != usize::MAX {
-                let is_special = |&byte: &u8| matches!(byte, b'"' | b'\\') || is_break(byte);
-                let plain = rest[at..].iter().position(is_special).unwrap_or(rest.len() - at);
+                let string = &rest[at..];
+                let plain = memchr::memchr3(b'"', b'\\', b'\n', string).unwrap_or(string.len());
+                let plain = memchr::memchr(b'\r', &string[..plain]).unwrap_or(plain);
                 if plain > 0 {
                     at += plain;
                     continue;

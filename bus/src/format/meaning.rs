@@ -45,6 +45,9 @@ pub(super) fn by_mapping(payload: &Value, formats: &Formats) -> Option<Inputs> {
 }
 
 fn by_shape(payload: &Value, formats: &Formats) -> Option<Inputs> {
+    if payload.as_object().is_some_and(fields::is_plain_event) {
+        return None;
+    }
     let line = || Some(vec![logs::read_json(payload.as_object()?, formats.date_order)?]);
     Some(payloads::recognise(payload).or_else(line)?.into_iter().map(Ok).collect())
 }

@@ -1,46 +1,58 @@
 //! Rebuilds every index from the store, which is their one source of truth.
+//!
+//! Memories are read and tokenised on every core, and indexed in the order of their ids. So every
+//! list grows at its end, which is also its newest part.
 
-use std::convert::identity;
+use deja_model::{Evaluation, Kind, MemoryId};
+use deja_store::{Store, StoreError, Table, stored_cost};
+use rayon::prelude::*;
 
-use deja_model::{Evaluation, Kind, LinkKind, MemoryId};
-use serde::de::DeserializeOwned;
-
-use super::Catalog;
+use super::{Catalog, Entry, missing};
 use crate::index::{Bag, Effort};
 use crate::novelty::{Line, Templates};
 use crate::record::{Body, State, Vectors};
-use deja_store::{Store, StoreError, Table, stored_cost};
 
-/// What the reading thread hands over at a time: so many records, or so many bytes of them.
-const HANDFUL: (usize, usize) = (512, 1 << 20);
+/// The memories that one thread reads at a time, and that all read while the last are indexed.
+const RUN: usize = 1024;
+const WINDOW: usize = 8 * RUN;
 
-/// Scans a table, reading and preparing its records on a second thread.
-fn scan_beside<T: DeserializeOwned, U: Send>(
-    store: &Store,
-    table: Table,
-    prepare: impl Fn(T) -> U + Send,
-    mut visit: impl FnMut(u64, U, usize),
-) -> Result<(), StoreError> {
-    let (sender, handfuls) = crossbeam_channel::bounded(2);
-    let read = move || {
-        let (mut handful, mut held) = (Vec::new(), 0);
-        store.scan(table, |id, record, bytes| {
-            handful.push((id, prepare(record), bytes));
-            held += bytes;
-            if handful.len() == HANDFUL.0 || held >= HANDFUL.1 {
-                drop(sender.send(std::mem::take(&mut handful)));
-                held = 0;
-            }
-        })?;
-        drop(sender.send(handful));
-        Ok(())
-    };
-    let records = handfuls.into_iter().flatten();
-    std::thread::scope(|scope| {
-        let reader = scope.spawn(read);
-        records.for_each(|(id, record, bytes)| visit(id, record, bytes));
-        reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+/// What the indexes need of one stored memory.
+#[derive(Default)]
+struct Stored {
+    entry: Entry,
+    /// Without its title and text, which may be large.
+    body: Body,
+    bag: Bag,
+    /// Only for the latest events, which new ones are aligned with.
+    line: Option<Line>,
+    state: State,
+    vectors: Option<Vectors>,
+}
+
+fn read(store: &Store, ids: &[u64], aligned_from: u64) -> Result<Vec<Stored>, StoreError> {
+    let mut all = Vec::from_iter(ids.iter().map(|_| Stored::default()));
+    store.get_many(Table::Body, ids, |index, body: Body, bytes| {
+        let stored = &mut all[index];
+        stored.entry.id = MemoryId(ids[index]);
+        stored.entry.describe_body(&body, bytes);
+        stored.bag = Bag::of(&body.title, &body.text);
+        if body.kind == Kind::Event && !body.is_gist && ids[index] >= aligned_from {
+            stored.line = Line::of(&body.to_input());
+        }
+        stored.body = Body { title: String::new(), text: String::new(), ..body };
+    })?;
+    if let Some(index) = all.iter().position(|stored| !stored.entry.is_held()) {
+        return Err(missing(MemoryId(ids[index])));
+    }
+    store.get_many(Table::State, ids, |index, state, _| {
+        all[index].entry.describe_state(&state);
+        all[index].state = state;
+    })?;
+    store.get_many(Table::Vectors, ids, |index, vectors, bytes| {
+        all[index].entry.costs[2] = stored_cost(bytes);
+        all[index].vectors = Some(vectors);
+    })?;
+    Ok(all)
 }
 
 impl Catalog {
@@ -50,57 +62,42 @@ impl Catalog {
         embedder: u32,
         effort: Effort,
     ) -> Result<Self, StoreError> {
-        let mut catalog = Self::new(dimensions, embedder, effort);
-        // Slots go in the order of ids, so that the end of a list is its newest part.
         let mut ids = Vec::new();
-        store.scan(Table::State, |id, (): (), _| ids.push(MemoryId(id)))?;
-        ids.sort_unstable();
-        ids.iter().for_each(|&id| _ = catalog.take_slot(id));
+        store.scan(Table::State, |id, (): (), _| ids.push(id))?;
+        ids.sort();
+        let aligned_from =
+            ids.get(ids.len().saturating_sub(Templates::ALIGNED)).map_or(0, |&id| id);
 
-        let aligned_from = ids.get(ids.len().saturating_sub(Templates::ALIGNED)).copied();
-        let mut lines = Vec::new();
-        catalog.words.start_loading();
-        let with_bag = |body: Body| (Bag::of(&body.title, &body.text), body);
-        scan_beside(store, Table::Body, with_bag, |id, (bag, body), bytes| {
-            let Some(slot) = catalog.slot(MemoryId(id)) else { return };
-            catalog.entries[slot.index()].describe_body(&body, bytes);
-            catalog.index_body(slot, &body, &bag);
-            if body.kind == Kind::Event && !body.is_gist && Some(MemoryId(id)) >= aligned_from {
-                lines.extend(Line::of(&body.to_input()).map(|line| (MemoryId(id), line)));
-            }
-        })?;
-        lines.sort_unstable_by_key(|&(id, _)| id);
-        lines.into_iter().for_each(|(id, line)| catalog.templates.add_line(line, id));
-        catalog.scopes.values_mut().for_each(|scope| scope.members.sort_unstable());
-
-        let mut pending = Vec::new();
-        scan_beside(store, Table::State, identity, |id, state: State, _| {
-            let Some(slot) = catalog.slot(MemoryId(id)) else { return };
-            catalog.entries[slot.index()].describe_state(&state);
-            catalog.index_state(slot, &state);
-            if state.links.targets(LinkKind::Evidence).next().is_some() {
-                catalog.evidence.insert(slot, state.links.targets(LinkKind::Evidence).collect());
-            }
-            if state.evaluation == Evaluation::Pending {
-                pending.push((MemoryId(id), state.born));
-            }
-        })?;
-        catalog.words.end_loading();
-        pending.sort_unstable();
-        catalog.pending = pending.into();
-
-        let mut complete = vec![false; ids.len()];
-        scan_beside(store, Table::Vectors, identity, |id, vectors: Vectors, bytes| {
-            let Some(slot) = catalog.slot(MemoryId(id)) else { return };
-            catalog.entries[slot.index()].costs[2] = stored_cost(bytes);
-            if vectors.embedder == embedder {
-                complete[slot.index()] = vectors.later.is_some();
-                catalog.index_vectors(slot, &vectors);
-            }
-        })?;
-        catalog.backlog =
-            ids.iter().zip(complete).filter(|(_, done)| !done).map(|(&id, _)| id).collect();
-        catalog.entries.iter().for_each(|entry| catalog.usage.count(entry, 1));
+        let mut catalog = Self::new(dimensions, embedder, effort);
+        catalog.entries.reserve(ids.len());
+        catalog.by_id.reserve(ids.len());
+        catalog.by_input.reserve(ids.len());
+        let mut waiting: Vec<Vec<Stored>> = Vec::new();
+        for window in ids.chunks(WINDOW) {
+            let runs = window.par_chunks(RUN).map(|run| read(store, run, aligned_from));
+            let adopt = || waiting.into_iter().flatten().for_each(|stored| catalog.adopt(stored));
+            waiting = rayon::join(adopt, || runs.collect::<Result<_, _>>()).1?;
+        }
+        waiting.into_iter().flatten().for_each(|stored| catalog.adopt(stored));
+        catalog.words.shrink_to_fit();
         Ok(catalog)
+    }
+
+    fn adopt(&mut self, Stored { entry, body, bag, line, state, vectors }: Stored) {
+        let id = entry.id;
+        let slot = self.take_slot(id);
+        self.usage.count(&entry, 1);
+        self.entries[slot.index()] = Entry { neighbours: [slot.0; 2], ..entry };
+        self.index_body(slot, &body, &bag);
+        self.index_state(slot, &state);
+        line.into_iter().for_each(|line| self.templates.add_line(line, id));
+        if state.evaluation == Evaluation::Pending {
+            self.pending.push_back((id, state.born));
+        }
+        let vectors = vectors.filter(|vectors| vectors.embedder == self.embedder);
+        if vectors.as_ref().is_none_or(|vectors| vectors.later.is_none()) {
+            self.backlog.push_back(id);
+        }
+        vectors.iter().for_each(|vectors| self.index_vectors(slot, vectors));
     }
 }

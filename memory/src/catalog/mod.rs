@@ -15,6 +15,7 @@ use deja_model::{
     stable_hash,
 };
 use foldhash::HashMap;
+use serde::de::DeserializeOwned;
 
 pub(crate) use crate::index::{ScopeId, Slot};
 pub(crate) use entry::{Class, Entry, attribute_bits, bits_of};
@@ -47,6 +48,10 @@ pub(crate) struct Open {
 }
 
 impl Open {
+    fn read(store: &Store, id: MemoryId) -> Result<Self, StoreError> {
+        Ok(Self::new(&part_of(store, Table::Body, id)?, part_of(store, Table::State, id)?))
+    }
+
     fn new(body: &Body, state: State) -> Self {
         Self {
             state,
@@ -109,6 +114,19 @@ pub(crate) struct Catalog {
 
 fn input_key(id: &str) -> u64 {
     stable_hash([id])
+}
+
+fn part_of<T: DeserializeOwned>(
+    store: &Store,
+    table: Table,
+    id: MemoryId,
+) -> Result<T, StoreError> {
+    store.get(table.key(id.0))?.ok_or_else(|| missing(id))
+}
+
+fn missing(id: MemoryId) -> StoreError {
+    let (place, problem) = (format!("memory {id}"), "a part of it is missing".to_owned());
+    StoreError::Damaged { path: "the store".into(), place, problem }
 }
 
 impl Catalog {
@@ -208,9 +226,6 @@ impl Catalog {
         self.usage.count(entry, 1);
         self.index_body(slot, &body, bag);
         self.index_state(slot, &state);
-        if state.links.targets(LinkKind::Evidence).next().is_some() {
-            self.evidence.insert(slot, state.links.targets(LinkKind::Evidence).collect());
-        }
         if state.evaluation == Evaluation::Pending
             && self.pending.back().is_none_or(|(last, _)| *last < id)
         {
@@ -255,6 +270,9 @@ impl Catalog {
             self.succession.set(id, state.successor);
         }
         state.key.iter().for_each(|key| self.succession.hold(Handle::key(scope, key), id));
+        if state.links.targets(LinkKind::Evidence).next().is_some() {
+            self.evidence.insert(slot, state.links.targets(LinkKind::Evidence).collect());
+        }
         state.absorbed.iter().for_each(|&(id, shape)| self.index_absorbed(slot, id, shape));
         for media in &state.media {
             self.blobs.hold(media);
@@ -382,21 +400,8 @@ impl Catalog {
         self.templates.add_shape(shape, self[slot].id);
     }
 
-    fn redescribe(&mut self, slot: Slot, change: impl FnOnce(&mut Entry)) {
-        let entry = &mut self.entries[slot.index()];
-        self.usage.count(entry, -1);
-        change(entry);
-        self.usage.count(entry, 1);
-    }
-
-    fn missing(&self, slot: Slot) -> StoreError {
-        let (place, problem) =
-            (format!("memory {}", self[slot].id), "a part of it is missing".to_owned());
-        StoreError::Damaged { path: "the store".into(), place, problem }
-    }
-
     pub(crate) fn body(&self, store: &Store, slot: Slot) -> Result<Body, StoreError> {
-        store.get(Table::Body.key(self[slot].id.0))?.ok_or_else(|| self.missing(slot))
+        part_of(store, Table::Body, self[slot].id)
     }
 
     /// Whether the memory has changed since the last flush.
@@ -405,12 +410,8 @@ impl Catalog {
     }
 
     pub(crate) fn open(&mut self, store: &Store, slot: Slot) -> Result<&mut Open, StoreError> {
-        if !self.open.contains(&slot) {
-            let state =
-                store.get(Table::State.key(self[slot].id.0))?.ok_or_else(|| self.missing(slot))?;
-            self.open.put(slot, Open::new(&self.body(store, slot)?, state));
-        }
-        Ok(self.open.get_mut(&slot).expect("it was just opened"))
+        let id = self[slot].id;
+        self.open.try_get_or_insert_mut(slot, || Open::read(store, id))
     }
 
     /// The one way to change a memory's state.
@@ -420,20 +421,16 @@ impl Catalog {
         slot: Slot,
         change: impl FnOnce(&mut State) -> T,
     ) -> Result<T, StoreError> {
-        self.open(store, slot)?;
-        let Self { open, entries, usage, changed, .. } = self;
-        let open = open.peek_mut(&slot).expect("it was just opened");
+        let entry = &mut self.entries[slot.index()];
+        let open = self.open.try_get_or_insert_mut(slot, || Open::read(store, entry.id))?;
         if open.indexed_events.is_none() {
             // The first input's id stays indexed for good.
             let later = open.state.events.iter().take(open.state.count.saturating_sub(1) as usize);
             open.indexed_events = Some(later.map(|id| input_key(id)).collect());
-            changed.push(slot);
+            self.changed.push(slot);
         }
         let result = change(&mut open.state);
-        let entry = &mut entries[slot.index()];
-        usage.count(entry, -1);
-        entry.describe_state(&open.state);
-        usage.count(entry, 1);
+        self.usage.recount(entry, |entry| entry.describe_state(&open.state));
         Ok(result)
     }
 

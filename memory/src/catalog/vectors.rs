@@ -2,7 +2,7 @@
 
 use deja_model::{MemoryId, Severity};
 
-use super::{Catalog, Entry, Slot};
+use super::{Catalog, Entry, Slot, part_of};
 use crate::record::Vectors;
 use deja_embed::Vector;
 use deja_store::{Store, StoreError, Table, stored_cost};
@@ -39,7 +39,7 @@ impl Catalog {
     ) {
         let vectors = Vectors { embedder: self.embedder, lead, later };
         let cost = stored_cost(store.put(Table::Vectors.key(self[slot].id.0), &vectors));
-        self.redescribe(slot, |entry| entry.costs[2] = cost);
+        self.usage.recount(&mut self.entries[slot.index()], |entry| entry.costs[2] = cost);
         self.index_vectors(slot, &vectors);
     }
 
@@ -54,7 +54,6 @@ impl Catalog {
         if !self.vectors.is_coarse(slot.index()) {
             return Ok(self.vectors.get(slot.index()));
         }
-        let stored = store.get::<Vectors>(Table::Vectors.key(self[slot].id.0))?;
-        Ok(Some(stored.ok_or_else(|| self.missing(slot))?.lead))
+        Ok(Some(part_of::<Vectors>(store, Table::Vectors, self[slot].id)?.lead))
     }
 }

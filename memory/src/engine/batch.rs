@@ -11,6 +11,9 @@ use crate::provenance::{Origin, labels_of};
 use crate::recall::Cue;
 use crate::seen::{Identity, name_hash};
 
+/// About how many values a line of a log has.
+const USUAL_VALUES: usize = 6;
+
 /// Inputs, with all that can be worked out about them before they reach the memory.
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -53,7 +56,7 @@ pub struct Logged {
 impl Batch {
     /// Hashes and tokenises the inputs, on the caller's thread. A stack trace gets its exception as a title.
     pub fn new(mut inputs: Vec<Input>) -> Self {
-        let mut values = Vec::new();
+        let mut values = Vec::with_capacity(USUAL_VALUES * inputs.len());
         let prepare = |input: &mut Input| {
             let identity = Identity::of(input);
             let first_value = values.len();

@@ -7,6 +7,7 @@ use deja_model::{
 use foldhash::HashSet;
 
 use super::batch::Prepared;
+use super::upkeep::TICK_INPUTS;
 use super::{Batch, Heard, Observe, Observed, Pause, Perception, Sighting};
 use crate::catalog::{Slot, media};
 use crate::novelty::{Mark, Shape, Value};
@@ -16,6 +17,9 @@ use crate::seen::{Identity, name_hash};
 use crate::{Memory, StoreError};
 use deja_embed::Priority;
 use deja_store::DiskBudget;
+
+/// The inputs that one request takes in at most, since a tick is due after so many.
+const LONGEST_RUN: usize = TICK_INPUTS as usize;
 
 /// Why an input was not taken in. Nothing has changed, unless the store failed.
 pub(super) enum Halt {
@@ -59,7 +63,7 @@ impl Memory {
     pub fn observe(&mut self, request: &Observe) -> Result<Observed, StoreError> {
         request.now.inspect(|&now| self.ledger.clock.show(now));
         let batch = &*request.batch;
-        let mut perceptions = Vec::new();
+        let mut perceptions = Vec::with_capacity(request.range.len().min(LONGEST_RUN));
         let mut pause = None;
         for index in request.range.clone() {
             let input = &batch.inputs[index];

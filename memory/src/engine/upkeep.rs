@@ -11,7 +11,7 @@ use crate::catalog::Slot;
 use crate::{Mechanism, Memory, Policy, StoreError};
 
 /// A tick is due after this many inputs, or this long on the memory's clock.
-const TICK_INPUTS: u64 = 1024;
+pub(super) const TICK_INPUTS: u64 = 1024;
 const TICK_PERIOD: Duration = Duration::from_secs(300);
 /// Old memories are looked over this often.
 const REVIEW_PERIOD: Duration = Duration::from_secs(86_400);

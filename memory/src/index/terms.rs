@@ -1,14 +1,13 @@
 //! Turns text in any script into index terms.
 
 use std::cell::RefCell;
+use std::num::NonZeroU64;
 
 use deja_model::{is_ideograph, is_unspaced};
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 use xxhash_rust::xxh3::xxh3_64;
-
-use crate::{Lru, lru_of};
 
 /// The hash of a stemmed word. The index holds no text.
 pub(crate) type Term = u64;
@@ -17,8 +16,10 @@ const STOP_WORDS: &str = "a an and are as at be been but by can could did do doe
     have he her him his how i if in into is it its me my of on or our s she so t than that the \
     their them then there these they this to us was we were what when where which who why will \
     with would you your";
+/// About how much of a text one term takes.
+const USUAL_TERM_BYTES: usize = 5;
 /// Stemming costs more than all the rest, and most words come again.
-const CACHED_WORDS: usize = 50_000;
+const CACHED_WORDS: usize = 1 << 16;
 
 /// Calls `emit` with each term of `text`, in order.
 ///
@@ -36,7 +37,16 @@ pub fn each_term(text: &str, mut emit: impl FnMut(Term)) {
     let is_joiner = |c: char| matches!(c, '_' | '-' | '.');
     let in_word =
         |c: char| c.is_alphanumeric() || is_joiner(c) || (!c.is_ascii() && is_combining_mark(c));
-    for compound in text.split(|c| !in_word(c)).map(|run| run.trim_matches(is_joiner)) {
+    for run in text.split(|c| !in_word(c)).filter(|run| !run.is_empty()) {
+        // Most runs are one plain word, which has no parts to look for.
+        if let [first, rest @ ..] = run.as_bytes()
+            && first.is_ascii_alphabetic()
+            && rest.iter().all(u8::is_ascii_lowercase)
+        {
+            term_of(run).into_iter().for_each(&mut emit);
+            continue;
+        }
+        let compound = run.trim_matches(is_joiner);
         for word in compound.split(is_joiner).filter(|word| !word.is_empty()) {
             if word.is_ascii() {
                 spaced_word(word, &mut emit);
@@ -52,16 +62,25 @@ pub fn each_term(text: &str, mut emit: impl FnMut(Term)) {
 
 /// The term of a single word, unless it is a stop word.
 pub(crate) fn term_of(word: &str) -> Option<Term> {
+    /// A word's hash and term. It stays until another word needs its place.
+    type Cached = (u64, Option<NonZeroU64>);
     thread_local! {
-        static CACHE: RefCell<Lru<u64, Option<Term>>> = RefCell::new(lru_of(CACHED_WORDS));
+        static CACHE: RefCell<Vec<Cached>> = RefCell::new(vec![(0, None); CACHED_WORDS]);
     }
+    let hash = xxh3_64(word.as_bytes());
     CACHE.with_borrow_mut(|cache| {
-        *cache.get_or_insert(xxh3_64(word.as_bytes()), || {
-            let word = word.to_lowercase();
-            let is_stop = word.len() <= 5 && STOP_WORDS.split(' ').any(|stop| stop == word);
-            (!is_stop).then(|| xxh3_64(Stemmer::create(Algorithm::English).stem(&word).as_bytes()))
-        })
+        let cached = &mut cache[hash as usize % CACHED_WORDS];
+        if cached.0 != hash {
+            *cached = (hash, stem(word).and_then(NonZeroU64::new));
+        }
+        cached.1.map(Term::from)
     })
+}
+
+fn stem(word: &str) -> Option<Term> {
+    let word = word.to_lowercase();
+    let is_stop = word.len() <= 5 && STOP_WORDS.split(' ').any(|stop| stop == word);
+    (!is_stop).then(|| xxh3_64(Stemmer::create(Algorithm::English).stem(&word).as_bytes()))
 }
 
 fn spaced_word(word: &str, emit: &mut impl FnMut(Term)) {
@@ -116,10 +135,10 @@ pub(crate) struct Bag {
 
 impl Bag {
     pub(crate) fn of(title: &str, text: &str) -> Self {
-        let mut counts = Vec::new();
+        let mut counts = Vec::with_capacity((title.len() + text.len()) / USUAL_TERM_BYTES);
         each_term(title, |term| counts.push((term, [1, 0])));
         each_term(text, |term| counts.push((term, [0, 1_u8])));
-        counts.sort_unstable();
+        counts.sort_unstable_by_key(|&(term, _)| term);
         counts.dedup_by(|(term, more), (kept, total)| {
             if term == kept {
                 *total = [total[0].saturating_add(more[0]), total[1].saturating_add(more[1])];

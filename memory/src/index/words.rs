@@ -128,9 +128,8 @@ impl Matches {
 
 #[derive(Default)]
 pub(crate) struct WordIndex {
-    /// Each list is in the order of slots, unless the index is being loaded.
+    /// Each list is in the order of slots.
     postings: HashMap<u64, SmallVec<[Posting; 4]>>,
-    is_loading: bool,
     /// Counts the changes, so that a search knows when its last result still holds.
     revision: u64,
     lengths: Vec<u32>,
@@ -138,18 +137,8 @@ pub(crate) struct WordIndex {
 }
 
 impl WordIndex {
-    /// Lets memories be added in any order, at no cost, until [`Self::end_loading`].
-    pub(crate) fn start_loading(&mut self) {
-        self.is_loading = true;
-    }
-
-    pub(crate) fn end_loading(&mut self) {
-        self.is_loading = false;
-        for list in self.postings.values_mut() {
-            // It has a sorted run from each shard, which this sort merges.
-            list.sort();
-            list.shrink_to_fit();
-        }
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.postings.values_mut().for_each(SmallVec::shrink_to_fit);
     }
 
     pub(crate) fn add(&mut self, scope: ScopeId, slot: Slot, bag: &Bag) {
@@ -169,7 +158,7 @@ impl WordIndex {
                 list.reserve_exact(list.len() / 4 + 4);
             }
             let posting = Posting::new(slot, counts);
-            match !self.is_loading && list.last().is_some_and(|&last| last > posting) {
+            match list.last().is_some_and(|&last| last > posting) {
                 true => list.insert(list.partition_point(|&other| other < posting), posting),
                 false => list.push(posting),
             }
@@ -391,9 +380,7 @@ mod tests {
     fn a_term_that_is_looked_up_scores_as_one_that_is_read() {
         let (mut index, scope, count) = (WordIndex::default(), ScopeId(1), 3 * LONG_LIST);
         let bags = ["disk full", "disk disk slow", "disk", "pool"].map(|text| Bag::of("", text));
-        index.start_loading();
-        (1000..count).rev().for_each(|nth| index.add(scope, Slot::new(nth), &bags[nth % 4]));
-        index.end_loading();
+        (1000..count).for_each(|nth| index.add(scope, Slot::new(nth), &bags[nth % 4]));
         (0..1000).for_each(|nth| index.add(scope, Slot::new(nth), &bags[nth % 4]));
 
         let [mut bounded, exhaustive] = [Effort::Bounded, Effort::Exhaustive].map(|effort| {

@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 
 use deja_model::Severity;
-use foldhash::HashMap;
+
+const BUCKETS: usize = 1024;
 
 /// What a known word does in a line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,18 +69,26 @@ const WORDS: &[(Role, &str)] = &[
     ),
 ];
 
-/// A short word in lower case, packed so that looking it up needs no allocation.
-fn pack(word: &[u8]) -> Option<u128> {
-    (word.len() <= 16).then(|| word.iter().fold(0, |packed, &b| packed << 8 | u128::from(b | 0x20)))
+/// Hashes a word's length and three of its letters, which is enough to tell most words from these.
+fn bucket_of(word: &[u8]) -> Option<usize> {
+    let letters = [*word.first()?, word[word.len() / 2], *word.last()?, word.len() as u8];
+    let hash = (u32::from_le_bytes(letters) | 0x0020_2020).wrapping_mul(0x9e37_79b9);
+    Some((hash >> (u32::BITS - BUCKETS.ilog2())) as usize)
 }
 
+/// Every word of every line is looked up here.
 pub(super) fn role_of(word: &[u8]) -> Option<Role> {
-    static ROLES: LazyLock<HashMap<u128, Role>> = LazyLock::new(|| {
-        let listed =
-            WORDS.iter().flat_map(|&(role, words)| words.split(' ').map(move |w| (w, role)));
-        listed.filter_map(|(word, role)| Some((pack(word.as_bytes())?, role))).collect()
+    static ROLES: LazyLock<[Vec<(&str, Role)>; BUCKETS]> = LazyLock::new(|| {
+        let mut buckets = [const { Vec::new() }; BUCKETS];
+        for &(role, words) in WORDS {
+            for word in words.split(' ') {
+                bucket_of(word.as_bytes()).inspect(|&bucket| buckets[bucket].push((word, role)));
+            }
+        }
+        buckets
     });
-    ROLES.get(&pack(word)?).copied()
+    let is_same = |known: &str| known.bytes().eq(word.iter().map(|byte| byte | 0x20));
+    ROLES[bucket_of(word)?].iter().find(|(known, _)| is_same(known)).map(|&(_, role)| role)
 }
 
 /// The one-letter levels of logcat, glog and their like.

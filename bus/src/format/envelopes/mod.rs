@@ -50,7 +50,7 @@ impl Envelope {
     }
 
     pub(super) fn of_json(payload: &Value, order: DateOrder) -> Option<Self> {
-        let record = payload.as_object()?;
+        let record = payload.as_object().filter(|record| !fields::is_plain_event(record))?;
         journal::open(payload)
             .or_else(|| shippers::open(record, order).filter(|_| !fields::has_text(record)))
     }

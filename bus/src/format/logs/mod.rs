@@ -104,7 +104,8 @@ fn is_log_despite_text(fields: &Object) -> bool {
 
 /// The event of a line of logfmt, with the trace that may follow it.
 pub(super) fn read_logfmt(lines: &str, order: DateOrder) -> Option<Input> {
-    let (line, trace) = lines.split_at(lines.find('\n').unwrap_or(lines.len()));
+    let (line, trace) =
+        lines.split_at(memchr::memchr(b'\n', lines.as_bytes()).unwrap_or(lines.len()));
     let mut event = read(&logfmt::fields(line)?, order)?;
     event.text.push_str(trace);
     Some(event)
