@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints deja's quality figures beside their targets, as Markdown.
 
-Each run on the tickets embeds all of them, which takes about ten minutes.
+Each run on the tickets embeds all of them, which takes several minutes.
 """
 
 from __future__ import annotations
@@ -10,56 +10,69 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import streams
+from streams import Json
+
+Step = Callable[[Iterable[Json]], Iterable[Json]]
 
 BUDGET = "memory.max_items=500"
 BUDGETS = [125, 250, 500, 1000, 2000, 4000]
 POLICIES = {"learned": "#0b7285", "fifo": "#e8590c", "lru": "#7048e8"}
 
-# Each mechanism, with the streams on which it could show.
 KEEPING = ["quiet", "noisy", "titles"]
+TIGHT = "memory.max_items=300"
+# Each mechanism, with the streams on which it could show.
 MECHANISMS = {
-    "feedback": ["tickets", *KEEPING],
-    "retention": KEEPING,
-    "ghosts": KEEPING,
-    "shares": KEEPING,
-    "strength": ["tickets", *KEEPING],
-    "ranking": ["tickets"],
-    "links": ["tickets"],
-    "lexicon": ["tickets"],
+    "feedback": ["tickets", *KEEPING, "desk", "again"],
+    "retention": [*KEEPING, "outages"],
+    "ghosts": [*KEEPING, "outages"],
+    "shares": [*KEEPING, "outages"],
+    "strength": ["tickets", *KEEPING, "outages", "told"],
+    "ranking": ["tickets", "desk", "told"],
+    "links": ["tickets", "again"],
+    "lexicon": ["tickets", "desk", "told"],
     "context": ["tickets", "chat"],
-    "consolidation": ["tickets", "quiet", "chat"],
+    "consolidation": ["quiet", "outages", "chat"],
     "neighbours": ["chat"],
-    "passages": ["runbooks"],
+    "passages": ["sessions"],
     "header": ["logs"],
     "alignment": ["logs"],
 }
-# The figure that stands for each stream in the ablation.
-HEADLINES = {
-    "tickets": ["recall@1", "recall@10"],
-    "quiet": ["recall@10"],
-    "noisy": ["recall@10"],
-    "titles": ["recall@10"],
-    "chat": ["recall@10"],
-    "runbooks": ["recall@1"],
-    "logs": ["grouping"],
-}
+# The figure that stands for each stream in the ablation, where that is not recall@10.
+HEADLINES = {"outages": "fix_recall", "logs": "grouping"}
 
 
 class Bench:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         data: Path = options.data
         noisy = data / "tickets/titanium-noisy.jsonl.gz"
+
+        def derived(name: str, pattern: str, *steps: Step) -> list[Path]:
+            def make(path: Path) -> Path:
+                inputs: Iterable[Json] = streams.read(path)
+                for step in steps:
+                    inputs = step(inputs)
+                return streams.write(scratch / f"{name}-{path.stem}", inputs)
+
+            return [make(path) for path in sorted(data.glob(pattern))]
+
+        shuffled, with_feedback = streams.shuffled_questions, streams.with_feedback
         self.options = options
         self.known: dict[tuple[str, ...], dict[str, float]] = {}
         self.streams = {
             "tickets": [data / "tickets/titanium.jsonl.gz"],
             "quiet": [data / "tickets/titanium-quiet.jsonl.gz"],
             "noisy": [noisy],
-            "titles": [streams.write(scratch / "titles.jsonl", streams.only_titles(streams.read(noisy)))],
+            "titles": derived("titles", "tickets/titanium-noisy.jsonl.gz", streams.only_titles),
+            "told": derived("told", "chat/*.jsonl.gz", shuffled, with_feedback),
+            "sessions": derived("sessions", "chat/*.jsonl.gz", streams.whole_sessions),
+            "desk": derived("desk", "languages/*.jsonl.gz", shuffled, streams.as_events, with_feedback),
+            "again": derived("again", "runbooks/alerts.jsonl.gz", streams.firing_twice),
+            "outages": [data / "incidents/openstack.jsonl.gz"],
             "chat": sorted(data.glob("chat/*.jsonl.gz")),
             "logs": sorted(data.glob("logs/*.jsonl.gz")),
             "logs-content": sorted(data.glob("logs-content/*.jsonl.gz")),
@@ -71,9 +84,9 @@ class Bench:
         }
 
     def score(self, name: str, *settings: str) -> dict[str, float]:
-        """The mean figures of a stream. The keeping streams run at 500 memories unless told otherwise."""
+        """The mean figures of a stream. Those that test keeping run at a small budget unless told otherwise."""
         if (name, *settings) not in self.known:
-            every = [*([BUDGET] if name in KEEPING else []), *settings]
+            every = [*([BUDGET] if name in KEEPING else []), *([TIGHT] if name == "outages" else []), *settings]
             deja = [str(self.options.deja), "replay", *(f"--set={setting}" for setting in every)]
             command = [streams.tool(self.options, "score"), *map(str, self.streams[name]), "--", *deja]
             run = subprocess.run(command, text=True, capture_output=True, check=False)
@@ -128,17 +141,19 @@ def targets(bench: Bench) -> bool:
 
 
 def ablation(bench: Bench) -> None:
-    columns = [(name, figure) for name, figures in HEADLINES.items() for figure in figures]
+    def figure(name: str, *settings: str) -> float:
+        return bench.score(name, *settings)[HEADLINES.get(name, "recall@10")]
 
     def row(mechanism: str) -> str:
-        def change(name: str, figure: str) -> str:
-            return f"{bench.score(name, f'memory.off={mechanism}')[figure] - bench.score(name)[figure]:+.3f}"
+        def change(name: str) -> str:
+            return f"{name} {figure(name, f'memory.off={mechanism}') - figure(name):+.3f}"
 
-        cells = (change(name, figure) if name in MECHANISMS[mechanism] else "" for name, figure in columns)
-        return f"| {mechanism} | {' | '.join(cells)} |"
+        return f"| {mechanism} | {', '.join(map(change, MECHANISMS[mechanism]))} |"
 
-    print(f"\n| off | {' | '.join(f'{name} {figure}' for name, figure in columns)} |\n| --- |{' --: |' * len(columns)}")
-    print(f"| nothing | {' | '.join(f'{bench.score(name)[figure]:.3f}' for name, figure in columns)} |")
+    names = dict.fromkeys(name for own in MECHANISMS.values() for name in own)
+    print("\n| off | change |\n| --- | --- |")
+    print(f"| nothing | {', '.join(f'{name} {figure(name):.3f}' for name in names)} |")
+    print(f"| all but FIFO | outages {figure('outages', 'memory.policy=fifo') - figure('outages'):+.3f} |")
     with ThreadPoolExecutor(2) as pool:
         for line in pool.map(row, MECHANISMS):
             print(line, flush=True)

@@ -17,6 +17,7 @@ from works import floods, ingest, large, scaling
 WORKS = {
     "incidents": ingest.incidents,
     "logs": ingest.logs,
+    "cores": ingest.cores,
     "critical": floods.critical,
     "buses": ingest.buses,
     "titles": ingest.titles,

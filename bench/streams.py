@@ -8,6 +8,7 @@ import json
 import random
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,30 @@ def shuffled_questions(inputs: Iterable[Json]) -> list[Json]:
     return [fields for fields in every if "expect" not in fields] + questions
 
 
+def whole_sessions(turns: Iterable[Json]) -> Iterator[Json]:
+    """Each session of a chat is one long document, and a question is to find a session with its answer."""
+    every = list(turns)
+
+    def session_of(turn: str) -> str:
+        return turn.split(":")[0]
+
+    said = (fields for fields in every if "type" not in fields)
+    for session, own in groupby(said, lambda fields: session_of(fields["id"])):
+        yield {"id": session, "text": "\n".join(fields["text"] for fields in own)}
+    for fields in every:
+        if "expect" in fields:
+            yield fields | {"expect": {"any": sorted({session_of(turn) for turn in fields["expect"]["all"]})}}
+
+
+def as_events(inputs: Iterable[Json]) -> Iterator[Json]:
+    """The questions come as a help desk's tickets. Their answers are old, unlike most tickets' duplicates."""
+    for fields in inputs:
+        if "expect" in fields:
+            yield {key: value for key, value in fields.items() if key != "type"} | {"source": "desk"}
+        else:
+            yield fields
+
+
 def firing_twice(inputs: Iterable[Json]) -> Iterator[Json]:
     """Each question is an alert that fires, gets feedback, and fires again. Only that second time is scored."""
     alerts = []
@@ -68,9 +93,10 @@ def firing_twice(inputs: Iterable[Json]) -> Iterator[Json]:
         if "expect" not in fields:
             yield fields
             continue
-        yield {"id": fields["id"], "source": "alerts", "text": fields["text"]}
+        alert = {"id": fields["id"], "source": "alerts", "text": fields["text"]}
+        yield alert
         yield {"type": "deja.feedback", "about": fields["id"], "helped": fields["expect"]["any"]}
-        alerts.append({"id": f"again-{fields['id']}", "source": "alerts", "text": fields["text"]} | {"expect": fields["expect"]})
+        alerts.append(alert | {"id": f"again-{fields['id']}", "expect": fields["expect"]})
     yield from alerts
 
 

@@ -51,7 +51,7 @@ def originals(rig: Rig) -> dict[str, dict[int, Any]]:
 
 def copies(tables: dict[str, dict[int, Any]], count: int) -> Iterator[tuple[int, str, Any]]:
     """For each copy, the id of its original, its text and its vector as bytes."""
-    ids, draw, noise = sorted(tables["body"]), random.Random(0), np.random.default_rng(0)
+    ids, draw, noise = sorted(tables["vectors"]), random.Random(0), np.random.default_rng(0)
     words = [tables["body"][original]["text"].split() for original in ids]
     pool = [word for text in words for word in text]
     vectors = np.array([tables["vectors"][original]["lead"]["codes"] for original in ids], np.float32)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
@@ -64,9 +65,9 @@ def batches(lines: list[bytes], size: int) -> list[bytes]:
     return [b"\n".join(lines[start : start + size]) for start in range(0, len(lines), size)]
 
 
-def by_http(rig: Rig, lines: list[bytes]) -> float:
+def by_http(rig: Rig, lines: list[bytes], under: Sequence[str] = ()) -> float:
     bodies = batches(lines, BATCH_LINES)
-    with rig.store(warm_store(rig)) as store, rig.daemon(store) as daemon, ThreadPoolExecutor(2) as pool:
+    with rig.store(warm_store(rig)) as store, rig.daemon(store, under=under) as daemon, ThreadPoolExecutor(2) as pool:
 
         def send(part: list[bytes]) -> None:
             client = Client(daemon.port)
@@ -106,6 +107,14 @@ def brokers_limit(nats: Nats, decision: bytes) -> float:
     started = time.monotonic()
     nats.relay("DEJA.relay", LINES, decision)
     return LINES / (time.monotonic() - started)
+
+
+def cores(rig: Rig) -> None:
+    """Known lines from several sources at once, with the daemon on one core and on all."""
+    lines = log_lines(rig).read_bytes().splitlines()
+    rates = [(by_http(rig, lines), by_http(rig, lines, under=["taskset", "-c", "0"])) for _ in rig.rounds]
+    work = f"Known lines from two senders, on {os.cpu_count()} cores"
+    compare(work, [every for every, _ in rates], "on one", [one for _, one in rates])
 
 
 def buses(rig: Rig) -> None:

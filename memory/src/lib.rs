@@ -49,7 +49,7 @@ pub use engine::{
 };
 pub use index::each_term;
 pub use ledger::IDS_PER_INPUT;
-pub use novelty::{Histogram, message_of};
+pub use novelty::{Histogram, is_frame, message_of};
 pub use recall::Cue;
 pub use regroup::{Belonging, Share, Whole, join};
 pub use repair::{Repaired, repair};

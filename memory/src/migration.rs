@@ -61,6 +61,12 @@ struct OldFix {
     time: Timestamp,
 }
 
+/// Format 1 also ranked by a memory's strength.
+fn without_strength(weights: [f32; 18]) -> Vec<f32> {
+    const STRENGTH: usize = 10;
+    [&weights[..STRENGTH], &weights[STRENGTH + 1..]].concat()
+}
+
 /// A [`Source`] as format 1 stored it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct OldSource {
@@ -93,7 +99,7 @@ pub(crate) fn settings(json: &str) -> Option<crate::MemorySettings> {
 pub(crate) fn run(store: &mut Store) -> Result<(), StoreError> {
     move_table(store, [Table::SourceOfFormat1, Table::Source], |old| {
         let OldSource { name, since, header, worth, ranking } = old;
-        let ranking = ranking.map(|weights| weights.map(Vec::from).unwrap_or_default());
+        let ranking = ranking.map(|weights| weights.map(without_strength).unwrap_or_default());
         Source { name, since, header, worth, ranking }
     })?;
     move_table(store, [Table::GhostOfFormat1, Table::Ghost], |chunk: Vec<OldGhost>| {

@@ -30,7 +30,6 @@ pub(crate) enum Signal {
     Subject,
     /// The log of its length.
     Length,
-    Strength,
     /// The log of how often it helped, less that of how often it misled.
     Record,
     /// How close it is to what working memory holds.
@@ -69,8 +68,7 @@ const PRIORS: &[Prior] = &[
     Prior { name: "attributes", weights: [1.6, 1.6], step: 0.02 },
     Prior { name: "subject", weights: [0.2, 1.0], step: 0.012 },
     Prior { name: "length", weights: [-0.25, 0.0], step: 0.002 },
-    Prior { name: "strength", weights: [0.5, 0.5], step: 0.04 },
-    Prior { name: "record", weights: [0.8, 0.8], step: 0.012 },
+    Prior { name: "record", weights: [0.8, 0.4], step: 0.012 },
     Prior { name: "context", weights: [0.4, 1.5], step: 0.02 },
     Prior { name: "speaker", weights: [0.0, 2.2], step: 0.008 },
     Prior { name: "substance", weights: [0.0, 1.6], step: 0.008 },

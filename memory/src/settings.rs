@@ -77,7 +77,7 @@ pub enum Mechanism {
     Retention,
     /// Learning how to rank.
     Ranking,
-    /// A memory's strength and record, in ranking and keeping.
+    /// A memory's record in ranking, and its strength and record in keeping.
     Strength,
     /// Learning from feedback on what was forgotten.
     Ghosts,

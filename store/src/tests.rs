@@ -18,6 +18,9 @@ fn open(disk: &SimDisk) -> Result<Store, StoreError> {
 fn contents(store: &Store) -> Result<Model, StoreError> {
     let mut found = Model::new();
     store.scan(Table::Body, |id, value, _| assert!(found.insert(id, value).is_none()))?;
+    let (ids, mut wanted) = (Vec::from_iter((10..150).step_by(3)), Model::new());
+    store.get_many(Table::Body, &ids, |index, value, _| drop(wanted.insert(ids[index], value)))?;
+    assert!(wanted.iter().eq(found.iter().filter(|(id, _)| ids.contains(id))));
     Ok(found)
 }
 

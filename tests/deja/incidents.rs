@@ -68,6 +68,17 @@ fn one_alert_gets_the_fix_of_the_cause_that_it_has_this_time_and_none_for_a_new_
 }
 
 #[test]
+fn an_incident_is_known_again_after_the_memories_of_its_errors_were_forgotten() {
+    let chatter = ["cache warmed", "user signed in", "invoice sent", "index built", "mail queued"];
+    let chatter = chatter.map(|text| line(DAY + DAY / 2, ("app", &format!("INFO {text}"))));
+    let tight = ["--set", "memory.max_items=4", "--set", "memory.policy=fifo"];
+    let decisions = replay(&tight, &[past(), chatter.to_vec(), outage(2, &POOL)].concat());
+    let [.., first_error, _, alert] = &decisions[..] else { panic!("{decisions:#?}") };
+    assert_eq!(first_error["count"], 1);
+    assert_eq!(alert["fix"]["text"], "Raised the pool.");
+}
+
+#[test]
 fn outages_on_different_subjects_stay_two_though_they_start_together() {
     let on = |subject: &str, error| {
         let mut line = line(0, error);

@@ -28,7 +28,7 @@ fn errors_of(record: &Record) -> Vec<Feature> {
     // With its codes and peers a line is a second feature, so that another port counts as half the same.
     let features = record
         .errors()
-        .flat_map(|kind| [kind.memory.0, kind.memory.0 ^ u64::from(kind.problem) << u32::BITS]);
+        .flat_map(|kind| [kind.template, kind.template ^ u64::from(kind.problem) << u32::BITS]);
     let mut features = Vec::from_iter(features);
     features.sort_unstable();
     features.dedup();

@@ -27,6 +27,8 @@ const LONGEST_FIRING: Duration = Duration::from_secs(7 * 86_400);
 pub(super) struct Kind {
     pub(super) key: u64,
     pub(super) memory: MemoryId,
+    /// What incidents are compared by, since it outlasts the memory.
+    pub(super) template: u64,
     pub(super) source: u32,
     pub(super) problem: u32,
     pub(super) is_alert: bool,
@@ -172,7 +174,8 @@ impl Record {
         self.opened = self.opened.min(sighting.time);
         let is_alert = sign.is_alert();
         let source = hash(&input.source);
-        self.kinds.push(Kind { key: kind, memory, source, problem: sighting.problem, is_alert });
+        let (template, problem) = (sighting.template, sighting.problem);
+        self.kinds.push(Kind { key: kind, memory, template, source, problem, is_alert });
         add(&mut self.sources, [input.source.clone()]);
         if is_alert {
             add(&mut self.alert_words, words(&input.title).chain(words(sign.text())));

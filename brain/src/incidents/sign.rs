@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use deja_memory::{Sighting, message_of};
+use deja_memory::{Sighting, is_frame, message_of};
 use deja_model::{Input, MemoryId, Reason, Severity, TimelineEntry, clip, filled, stable_hash};
 use regex::Regex;
 
@@ -104,9 +104,7 @@ impl<'a> Sign<'a> {
     pub(super) fn entry(&self) -> Option<TimelineEntry> {
         let line = self.input.headline().lines().next().unwrap_or_default();
         let message = message_of(line);
-        let is_frame =
-            message.starts_with(char::is_whitespace) || message.starts_with("Traceback (");
-        (!is_frame && !message.is_empty()).then(|| {
+        (!is_frame(line) && !message.is_empty()).then(|| {
             filled!(TimelineEntry {
                 time: self.sighting.time,
                 memory: self.memory,

@@ -116,8 +116,9 @@ impl Incidents {
         if record.is_known || record.kinds.len() < 2 {
             return false;
         }
-        let has_more =
-            |one: &Record, other: &Record| one.errors().any(|it| !other.has_memory(it.memory));
+        let has_more = |one: &Record, other: &Record| {
+            one.errors().any(|own| other.kinds.iter().all(|it| it.template != own.template))
+        };
         let is_its = |it: &&Record| it.id != record.id && it.note() == Some(&fix.text);
         let mut fixed = self.records.values().filter(is_its).peekable();
         fixed.peek().is_some() && fixed.all(|it| has_more(it, record) && has_more(record, it))
@@ -152,7 +153,10 @@ impl Record {
         let is_shared = |memory| {
             let mut own = self.kinds.iter().filter(|kind| kind.memory == memory);
             own.all(|own| {
-                other.kinds.iter().any(|it| (it.memory, it.problem) == (memory, own.problem))
+                other
+                    .kinds
+                    .iter()
+                    .any(|it| (it.template, it.problem) == (own.template, own.problem))
             })
         };
         let own = self.timeline.iter().filter(|entry| !is_shared(entry.memory));

@@ -18,6 +18,8 @@ use crate::format::{Decoder, Formats, Record, Trust, is_gzip};
 
 /// What is read at a time, and so about the size of a delivery. Each has a commit of its own.
 const PIECE_BYTES: usize = 1 << 20;
+/// Room is made for a record a line, but not for a piece full of blank ones.
+const RESERVED_RECORDS: usize = PIECE_BYTES / 64;
 /// How long a quiet pipe is given to send the rest of a stack trace.
 const QUIET: Duration = Duration::from_millis(100);
 
@@ -258,7 +260,10 @@ impl Pieces {
             None => bytes.recv_timeout(QUIET),
         };
         match next {
-            Ok(Ok(piece)) => self.decoder.feed(&piece, &mut records),
+            Ok(Ok(piece)) => {
+                records.reserve(memchr::memchr_iter(b'\n', &piece).take(RESERVED_RECORDS).count());
+                self.decoder.feed(&piece, &mut records);
+            }
             Ok(Err(error)) => self.error = Some(error),
             Err(RecvTimeoutError::Timeout) => self.decoder.pause(&mut records),
             Err(RecvTimeoutError::Disconnected) => {

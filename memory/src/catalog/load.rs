@@ -12,9 +12,10 @@ use crate::index::{Bag, Effort};
 use crate::novelty::{Line, Templates};
 use crate::record::{Body, State, Vectors};
 
-/// The memories that one thread reads at a time, and that all read while the last are indexed.
+/// The memories that one thread reads at a time.
 const RUN: usize = 1024;
-const WINDOW: usize = 8 * RUN;
+/// More threads would only wait for the one that indexes.
+const MAX_READERS: usize = 4;
 
 /// What the indexes need of one stored memory.
 #[derive(Default)]
@@ -73,7 +74,7 @@ impl Catalog {
         catalog.by_id.reserve(ids.len());
         catalog.by_input.reserve(ids.len());
         let mut waiting: Vec<Vec<Stored>> = Vec::new();
-        for window in ids.chunks(WINDOW) {
+        for window in ids.chunks(RUN * rayon::current_num_threads().min(MAX_READERS)) {
             let runs = window.par_chunks(RUN).map(|run| read(store, run, aligned_from));
             let adopt = || waiting.into_iter().flatten().for_each(|stored| catalog.adopt(stored));
             waiting = rayon::join(adopt, || runs.collect::<Result<_, _>>()).1?;

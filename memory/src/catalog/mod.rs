@@ -43,6 +43,7 @@ pub(crate) struct Open {
     pub(crate) headline: Arc<str>,
     pub(crate) source: Name,
     pub(crate) severity: Severity,
+    pub(crate) shape: u64,
     /// The input ids under which it was indexed before it changed; missing while unchanged.
     indexed_events: Option<Vec<u64>>,
 }
@@ -58,6 +59,7 @@ impl Open {
             headline: body.headline(),
             source: body.source.clone(),
             severity: body.severity,
+            shape: body.shape,
             indexed_events: None,
         }
     }

@@ -8,6 +8,7 @@ use foldhash::HashSet;
 
 use super::{Batch, Halt, Incoming, Pause};
 use crate::index::Bag;
+use crate::novelty::is_frame;
 use crate::recall::{Mode, Probe};
 use crate::{Mechanism, Memory, StoreError};
 use deja_embed::{Priority, Vector, passages};
@@ -65,20 +66,21 @@ impl Memory {
         self.embed_backlog(excess.min(AHEAD))?.map_or(Ok(None), |pause| Err(Halt::Pause(pause)))
     }
 
-    /// Whether the model would change nothing about a line of a log: it is routine, or a variant of
-    /// known trouble for which there is no fix.
+    /// Whether the model would change nothing about a line of a log: it is routine, a frame of a
+    /// trace, or a variant of known trouble for which there is no fix.
     fn are_words_enough(&mut self, incoming: &Incoming) -> bool {
         let Incoming { input, shape, time, .. } = *incoming;
         if !shape.has_clock || input.is_turn {
             return false;
         }
-        if shape.severity < Severity::Warning {
+        if shape.severity < Severity::Warning || is_frame(input.headline()) {
             return true;
         }
         // Times and ids are the rarest words of all, and say nothing of what is wrong.
         let words = input.text.split_whitespace().filter(|word| !word.contains(char::is_numeric));
         let bag = Bag::of(&input.title, &Vec::from_iter(words).join(" "));
-        let probe = Probe { bag, ..Probe::of(input, Mode::Precedent, None, time, self.next_id()) };
+        let whole = Probe::of(input, Mode::Precedent, None, time, self.next_id());
+        let probe = Probe { bag, lead: None, ..whole };
         self.recall().finds_only_variants(&probe)
     }
 

@@ -187,6 +187,9 @@ pub struct Sighting {
     pub is_resolution: bool,
     /// The memories of the alerts that it ends.
     pub resolved: Vec<MemoryId>,
+    /// For an event, a hash of its memory's template. Unlike the memory's id, it is the same when
+    /// the memory has been forgotten and is made again.
+    pub template: u64,
     /// A hash of an alert's labels; zero for any other event.
     pub labels: u32,
     /// A hash of the codes, peers and paths that say which problem it is; zero if it has none.

@@ -203,6 +203,7 @@ impl Memory {
             time: incoming.time,
             now: self.now(),
             severity: incoming.shape.severity,
+            template: incoming.shape.key,
             labels: incoming.labels,
             problem: Mark::problem_of(incoming.values.iter().filter_map(Value::mark)),
             is_logged: incoming.shape.is_logged,

@@ -46,6 +46,7 @@ impl Memory {
             && input.author.is_none()
             && input.headline() != &*open.headline;
         let severity = open.severity;
+        sighting.template = open.shape;
         // An agent cannot make a person's fact newer than the one that will correct it.
         let time = match input.author {
             Some(_) if is_event || is_own_kind => incoming.time.min(sighting.now),

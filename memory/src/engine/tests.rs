@@ -94,6 +94,47 @@ fn a_repeat_joins_its_memory_and_only_what_was_committed_survives() {
 }
 
 #[test]
+fn a_store_of_many_runs_is_loaded_whole_from_its_shards_and_its_wal() {
+    let (mut rig, count) = (Rig::new(10_000), 5000);
+    for nth in 0..count {
+        rig.send(distinct(nth));
+        if nth == count / 2 {
+            rig.memory.close().unwrap();
+        }
+    }
+    rig.change(change::Apply { edit: Edit::Delete(MemoryId(7)) }).0.unwrap();
+    rig.memory.commit().unwrap();
+    let mut rig = rig.reopen();
+    assert_eq!(rig.memory.catalog.len(), count as usize - 1);
+    for nth in (0..count).step_by(499) {
+        let found = rig.send(Input::query(distinct(nth).text)).recalled.remove(0);
+        assert_eq!(found.events, [&*format!("e{nth}")]);
+    }
+}
+
+#[test]
+fn by_words_alone_a_report_finds_the_one_with_its_title_whatever_was_pasted_into_it() {
+    let mut rig = Rig::new(100);
+    rig.settings.max_deferred = 100;
+    let mut rig = rig.reopen();
+    let report = |title: &str, pasted: std::ops::Range<u32>| {
+        let text = String::from_iter(pasted.map(|nth| distinct(nth).text + "\n"));
+        filled!(Input { title: title.into(), ..Input::event(text) })
+    };
+    let earlier = rig.send(report("The debugger crashes at a breakpoint", 0..40)).memory;
+    let later = rig.send(report("Debugger crash when a breakpoint is set", 40..80));
+    assert_eq!(later.recalled.first().map(|found| found.memory), earlier);
+}
+
+#[test]
+fn a_frame_of_a_dated_trace_does_not_wait_for_the_model() {
+    let mut rig = Rig::new(100);
+    let line = |message: &str| Input::event(format!("10:00:01 ERROR shop.api {message}"));
+    assert_eq!(rig.try_once(&line("    return pool.take(timeout)")).pause, None);
+    assert_eq!(rig.try_once(&line("KeyError: 'id'")).pause, Some(Pause::Vector));
+}
+
+#[test]
 fn a_read_writes_nothing_and_a_change_does() {
     let mut rig = Rig::new(100);
     let id = rig.send(distinct(1)).memory.unwrap();

@@ -1,6 +1,7 @@
 //! The indexes in RAM, of words and of vectors. They know rows, and not memories.
 
 mod rows;
+mod search;
 mod terms;
 mod vectors;
 mod words;
@@ -9,9 +10,10 @@ use deja_model::stable_hash;
 
 pub(crate) use deja_model::is_unspaced;
 pub(crate) use rows::{HOT_ROWS, Rows};
+pub(crate) use search::{Matches, WordMatch};
 pub use terms::each_term;
 pub(crate) use terms::{Bag, Term, term_of};
-pub(crate) use words::{Matches, WordIndex};
+pub(crate) use words::WordIndex;
 
 /// A memory's row in the indexes. Unlike its id, it is used again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -24,6 +24,12 @@ pub fn message_of(line: &str) -> &str {
     }
 }
 
+/// Whether a line is a trace's heading or one of its frames, which say nothing on their own.
+pub fn is_frame(line: &str) -> bool {
+    let message = message_of(line);
+    message.starts_with(char::is_whitespace) || message.starts_with("Traceback (")
+}
+
 fn after_level(line: &str) -> Option<&str> {
     let mut has_time = false;
     for (index, field) in line.split_whitespace().take(HEADER_FIELDS).enumerate() {

@@ -15,7 +15,7 @@ mod vocabulary;
 
 pub(crate) use header::Header;
 pub use histogram::Histogram;
-pub use message::message_of;
+pub use message::{is_frame, message_of};
 pub(crate) use rhythm::Rhythm;
 pub(crate) use templates::{Line, Templates};
 pub(crate) use tokens::Shape;

@@ -129,7 +129,7 @@ impl Templates {
         let firm = signature(message, |class| matches!(class, Class::Word | Class::Guard));
         let all = signature(&line.tokens, |class| class != Class::Variable);
         let spare = if firm.count_ones() > 3 { 2 } else { 1 };
-        let mut alike: Vec<_> = (self.signatures.having(firm, spare))
+        let mut alike: Vec<_> = (self.signatures.having(firm, spare).into_iter())
             .filter_map(|row| self.recent.get(row))
             .filter(|template| template.line.frame == line.frame && is_held(template.memory))
             .map(|template| ((all ^ template.signature).count_ones(), template))

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::{Candidate, Mode, Probe, Recall, Signal, Signals};
 use crate::catalog::{Class, Entry, Slot, attribute_bits};
-use crate::index::is_unspaced;
+use crate::index::{Term, WordMatch, is_unspaced};
 use crate::seen::name_hash;
 use crate::{Mechanism, StoreError};
 use deja_embed::Vector;
@@ -30,6 +30,10 @@ const USUAL_TURN: f32 = 16.0;
 
 fn meaning_of_words(share: f32) -> f32 {
     MEANING_OF_WORDS * share.min(1.0).sqrt()
+}
+
+fn title_share(matched: WordMatch, entry: &Entry) -> f32 {
+    (matched.title_rarity / entry.title_rarity.max(0.5)).min(1.0)
 }
 
 impl Probe<'_> {
@@ -67,7 +71,7 @@ pub(crate) struct Scoring {
     best_bm25: f32,
     /// The summed rarity of those of the probe's terms that a full match would have.
     findable_rarity: f32,
-    /// The share of that which the best match by words has.
+    /// The share of that which the best match by words has or, if larger, of its title in the probe.
     best_word_share: f32,
     /// The closest later passage of each long text that has a close one.
     passages: HashMap<Slot, f32>,
@@ -78,13 +82,16 @@ pub(crate) struct Scoring {
 }
 
 impl Recall<'_> {
-    fn search_words(&mut self, probe: &Probe) {
-        let aliases = match self.settings.has(Mechanism::Lexicon) {
-            true => self.lexicon.expand(probe.scope, &probe.bag),
+    fn aliases(&self, probe: &Probe) -> Vec<(Term, f32)> {
+        match self.settings.has(Mechanism::Lexicon) {
+            true => self.lexicon.expand(probe.scope, probe.sought()),
             false => Vec::new(),
-        };
-        let effort = self.settings.effort();
-        self.catalog.words.search(probe.scope, &probe.bag, &aliases, effort, self.matches);
+        }
+    }
+
+    fn search_words(&mut self, probe: &Probe) {
+        let (aliases, effort) = (self.aliases(probe), self.settings.effort());
+        self.catalog.words.search(probe.scope, probe.sought(), &aliases, effort, self.matches);
     }
 
     /// Does the part of a recall that needs no vector, while the embedder is making that.
@@ -95,8 +102,9 @@ impl Recall<'_> {
 
     /// Whether some memory shares so many of the probe's words that it might be alike.
     pub(super) fn may_find_alike_words(&mut self, probe: &Probe) -> bool {
-        self.search_words(probe);
-        meaning_of_words(self.matches.largest_share()) >= super::ALIKE_WITH_WORDS
+        let (words, aliases) = (&self.catalog.words, self.aliases(probe));
+        let share = words.largest_share(probe.scope, probe.sought(), &aliases, self.matches);
+        meaning_of_words(share) >= super::ALIKE_WITH_WORDS
     }
 
     /// Whether the best matches by words include a variant of the probe, and nothing that has helped.
@@ -183,11 +191,13 @@ impl Recall<'_> {
         let findable = if is_unspaced_question { 0.5 } else { 1.0 };
         let findable_rarity = (findable * self.matches.query_rarity).max(f32::MIN_POSITIVE);
         let best = by_words.iter().max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        let best =
-            best.map(|&(_, slot)| catalog.words.matched(self.matches, slot)).unwrap_or_default();
+        let share_of = |&(_, slot): &(f32, Slot)| {
+            let matched = catalog.words.matched(self.matches, slot);
+            (matched.rarity / findable_rarity).max(title_share(matched, &catalog[slot]))
+        };
         let mut scoring = Scoring {
             findable_rarity,
-            best_word_share: best.rarity / findable_rarity,
+            best_word_share: best.map_or(0.0, share_of),
             best_bm25: by_words.iter().fold(f32::MIN_POSITIVE, |best, &(bm25, _)| best.max(bm25)),
             passages,
             exact: HashMap::default(),
@@ -263,7 +273,7 @@ impl Recall<'_> {
         let mut signals = Signals::default();
         let word_share = words.rarity / scoring.findable_rarity;
         signals[Signal::Words] = (words.bm25 / scoring.best_bm25).min(1.0);
-        signals[Signal::Title] = (words.title_rarity / entry.title_rarity.max(0.5)).min(1.0);
+        signals[Signal::Title] = title_share(words, entry);
         signals[Signal::Meaning] = match &probe.vector {
             Some(vector) if catalog.vectors.has(slot.index()) => {
                 self.meaning(Some(vector), scoring, slot)
@@ -291,7 +301,6 @@ impl Recall<'_> {
         signals[Signal::Context] = context.fold(0.0, f32::max);
         signals[Signal::Derived] = f32::from(entry.is_derived);
         if self.settings.has(Mechanism::Strength) {
-            signals[Signal::Strength] = entry.strength.at(self.ledger.moment(self.settings));
             signals[Signal::Record] = entry.record();
         }
         Candidate { slot, signals, word_share, lift: 0.0, total: signals.weigh(&scoring.weights) }

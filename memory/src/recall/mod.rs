@@ -6,7 +6,7 @@ mod latest;
 mod selection;
 
 use deja_embed::{Embedder, Vector};
-use deja_model::{Filter, Input, MemoryId, Timestamp};
+use deja_model::{Filter, Input, MemoryId, Timestamp, clip};
 use deja_store::Store;
 
 pub(crate) use crate::ranking::{Mode, Signal, Signals};
@@ -22,6 +22,8 @@ use crate::sources::Sources;
 
 /// With some words in common, this much meaning makes two texts alike.
 const ALIKE_WITH_WORDS: f32 = 0.5;
+/// About as much of a text as the model reads.
+const LEAD_BYTES: usize = 500;
 
 /// All that a recall reads. It changes nothing but caches.
 pub(crate) struct Recall<'a> {
@@ -55,6 +57,8 @@ pub(crate) struct Probe<'a> {
     pub(crate) attrs: u64,
     pub(crate) text: &'a str,
     pub(crate) bag: Bag,
+    /// The terms of its title and its start, if those are searched for in place of all.
+    pub(crate) lead: Option<Bag>,
     pub(crate) vector: Option<Vector>,
     pub(crate) time: Timestamp,
     pub(crate) limit: usize,
@@ -67,6 +71,11 @@ pub(crate) struct Probe<'a> {
 }
 
 impl<'a> Probe<'a> {
+    /// The terms that are searched for.
+    fn sought(&self) -> &Bag {
+        self.lead.as_ref().unwrap_or(&self.bag)
+    }
+
     pub(crate) fn of(
         input: &'a Input,
         mode: Mode,
@@ -74,7 +83,12 @@ impl<'a> Probe<'a> {
         time: Timestamp,
         before: MemoryId,
     ) -> Self {
+        // A report states its problem first, and then pastes logs that only a vector would see through.
+        let is_long_report = !input.title.is_empty() && input.text.len() > LEAD_BYTES;
+        let lead = (is_long_report && vector.is_none() && mode == Mode::Precedent)
+            .then(|| Bag::of(&input.title, clip(&input.text, LEAD_BYTES)));
         Self {
+            lead,
             mode,
             scope: ScopeId::of(&input.scope),
             source: name_hash(&input.source),

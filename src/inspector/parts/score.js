@@ -18,7 +18,6 @@ export const RECALL_SIGNALS = {
   attributes: 'The attributes that they share',
   subject: 'They have the same subject',
   length: 'Its length',
-  strength: 'It grows with useful use, and fades with time',
   record: 'How often it helped and misled',
   context: 'How close it is to what is in working memory',
   neighbours: 'How well the turns around it match',
