@@ -17,7 +17,7 @@ use crate::log::{Packed, Payload, RETRY_PAUSE, pack};
 use crate::merging::{merge_changes, merge_reads};
 use crate::nats::Nats;
 use crate::queries::SplitQueries;
-use crate::{Layout, Partition, backups, lease};
+use crate::{Layout, Partition, backups, router};
 use deja_service::settings::tenant_or_default;
 use deja_service::{ServiceError, Settings};
 
@@ -201,8 +201,8 @@ impl Gateway {
     /// All partitions as one store. It has whatever was acknowledged before this was called.
     pub async fn snapshot(&self) -> Result<Snapshot> {
         let (nats, layout) = (self.nats()?, self.layout()?);
-        let router = lease::read(nats, &lease::router_key(&layout.tenant)).await;
-        let routed = router.map_err(unavailable)?.1.routed;
+        let routed = router::settled_position(nats, layout, self.tenant.cluster.lease.0).await;
+        let routed = routed.map_err(unavailable)?;
         let save = async |partition: Partition| {
             let answer = self.append(&partition, Payload::Snapshot).await?.await;
             let late = || Err(format!("partition {} saved no snapshot in time", partition.index));

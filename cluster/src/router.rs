@@ -14,8 +14,9 @@ use deja_bus::source::Error;
 use deja_bus::{Closed, Delivery, Inlet};
 use deja_model::{Input, Outcome, Position, Receipt, StreamId};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use crate::lease::Lease;
+use crate::lease::{self, Lease};
 use crate::log::{Origin, Packed, RETRY_PAUSE, Unreadable, pack};
 use crate::nats::Nats;
 use crate::{Layout, Partition};
@@ -60,6 +61,30 @@ async fn last_position(
         Ok(Origin::Bus(position)) => Ok((last.sequence, Some(position))),
         Err(reason) if reason.is_worth_waiting_for() => Err(reason.into()),
         _ => Ok((last.sequence, None)),
+    }
+}
+
+/// How far the input stream has been routed, once the router's lease says as much as the logs do.
+///
+/// The lease is written only as it is renewed. A backup with an older position would have its
+/// latest input read again after a restore.
+pub(crate) async fn settled_position(
+    nats: &Nats,
+    layout: &Layout,
+    patience: Duration,
+) -> Result<Option<Position>, Error> {
+    let mut furthest = None;
+    for partition in layout.all() {
+        let (_, reach) = last_position(nats, &partition).await?;
+        furthest = furthest.max(reach.map(|it| (it.mark, it.offset)));
+    }
+    let deadline = Instant::now() + patience;
+    loop {
+        let routed = lease::read(nats, &lease::router_key(&layout.tenant)).await?.1.routed;
+        if routed.map(|it| (it.mark, it.offset)) >= furthest || Instant::now() >= deadline {
+            return Ok(routed);
+        }
+        tokio::time::sleep(RETRY_PAUSE).await;
     }
 }
 

@@ -7,14 +7,14 @@ use deja_model::clip;
 /// More than the model reads at once, so the first passage is cut by the model and not here.
 const LEAD_BYTES: usize = 1200;
 /// What the model reads of ordinary text. Anything longer has later passages.
-const READ_BYTES: usize = 500;
+pub const READ_BYTES: usize = 500;
 /// Two or three sentences. In a longer passage, one sentence's meaning is drowned.
 const PASSAGE_BYTES: usize = 260;
 /// A text of 100 KB is covered whole. A longer one is sampled evenly, to its end.
 const MAX_LATER_PASSAGES: usize = 512;
 /// How many of a log line's first fields may come before its time of day.
 const FIELDS_BEFORE_CLOCK: usize = 5;
-/// A word with this many digits is a time, an id or an address. A status or an error's code has fewer.
+/// A word with this many digits holds a time, an id or an address, unless it is written as a code.
 const VALUE_DIGITS: usize = 6;
 
 /// The passages that are embedded on arrival: the start, then the title alone if there is more.
@@ -40,10 +40,18 @@ fn without_values(text: &str) -> Cow<'_, str> {
     if !start.take_while(|field| !is_prose(field)).any(has_clock) {
         return text.into();
     }
-    let is_in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.' | ':' | '_');
-    let is_value = |word: &&str| word.bytes().filter(u8::is_ascii_digit).count() >= VALUE_DIGITS;
-    let words = text.split_inclusive(|c| !is_in_word(c));
-    let rest = String::from_iter(words.map(|word| if is_value(&word) { " " } else { word }));
+    let is_joiner = |c: char| matches!(c, '-' | '.' | ':' | '_');
+    let mut rest = String::with_capacity(text.len());
+    for word in text.split_inclusive(|c: char| !c.is_ascii_alphanumeric() && !is_joiner(c)) {
+        let is_code = word.starts_with("0x") || word.starts_with(char::is_uppercase);
+        if is_code || word.bytes().filter(u8::is_ascii_digit).count() < VALUE_DIGITS {
+            rest.push_str(word);
+        } else {
+            // `payments-api-7d9f8b6c54` still names a service.
+            let is_name = |part: &&str| !part.contains(|c: char| c.is_ascii_digit());
+            rest.extend(word.split_inclusive(is_joiner).filter(is_name).chain([" "]));
+        }
+    }
     let fields = rest.split_whitespace().filter(|field| field.contains(char::is_alphanumeric));
     match Vec::from_iter(fields).join(" ") {
         kept if kept.is_empty() => text.into(),
@@ -98,13 +106,14 @@ mod tests {
         for (text, read) in [
             (
                 "2026-03-01 10:00:01.5 ERROR shop.api [req-83af6cc1-33b7 - -] got 502, ORA-00942",
-                "ERROR shop.api got 502, ORA-00942",
+                "ERROR shop.api [req- got 502, ORA-00942",
             ),
             ("Mar 2 11:30:00 db-1 cron: no route to 10.0.20.46", "Mar 2 db-1 cron: no route to"),
             (
                 "The backup at 02:30:00 goes to 10.0.20.46",
                 "The backup at 02:30:00 goes to 10.0.20.46",
             ),
+            ("10:00:01 shop-api-7d9f8b6c54 has CVE-2024-3094", "shop-api- has CVE-2024-3094"),
             ("10:00:01", "10:00:01"),
         ] {
             assert_eq!(first("", text), [read]);

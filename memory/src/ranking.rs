@@ -8,7 +8,7 @@ pub(crate) enum Mode {
     Question,
 }
 
-/// Learned weights are stored in this order, so a new signal goes last.
+/// Learned weights are stored in this order. A new signal goes last, and removing one takes a migration.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Signal {
     /// The cosine of the vectors.

@@ -200,22 +200,24 @@ impl DiskFile for File {
     }
 }
 
-/// Refuses a store from a later version before anything touches it. A new or earlier one is marked
-/// with this version, so that an earlier deja refuses it in turn.
-pub(crate) fn check_format(disk: &dyn Disk) -> Result<(), StoreError> {
+/// Refuses a store from a later version, and says whether it is of this one.
+pub(crate) fn check_format(disk: &dyn Disk) -> Result<bool, StoreError> {
     let path = disk.path(FORMAT_FILE);
-    let mark = || replace(disk, FORMAT_FILE, format!("deja {FORMAT_VERSION}\n").as_bytes());
-    let Some(bytes) = read_if_there(disk, FORMAT_FILE)? else { return mark() };
+    let Some(bytes) = read_if_there(disk, FORMAT_FILE)? else { return Ok(false) };
     let text = String::from_utf8_lossy(&bytes);
     match text.trim().strip_prefix("deja ").and_then(|version| version.parse().ok()) {
-        Some(FORMAT_VERSION) => Ok(()),
-        Some(1..FORMAT_VERSION) => mark(),
+        Some(found @ 1..=FORMAT_VERSION) => Ok(found == FORMAT_VERSION),
         Some(found @ 1..) => Err(StoreError::Newer { path, found, known: FORMAT_VERSION }),
         _ => {
             let problem = format!("it should read \"deja {FORMAT_VERSION}\"");
             Err(StoreError::Damaged { path, place: "offset 0".to_owned(), problem })
         }
     }
+}
+
+/// Marks a store with this version, so that an earlier deja refuses it.
+pub(crate) fn mark_format(disk: &dyn Disk) -> Result<(), StoreError> {
+    replace(disk, FORMAT_FILE, format!("deja {FORMAT_VERSION}\n").as_bytes())
 }
 
 pub(crate) fn read_if_there(disk: &dyn Disk, name: &str) -> Result<Option<Vec<u8>>, StoreError> {

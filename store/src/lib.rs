@@ -54,8 +54,8 @@ pub type CommitId = u64;
 /// Records that are newer than the shards. `None` is a deletion.
 type Overlay = HashMap<Key, Option<Box<[u8]>>>;
 
-fn held_bytes(record: &Option<Box<[u8]>>) -> u64 {
-    (size_of::<Key>() + record.as_ref().map_or(0, |bytes| bytes.len())) as u64
+fn held_bytes(record: Option<&[u8]>) -> u64 {
+    (size_of::<Key>() + record.map_or(0, <[u8]>::len)) as u64
 }
 
 /// How `memory.max_bytes` is shared out, so that the directory never exceeds it.
@@ -84,12 +84,9 @@ impl DiskBudget {
         (self.0 / 64).min(deja_model::limits::INPUT_BYTES as u64) as usize
     }
 
-    /// Whether a checkpoint is due. Its work grows with the store, so a larger store waits for more
-    /// records. Repeats write the same few again and again, and may fill a longer WAL.
-    fn is_checkpoint_due(self, shard_bytes: u64, overlay_bytes: u64, wal_bytes: u64) -> bool {
-        const MAX_WAL_BYTES: u64 = 64 << 20;
-        overlay_bytes >= (shard_bytes / 16).max(8 << 20)
-            || wal_bytes >= MAX_WAL_BYTES.min(self.0 / 32)
+    /// The WAL that brings on a checkpoint, even if it holds the same few records again and again.
+    fn wal(self) -> u64 {
+        (self.0 / 32).min(64 << 20)
     }
 }
 
@@ -148,8 +145,12 @@ impl Store {
         keys: &Keys,
         budget: DiskBudget,
     ) -> Result<Self, StoreError> {
-        disk::check_format(&*disk)?;
+        let is_current = disk::check_format(&*disk)?;
         let codec = Arc::new(Codec(Keyring::unlock(&*disk, keys)?));
+        // Not before, since a wrong key must leave an older store as it was.
+        if !is_current {
+            disk::mark_format(&*disk)?;
+        }
         let shards = Shards::open(Arc::clone(&disk), Arc::clone(&codec))?;
         let mut overlay = Overlay::default();
         let wal = Wal::open(disk, shards.position(), |frame| {
@@ -161,7 +162,7 @@ impl Store {
             codec,
             wal,
             shards,
-            overlay_bytes: overlay.values().map(held_bytes).sum(),
+            overlay_bytes: overlay.values().map(|record| held_bytes(record.as_deref())).sum(),
             overlay,
             uncommitted: Vec::new(),
             checkpoint: None,
@@ -188,8 +189,10 @@ impl Store {
 
     fn write(&mut self, key: Key, record: Option<Box<[u8]>>) {
         key::push_write(&mut self.uncommitted, key, record.as_deref());
-        self.overlay_bytes += held_bytes(&record);
-        self.overlay_bytes -= self.overlay.insert(key, record).as_ref().map_or(0, held_bytes);
+        self.overlay_bytes += held_bytes(record.as_deref());
+        if let Some(old) = self.overlay.insert(key, record) {
+            self.overlay_bytes -= held_bytes(old.as_deref());
+        }
     }
 
     /// Deletes a record as part of the next commit.
@@ -284,8 +287,10 @@ impl Store {
         Ok(())
     }
 
+    /// A checkpoint's work grows with the store, so a larger store waits for more records.
     fn is_checkpoint_due(&self) -> bool {
-        self.budget.is_checkpoint_due(self.shards.bytes(), self.overlay_bytes, self.wal.bytes())
+        self.overlay_bytes >= (self.shards.bytes() / 16).max(8 << 20)
+            || self.wal.bytes() >= self.budget.wal()
     }
 
     /// Starts moving the committed records into the shards, unless that is under way.

@@ -283,6 +283,10 @@ fn the_stores_backups_and_exports_of_every_format_version_open() {
         ok(on(&part("restored"), &["restore", part("backup").to_str().unwrap()]));
         ok(on(&part("imported"), &["import", part("export.jsonl").to_str().unwrap()]));
         let key = format!("encryption.key_file={}", part("key").display());
+        let format = || std::fs::read(part("encrypted/FORMAT")).unwrap();
+        let untouched = format();
+        assert_eq!(on(&part("encrypted"), &["list"]).code, 1);
+        assert_eq!(format(), untouched, "opening without the key upgraded it");
         for (store, args) in [
             ("plain", &[][..]),
             ("encrypted", &["--set", &key]),

@@ -71,8 +71,9 @@ impl Index {
         }
         for (weight, holders) in postings.values_mut() {
             let (mut fixes, mut returns, mut chances) = (0, 0.0, 0.0);
-            for having in holders.chunk_by(|&a, &b| precedents[a].label == precedents[b].label) {
-                let (having, all) = (having.len() as f32, with_same_label[having[0]]);
+            for same in holders.chunk_by(|&a, &b| precedents[a].label == precedents[b].label) {
+                let having = same.len() as f32;
+                let all = with_same_label[same[0]];
                 fixes += 1;
                 // Of the other incidents with the same fix, what share had this feature too?
                 if all > 1.0 {

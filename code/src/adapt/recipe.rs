@@ -92,6 +92,14 @@ impl Recipe {
         })
     }
 
+    /// Whether it puts back exactly what `other` replaced, somewhere.
+    pub(crate) fn undoes(&self, other: &Self) -> bool {
+        let is_reverse = |own: &Hunk, hunk: &Hunk| {
+            own.path == hunk.path && own.added == hunk.removed && own.removed == hunk.added
+        };
+        other.hunks.iter().any(|hunk| self.hunks.iter().any(|own| is_reverse(own, hunk)))
+    }
+
     pub(crate) fn of(patch: &Patch) -> Option<Self> {
         Self::between(patch.files.iter().filter_map(|(path, file)| {
             Some((path.clone(), file.before.clone(), file.after.clone()?))

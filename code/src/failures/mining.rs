@@ -102,7 +102,12 @@ impl Project {
                 pattern: Some(pattern.id.clone()),
             }));
         }
-        candidates.extend(self.mined(failure));
+        // The commit that brought the bug is often close to its test, and its patch applies again.
+        let proven = candidates.iter().filter(|known| known.fix.successes > 0);
+        let proven = Vec::from_iter(proven.filter_map(|known| known.fix.recipe.clone()));
+        let is_the_bug = |recipe: &Recipe| proven.iter().any(|fix| recipe.undoes(fix));
+        let mined = self.mined(failure).into_iter();
+        candidates.extend(mined.filter(|mined| !mined.fix.recipe.as_ref().is_some_and(is_the_bug)));
         candidates.sort_by(|a, b| b.likeness.total_cmp(&a.likeness));
         let mut seen = foldhash::HashSet::default();
         candidates.retain(|candidate| seen.insert(candidate.fix.id.clone()));

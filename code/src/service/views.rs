@@ -71,7 +71,11 @@ pub(super) fn summary(index: &Summary) -> String {
         format!("Skipped as {}: {}", skip.reason(), few(paths, SHOWN_EXAMPLES))
     });
     let held = format!(
-        "{files} files, {count} lines, {symbols} symbols and {commits} commits, in {}.",
+        "{}, {}, {} and {}, in {}.",
+        counted(files, "file"),
+        counted(count, "line"),
+        counted(symbols, "symbol"),
+        counted(commits, "commit"),
         Bytes(index.bytes)
     );
     lines(
@@ -146,8 +150,13 @@ pub(super) fn commits(all: &[CommitView]) -> String {
     or_else(lines(all.iter().map(commit)), "No commit has changed it.")
 }
 
+fn counted(count: impl std::fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
 fn hotspot(file: &Hotspot) -> String {
-    format!("{}: {} changes, {} of them fixes", file.path, file.changes, file.fixes)
+    format!("{}: {}, {} of them fixes", file.path, counted(file.changes, "change"), file.fixes)
 }
 
 pub(super) fn hotspots(all: &[Hotspot]) -> String {
@@ -221,11 +230,11 @@ fn trajectory_line(change: &Trajectory) -> String {
     let strayed =
         if strayed > 0 { format!(", {strayed} outside its scope") } else { String::new() };
     format!(
-        "{} {:.10} [{}, {} files{strayed}] {:?}",
+        "{} {:.10} [{}, {}{strayed}] {:?}",
         change.id,
         change.started.to_string(),
         word(change.outcome),
-        change.changed.len(),
+        counted(change.changed.len(), "file"),
         change.plan.intent
     )
 }

@@ -158,6 +158,10 @@ impl Entry {
         self.costs[0] = stored_cost(encoded_bytes);
     }
 
+    pub(super) fn describe_vectors(&mut self, encoded_bytes: usize) {
+        self.costs[2] = stored_cost(encoded_bytes);
+    }
+
     pub(super) fn describe_state(&mut self, state: &State) {
         (self.first, self.last, self.active) = (state.first, state.last, state.active);
         (self.strength, self.helped, self.misled) = (state.strength, state.helped, state.misled);

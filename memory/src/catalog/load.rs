@@ -4,7 +4,7 @@
 //! list grows at its end, which is also its newest part.
 
 use deja_model::{Evaluation, Kind, MemoryId};
-use deja_store::{Store, StoreError, Table, stored_cost};
+use deja_store::{Store, StoreError, Table};
 use rayon::prelude::*;
 
 use super::{Catalog, Entry, missing};
@@ -50,7 +50,7 @@ fn read(store: &Store, ids: &[u64], aligned_from: u64) -> Result<Vec<Stored>, St
         all[index].state = state;
     })?;
     store.get_many(Table::Vectors, ids, |index, vectors, bytes| {
-        all[index].entry.costs[2] = stored_cost(bytes);
+        all[index].entry.describe_vectors(bytes);
         all[index].vectors = Some(vectors);
     })?;
     Ok(all)
@@ -77,7 +77,8 @@ impl Catalog {
         for window in ids.chunks(RUN * rayon::current_num_threads().min(MAX_READERS)) {
             let runs = window.par_chunks(RUN).map(|run| read(store, run, aligned_from));
             let adopt = || waiting.into_iter().flatten().for_each(|stored| catalog.adopt(stored));
-            waiting = rayon::join(adopt, || runs.collect::<Result<_, _>>()).1?;
+            let ((), next) = rayon::join(adopt, || runs.collect::<Result<_, _>>());
+            waiting = next?;
         }
         waiting.into_iter().flatten().for_each(|stored| catalog.adopt(stored));
         catalog.words.shrink_to_fit();
@@ -91,7 +92,9 @@ impl Catalog {
         self.entries[slot.index()] = Entry { neighbours: [slot.0; 2], ..entry };
         self.index_body(slot, &body, &bag);
         self.index_state(slot, &state);
-        line.into_iter().for_each(|line| self.templates.add_line(line, id));
+        if let Some(line) = line {
+            self.templates.add_line(line, id);
+        }
         if state.evaluation == Evaluation::Pending {
             self.pending.push_back((id, state.born));
         }
@@ -99,6 +102,8 @@ impl Catalog {
         if vectors.as_ref().is_none_or(|vectors| vectors.later.is_none()) {
             self.backlog.push_back(id);
         }
-        vectors.iter().for_each(|vectors| self.index_vectors(slot, vectors));
+        if let Some(vectors) = vectors {
+            self.index_vectors(slot, &vectors);
+        }
     }
 }

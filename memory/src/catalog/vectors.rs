@@ -5,7 +5,7 @@ use deja_model::{MemoryId, Severity};
 use super::{Catalog, Entry, Slot, part_of};
 use crate::record::Vectors;
 use deja_embed::Vector;
-use deja_store::{Store, StoreError, Table, stored_cost};
+use deja_store::{Store, StoreError, Table};
 
 impl Catalog {
     /// Has a memory's missing vectors made later, those of errors before the rest.
@@ -38,8 +38,8 @@ impl Catalog {
         later: Option<Vec<Vector>>,
     ) {
         let vectors = Vectors { embedder: self.embedder, lead, later };
-        let cost = stored_cost(store.put(Table::Vectors.key(self[slot].id.0), &vectors));
-        self.usage.recount(&mut self.entries[slot.index()], |entry| entry.costs[2] = cost);
+        let bytes = store.put(Table::Vectors.key(self[slot].id.0), &vectors);
+        self.usage.recount(&mut self.entries[slot.index()], |entry| entry.describe_vectors(bytes));
         self.index_vectors(slot, &vectors);
     }
 

@@ -66,14 +66,14 @@ impl Memory {
         self.embed_backlog(excess.min(AHEAD))?.map_or(Ok(None), |pause| Err(Halt::Pause(pause)))
     }
 
-    /// Whether the model would change nothing about a line of a log: it is routine, a frame of a
-    /// trace, or a variant of known trouble for which there is no fix.
+    /// Whether the model would change nothing about a line of a log: it is routine, or it is a
+    /// frame of a trace or a variant of known trouble, and nothing like it has a fix.
     fn are_words_enough(&mut self, incoming: &Incoming) -> bool {
         let Incoming { input, shape, time, .. } = *incoming;
         if !shape.has_clock || input.is_turn {
             return false;
         }
-        if shape.severity < Severity::Warning || is_frame(input.headline()) {
+        if shape.severity < Severity::Warning {
             return true;
         }
         // Times and ids are the rarest words of all, and say nothing of what is wrong.
@@ -81,7 +81,8 @@ impl Memory {
         let bag = Bag::of(&input.title, &Vec::from_iter(words).join(" "));
         let whole = Probe::of(input, Mode::Precedent, None, time, self.next_id());
         let probe = Probe { bag, lead: None, ..whole };
-        self.recall().finds_only_variants(&probe)
+        let closest = self.recall().closest_by_words(&probe);
+        !closest.has_help && (closest.has_variant || is_frame(input.headline()))
     }
 
     /// Whether the batch's events from `start` on are too many and too new to wait for the model.

@@ -187,8 +187,8 @@ pub struct Sighting {
     pub is_resolution: bool,
     /// The memories of the alerts that it ends.
     pub resolved: Vec<MemoryId>,
-    /// For an event, a hash of its memory's template. Unlike the memory's id, it is the same when
-    /// the memory has been forgotten and is made again.
+    /// For an event, a hash of its memory's template. Unlike the memory's id, it is the same if
+    /// the memory is forgotten and then made again by a line of the same wording.
     pub template: u64,
     /// A hash of an alert's labels; zero for any other event.
     pub labels: u32,

@@ -117,6 +117,7 @@ fn by_words_alone_a_report_finds_the_one_with_its_title_whatever_was_pasted_into
     let mut rig = Rig::new(100);
     rig.settings.max_deferred = 100;
     let mut rig = rig.reopen();
+    (100..150).for_each(|nth| _ = rig.send(distinct(nth)));
     let report = |title: &str, pasted: std::ops::Range<u32>| {
         let text = String::from_iter(pasted.map(|nth| distinct(nth).text + "\n"));
         filled!(Input { title: title.into(), ..Input::event(text) })
@@ -124,6 +125,8 @@ fn by_words_alone_a_report_finds_the_one_with_its_title_whatever_was_pasted_into
     let earlier = rig.send(report("The debugger crashes at a breakpoint", 0..40)).memory;
     let later = rig.send(report("Debugger crash when a breakpoint is set", 40..80));
     assert_eq!(later.recalled.first().map(|found| found.memory), earlier);
+    // The same form, filled in for another problem.
+    assert_eq!(rig.send(report("Uploads are broken", 0..39)).verdict, Some(Verdict::New));
 }
 
 #[test]

@@ -16,7 +16,7 @@ pub fn message_of(line: &str) -> &str {
             Some(inner) => inner.find(']').map_or(start, |end| &start[..end + 2]),
             None => start.split(' ').next().unwrap_or_default(),
         };
-        let is_indented = rest.len() - start.len() > 2;
+        let is_indented = rest.len() - start.len() > 2 && reads_as_frame(start);
         if field.is_empty() || is_indented || !is_header_field(field) {
             return if is_indented { rest } else { start };
         }
@@ -28,6 +28,15 @@ pub fn message_of(line: &str) -> &str {
 pub fn is_frame(line: &str) -> bool {
     let message = message_of(line);
     message.starts_with(char::is_whitespace) || message.starts_with("Traceback (")
+}
+
+/// Tells a frame or a line of source from prose, which may follow a padded column just as far in.
+fn reads_as_frame(text: &str) -> bool {
+    const FIELDS: usize = 3;
+    let is_code = |field: &str| field.trim_end_matches('.').contains(['(', ')', '=', '_', '.']);
+    let mut fields = text.split_whitespace().take(FIELDS);
+    let is_short = fields.clone().count() < FIELDS;
+    !text.starts_with(['-', ':', '|']) && (is_short || fields.any(is_code))
 }
 
 fn after_level(line: &str) -> Option<&str> {
@@ -70,6 +79,8 @@ mod tests {
             ("2026-03-01 10:00:01 UTC [81] FATAL:  too many clients", "too many clients"),
             ("10:00:01 6712 ERROR shop.api [req-1 - -] KeyError: 'id'", "KeyError: 'id'"),
             ("10:00:01 6712 ERROR shop.api     return f(x)", "     return f(x)"),
+            ("10:00:01 ERROR [db]     could not write to the disk", "could not write to the disk"),
+            ("10:00:01 ERROR [main] shop.pool     - take() timed out", "take() timed out"),
             ("ERROR 3 workers are gone", "3 workers are gone"),
             ("The backup ended with an error today", "The backup ended with an error today"),
         ] {

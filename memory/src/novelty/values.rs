@@ -15,6 +15,7 @@ const EPHEMERAL_PORTS: f32 = 32_768.0;
 const MAX_DIGITS: usize = 15;
 /// A run of this many digits in a name is a date or a serial number.
 const SERIAL_DIGITS: usize = 6;
+const UUID_BYTES: usize = 36;
 /// Sets apart places that follow the same word. It is odd, so adding it never comes full circle early.
 const REPEATED_PLACE_STEP: u32 = 0x9e37_79b9;
 
@@ -383,6 +384,7 @@ impl Reader<'_> {
             {
                 Form::Code
             }
+            Form::Id if name.starts_with(b"CVE-") => Form::Code,
             Form::Id if self.byte(Some(end)) == b':' && is_product_code(name) => Form::Code,
             Form::Name if is_quoted && !is_field => Form::Quoted,
             Form::Id
@@ -511,10 +513,12 @@ fn stem_of(name: &[u8]) -> Option<u32> {
         return Some(named.fold(1, |hash, part| mix(hash, xxh3_64(part))) as u32);
     }
     let host = name.split(|&byte| byte == b'.').next()?;
-    let digits = host.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-    let stem = host[..host.len() - digits].strip_suffix(b"-")?;
-    ((1..=3).contains(&digits) && !stem.iter().any(u8::is_ascii_digit))
-        .then(|| xxh3_64(stem) as u32)
+    let first_digit = host.iter().position(u8::is_ascii_digit)?;
+    let stem = &host[..host[..first_digit].iter().rposition(|byte| b"-_".contains(byte))?];
+    // What stands before a UUID, as `req` does, names no instance of anything.
+    let is_in_uuid = |byte: &&u8| byte.is_ascii_hexdigit() || **byte == b'-';
+    let is_uuid = host.iter().rev().take_while(is_in_uuid).count() >= UUID_BYTES;
+    (!stem.is_empty() && !is_uuid).then(|| xxh3_64(stem) as u32)
 }
 
 fn form_of(name: &[u8]) -> Form {
@@ -614,8 +618,15 @@ mod tests {
     #[test]
     fn instances_of_one_thing_have_one_mark() {
         let marks = |peer: &str| marks_of(&Input::event(format!("no answer from {peer}")));
-        assert_eq!(marks("redis-1"), marks("redis-12"));
-        assert_ne!(marks("redis-1"), marks("postgres-1"));
+        for [one, same, other] in [
+            ["redis-1", "redis-12", "postgres-1"],
+            ["shop-api-7d9f8b6c54-x2k4p", "shop-api-5c6b7d8f99-qwert", "grafana-5c6b7d8f99-q7w2e"],
+            ["backup_orders_20260301", "backup_orders_20260302", "send_newsletter_20260301"],
+            ["CVE-2024-3094", "CVE-2024-3094", "CVE-2021-44228"],
+        ] {
+            assert_eq!(marks(one), marks(same));
+            assert_ne!(marks(one), marks(other));
+        }
     }
 
     #[test]

@@ -82,7 +82,9 @@ pub(super) fn role_of(word: &[u8]) -> Option<Role> {
         let mut buckets = [const { Vec::new() }; BUCKETS];
         for &(role, words) in WORDS {
             for word in words.split(' ') {
-                bucket_of(word.as_bytes()).inspect(|&bucket| buckets[bucket].push((word, role)));
+                if let Some(bucket) = bucket_of(word.as_bytes()) {
+                    buckets[bucket].push((word, role));
+                }
             }
         }
         buckets

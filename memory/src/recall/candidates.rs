@@ -66,13 +66,20 @@ impl Probe<'_> {
     }
 }
 
+/// What is among a probe's best few matches by words.
+pub(crate) struct Closest {
+    pub(crate) has_variant: bool,
+    /// Whether one has a fix, has helped, or is a fact.
+    pub(crate) has_help: bool,
+}
+
 /// What measuring needs besides the probe, worked out once for all candidates.
 pub(crate) struct Scoring {
     best_bm25: f32,
     /// The summed rarity of those of the probe's terms that a full match would have.
     findable_rarity: f32,
-    /// The share of that which the best match by words has or, if larger, of its title in the probe.
-    best_word_share: f32,
+    /// How well the best match by words fits: its share of that, or the probe's share of its title.
+    best_word_fit: f32,
     /// The closest later passage of each long text that has a close one.
     passages: HashMap<Slot, f32>,
     /// The stored vectors of the best candidates whose rows are compressed.
@@ -107,16 +114,17 @@ impl Recall<'_> {
         meaning_of_words(share) >= super::ALIKE_WITH_WORDS
     }
 
-    /// Whether the best matches by words include a variant of the probe, and nothing that has helped.
-    pub(crate) fn finds_only_variants(&mut self, probe: &Probe) -> bool {
+    pub(crate) fn closest_by_words(&mut self, probe: &Probe) -> Closest {
         self.search_words(probe);
         let (catalog, matches, admits) = (&*self.catalog, &*self.matches, probe.admission());
         let best = catalog.words.best(matches, VARIANTS, |row| admits(&catalog[Slot(row)]));
         let is_variant = |slot| {
             catalog.words.matched(matches, slot).rarity >= VARIANT_SHARE * matches.query_rarity
         };
-        best.iter().any(|&(_, slot)| is_variant(slot))
-            && best.iter().all(|&(_, slot)| catalog[slot].class == Class::Ordinary)
+        Closest {
+            has_variant: best.iter().any(|&(_, slot)| is_variant(slot)),
+            has_help: best.iter().any(|&(_, slot)| catalog[slot].class != Class::Ordinary),
+        }
     }
 
     /// Every plausible memory for the probe, and `also`, the best first.
@@ -197,7 +205,7 @@ impl Recall<'_> {
         };
         let mut scoring = Scoring {
             findable_rarity,
-            best_word_share: best.map_or(0.0, share_of),
+            best_word_fit: best.map_or(0.0, share_of),
             best_bm25: by_words.iter().fold(f32::MIN_POSITIVE, |best, &(bm25, _)| best.max(bm25)),
             passages,
             exact: HashMap::default(),
@@ -274,15 +282,17 @@ impl Recall<'_> {
         let word_share = words.rarity / scoring.findable_rarity;
         signals[Signal::Words] = (words.bm25 / scoring.best_bm25).min(1.0);
         signals[Signal::Title] = title_share(words, entry);
+        let is_report_by_words =
+            probe.vector.is_none() && probe.mode == Mode::Precedent && entry.title_rarity > 0.0;
         signals[Signal::Meaning] = match &probe.vector {
             Some(vector) if catalog.vectors.has(slot.index()) => {
                 self.meaning(Some(vector), scoring, slot)
             }
             // The share alone would favour long texts, so it only sets the scale.
-            None if probe.mode == Mode::Precedent && entry.title_rarity > 0.0 => {
+            None if is_report_by_words => {
                 let fit = (1.0 - TITLE_SHARE) * signals[Signal::Words]
                     + TITLE_SHARE * signals[Signal::Title];
-                meaning_of_words(scoring.best_word_share) * fit
+                meaning_of_words(scoring.best_word_fit) * fit
             }
             _ => meaning_of_words(word_share),
         };
@@ -303,7 +313,8 @@ impl Recall<'_> {
         if self.settings.has(Mechanism::Strength) {
             signals[Signal::Record] = entry.record();
         }
-        Candidate { slot, signals, word_share, lift: 0.0, total: signals.weigh(&scoring.weights) }
+        let total = signals.weigh(&scoring.weights);
+        Candidate { slot, signals, word_share, is_report_by_words, lift: 0.0, total }
     }
 
     /// An answer often shares no word with the question, while the turns around it do.

@@ -5,6 +5,7 @@ mod centre;
 mod latest;
 mod selection;
 
+use deja_embed::passages::READ_BYTES;
 use deja_embed::{Embedder, Vector};
 use deja_model::{Filter, Input, MemoryId, Timestamp, clip};
 use deja_store::Store;
@@ -22,8 +23,8 @@ use crate::sources::Sources;
 
 /// With some words in common, this much meaning makes two texts alike.
 const ALIKE_WITH_WORDS: f32 = 0.5;
-/// About as much of a text as the model reads.
-const LEAD_BYTES: usize = 500;
+/// By words alone, two reports are alike only with this share of both their words and a title.
+const REPORT_SHARE: f32 = 0.4;
 
 /// All that a recall reads. It changes nothing but caches.
 pub(crate) struct Recall<'a> {
@@ -84,9 +85,9 @@ impl<'a> Probe<'a> {
         before: MemoryId,
     ) -> Self {
         // A report states its problem first, and then pastes logs that only a vector would see through.
-        let is_long_report = !input.title.is_empty() && input.text.len() > LEAD_BYTES;
+        let is_long_report = !input.title.is_empty() && input.text.len() > READ_BYTES;
         let lead = (is_long_report && vector.is_none() && mode == Mode::Precedent)
-            .then(|| Bag::of(&input.title, clip(&input.text, LEAD_BYTES)));
+            .then(|| Bag::of(&input.title, clip(&input.text, READ_BYTES)));
         Self {
             lead,
             mode,
@@ -115,6 +116,8 @@ pub(crate) struct Candidate {
     pub(crate) signals: Signals,
     /// The share of the probe's words that it has, rare ones counting for more.
     word_share: f32,
+    /// Whether it has a title, and its meaning is only a guess from words.
+    is_report_by_words: bool,
     /// What a link from a better match adds, or takes away.
     lift: f32,
     /// The weighed signals and the lift: log odds, but for a constant.
@@ -125,7 +128,11 @@ impl Candidate {
     /// Whether it is close enough that a new event counts as `related` to it.
     pub(crate) fn is_alike(&self) -> bool {
         let meaning = self.signals[Signal::Meaning];
-        self.signals[Signal::Derived] == 0.0
+        // A short title's words may be scattered over the probe, and a form's are in every report.
+        let is_borne_out = !self.is_report_by_words
+            || (self.word_share >= REPORT_SHARE && self.signals[Signal::Title] >= REPORT_SHARE);
+        is_borne_out
+            && self.signals[Signal::Derived] == 0.0
             && (meaning >= 0.65 || (meaning >= ALIKE_WITH_WORDS && self.word_share >= 0.15))
     }
 }

@@ -132,7 +132,7 @@ fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> 
         let last = known.rsplit('.').next().unwrap_or(known);
         strsim::damerau_levenshtein(known, name).min(strsim::damerau_levenshtein(last, name))
     };
-    match known.min_by_key(distance) {
+    match known.min_by_key(distance).filter(|nearest| 2 * distance(nearest) <= name.len()) {
         Some(nearest) => format!("unknown {what} {name:?}; did you mean {nearest:?}?"),
         None => format!("unknown {what} {name:?}"),
     }
@@ -202,6 +202,8 @@ mod tests {
             let error = Settings::default().set(key, "1").unwrap_err().to_string();
             assert!(error.ends_with("did you mean \"memory.max_items\"?"), "{error}");
         }
+        let error = Settings::from_text(Path::new("deja.toml"), "[embedder]\ncache = 1");
+        assert_eq!(error.unwrap_err().to_string(), "deja.toml:2: unknown key \"cache\"");
         let text = "[memory]\n\nmax_item = 5";
         let error = Settings::from_text(Path::new("deja.toml"), text).unwrap_err().to_string();
         assert_eq!(error, "deja.toml:3: unknown key \"max_item\"; did you mean \"max_items\"?");

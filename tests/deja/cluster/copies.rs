@@ -79,6 +79,34 @@ async fn a_copy_moves_from_one_process_to_clusters_of_other_sizes_and_back() {
     check(&Daemon::start(last.as_ref(), &[]).await, &memories, 4).await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn what_came_over_nats_just_before_a_backup_is_not_read_again_after_a_restore() {
+    let (broker, folder) = (Broker::start().await, TempDir::new().unwrap());
+    let [file, store] =
+        ["copy", "store"].map(|name| folder.path().join(name).display().to_string());
+    let settings = ["cluster.replicas=1", "cluster.partitions=2", "cluster.lease=10s"];
+    let cluster = worker(&folder, "worker", &broker.url, &settings).await;
+    let stream = jetstream::new(broker.client().await);
+    let count_in = async |daemon: &Daemon, text: &'static str| {
+        let listed = daemon.get("/v1/memories").await.1["memories"].take();
+        listed.as_array()?.iter().find(|it| it["text"] == text)?["count"].as_u64()
+    };
+    let send = async |daemon: &Daemon, text: &'static str| {
+        let is_sent = async || stream.publish("deja.in.shop", text.into()).await.ok()?.await.ok();
+        eventually("the stream takes it", is_sent).await;
+        eventually("it is taken in", async || count_in(daemon, text).await).await;
+    };
+    send(&cluster, "Paying hangs").await;
+    assert_eq!(deja(&["backup", &file, "--url", &cluster.url], b"").code, 0);
+    drop(cluster);
+
+    assert_eq!(deja(&["restore", &file, "--data-dir", &store], b"").code, 0);
+    let url = format!("nats.url={}", broker.url);
+    let single = Daemon::start(store.as_ref(), &["--set", &url]).await;
+    send(&single, "A comet was seen").await;
+    assert_eq!(count_in(&single, "Paying hangs").await, Some(1));
+}
+
 /// Every message that a stream still has.
 async fn messages_of(broker: &Broker, stream: &str) -> Vec<Vec<u8>> {
     let stream = jetstream::new(broker.client().await).get_stream(stream).await.unwrap();

@@ -397,3 +397,16 @@ fn the_commit_that_broke_the_test_is_found_and_only_its_faulty_part_is_undone() 
         assert!(repaired["message"].as_str().unwrap().contains(&culprit[..8]), "{repaired:#}");
     }
 }
+
+#[test]
+fn the_commit_that_a_known_fix_undid_is_not_suggested() {
+    let repo = Repo::shop();
+    repo.commit("Add a test", &[("tests/test_cart.py", TESTS)]);
+    let culprit = repo.commit("Simplify", &[("shop/cart.py", &CART.replace(">=", ">"))]);
+    let failure = "FAILED tests/test_cart.py::Cart::test_discount_starts_at_100 - AssertionError";
+    let suggested = || repo.ask(&["suggest", failure])["fixes"].to_string();
+    let mend = repo.commit("Mend the discount", &[("shop/cart.py", CART)]);
+    assert!(suggested().contains(&culprit), "{}", suggested());
+    repo.ask(&["learn", failure, "--commit", &mend]);
+    assert!(suggested().contains(&mend) && !suggested().contains(&culprit), "{}", suggested());
+}
