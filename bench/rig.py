@@ -154,8 +154,9 @@ class Daemon(Client):
         return self.proc("status", "VmHWM" if peak else "VmRSS") * 1024 / 1e6
 
     def cpu_seconds(self) -> float:
-        tasks = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
-        return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+        """Of the whole process, since a sum over its threads falls when one ends."""
+        user, system = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def free_port() -> int:
