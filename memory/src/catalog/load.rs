@@ -70,7 +70,8 @@ impl Catalog {
             ids.get(ids.len().saturating_sub(Templates::ALIGNED)).map_or(0, |&id| id);
 
         let mut catalog = Self::new(dimensions, embedder, effort);
-        catalog.entries.reserve(ids.len());
+        // Room that is not written takes no RAM, and the next memory would otherwise copy them all.
+        catalog.entries.reserve(2 * ids.len());
         catalog.by_id.reserve(ids.len());
         catalog.by_input.reserve(ids.len());
         let mut waiting: Vec<Vec<Stored>> = Vec::new();
