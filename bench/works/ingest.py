@@ -28,10 +28,17 @@ def log_lines(rig: Rig) -> Path:
 
 
 def warm_store(rig: Rig, *settings: str) -> Path:
-    """A store that has seen the original logs."""
-    originals = sorted(rig.options.data.glob("logs/*.log"))
-    name = "warm-" + "-".join(setting.split("=")[0] for setting in settings)
-    return rig.made(name, lambda store: rig.measure([*rig.command("replay", store, *settings), *originals]))
+    """A store that has seen the original logs, and has made their vectors."""
+
+    def make(store: Path) -> None:
+        rig.measure([*rig.command("replay", store, *settings), *sorted(rig.options.data.glob("logs/*.log"))])
+        # A daemon would otherwise embed the backlog while it is being timed.
+        with rig.daemon(store, *settings) as daemon:
+            while daemon.ask("/v1/status")["embedding_backlog"]:
+                time.sleep(0.1)
+            time.sleep(2)
+
+    return rig.made("warm-" + "-".join(setting.split("=")[0] for setting in settings), make)
 
 
 def head(rig: Rig, stream: Path, count: int) -> Path:

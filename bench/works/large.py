@@ -81,7 +81,8 @@ def under_load(rig: Rig, daemon: Daemon, questions: Sequence[str]) -> tuple[list
                 return
             sent[kind] += size * (client.send("/v1/events", body)[0] == 200)
             if kind == 1:
-                client.ask("/v1/forget", {"scope": "nobody"})
+                client.ask("/v1/events", [{"text": "This is to be erased.", "scope": "erased"}])
+                client.ask("/v1/forget", {"scope": "erased"})
 
     lines = batches(log_lines(rig).read_bytes().splitlines()[:200_000], BATCH_LINES)
     for body in lines[:10]:
